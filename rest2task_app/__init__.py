@@ -1,3 +1,3 @@
 """Predict a person's task-fMRI activation maps from their resting scan."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

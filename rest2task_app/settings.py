@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-METHOD_NAMES = ("ensemble", "conntask", "groupmean")
+METHOD_NAMES = ("ensemble", "conntask", "swifun", "brainvolcnn", "tadm", "tadmcgan", "groupmean")
+PRESETS = ("paper", "quick")
 BASELINE = "groupmean"
 TAILORED = "tailored"
 STEPS = {"participant": ("prepare", "glm", "predict"), "group": ("train", "evaluate", "adapt")}
 DEFAULT_STEPS = {"participant": ("predict",), "group": ("train", "evaluate")}
+TEST_SHARE = 0.15  # of the people, in each of --splits
 DERIVATIVE_NAMES = ("fmriprep", "statmaps", "raw")
 
 STRATEGIES = {
@@ -72,9 +74,13 @@ class Settings:
     group_maps: tuple[Path, ...] = ()
     lesion_mask: Path | None = None
     t1w: bool = False
+    explain: Path | None = None
     methods: tuple[str, ...] = ("ensemble",)
+    preset: str = "paper"
+    config: Path | None = None
     contrasts: tuple[str, ...] = ()
     folds: int = 5
+    splits: int | None = None  # in place of the folds
     fold_groups: str | None = None
     curves: bool = False
     denoising: Denoising | None = None  # None: the model's, or else the defaults

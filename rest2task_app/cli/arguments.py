@@ -10,8 +10,8 @@ from rest2task_app.errors import UsageError
 from rest2task_app.settings import DEFAULT_STEPS, STEPS, Denoising, FirstLevel, Resources, Settings
 
 ONLY_AT = {
-    "participant": ("group_map", "lesion_mask", "t1w"),
-    "group": ("method", "contrast", "fold_groups", "curves"),
+    "participant": ("group_map", "lesion_mask", "t1w", "explain"),
+    "group": ("method", "preset", "config", "contrast", "splits", "fold_groups", "curves"),
 }
 
 
@@ -49,9 +49,13 @@ def to_settings(given: argparse.Namespace) -> Settings:
         group_maps=tuple(path.absolute() for path in given.group_map),
         lesion_mask=_absolute(given.lesion_mask),
         t1w=given.t1w,
+        explain=_absolute(given.explain),
         methods=tuple(dict.fromkeys(given.method)) or Settings.methods,
+        preset=given.preset or Settings.preset,
+        config=_absolute(given.config),
         contrasts=tuple(given.contrast),
         folds=given.folds,
+        splits=given.splits,
         fold_groups=given.fold_groups,
         curves=given.curves,
         denoising=Denoising(**cleaning) if cleaning else None,
@@ -92,9 +96,14 @@ def _check(given: argparse.Namespace, steps: tuple[str, ...]) -> None:
             "--model is not trained again; use --steps evaluate or adapt.",
         ),
         (
-            given.model and (given.method or given.contrast),
-            "--model fixes the method and the contrasts.",
+            given.model and (given.method or given.preset or given.config or given.contrast),
+            "--model fixes the method, its options and the contrasts.",
         ),
+        (
+            given.splits and (given.model or given.curves or "evaluate" not in steps),
+            "--splits belongs to the evaluate step, without --model or --curves.",
+        ),
+        (given.explain and given.group_map, "--explain needs a swifun or brainvolcnn --model."),
         ("adapt" in steps and not given.model, "--steps adapt needs the --model to adapt."),
         (
             given.curves and (given.model or "evaluate" not in steps),

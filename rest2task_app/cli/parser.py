@@ -11,8 +11,10 @@ from rest2task_app import __version__
 from rest2task_app.settings import (
     DERIVATIVE_NAMES,
     METHOD_NAMES,
+    PRESETS,
     STEPS,
     STRATEGIES,
+    TEST_SHARE,
     Denoising,
     FirstLevel,
     Resources,
@@ -156,6 +158,12 @@ def _participant(add: Add) -> None:
         help="locations to leave out, in the space of the run",
     )
     add("--t1w", action="store_true", help="also write the maps in the person's T1w space")
+    add(
+        "--explain",
+        type=Path,
+        metavar="FILE",
+        help="a mask: map whose rest drove a network's prediction inside it",
+    )
 
 
 def _group(add: Add) -> None:
@@ -166,6 +174,12 @@ def _group(add: Add) -> None:
         metavar="NAME",
         help=f"{', '.join(METHOD_NAMES)} (default: ensemble); groupmean is always scored too",
     )
+    add(
+        "--preset",
+        choices=PRESETS,
+        help="size of the neural models: the papers' (default), or one that trains on a laptop",
+    )
+    add("--config", type=Path, metavar="FILE", help="TOML that overrides the preset")
     add(
         "--contrast",
         nargs="+",
@@ -178,6 +192,12 @@ def _group(add: Add) -> None:
         default=Settings.folds,
         metavar="N",
         help="folds of the cross-validation (default: %(default)s)",
+    )
+    add(
+        "--splits",
+        type=_number(int, 1, int(1 / TEST_SHARE)),
+        metavar="N",
+        help="evaluate on N random 70/15/15 splits, in place of the folds",
     )
     add(
         "--fold-groups",

@@ -36,7 +36,8 @@ class Bundle:
 
     @cached_property
     def method(self) -> Method:
-        return METHODS[self.card.method](self.grid, self.basis)
+        kind = METHODS[self.card.method]
+        return kind(self.grid, self.basis, kind.options_type.model_validate(self.card.options))
 
     def saw(self, fingerprints: Array) -> bool:
         return bool(np.isin(fingerprints, self.seen).any())
@@ -98,6 +99,8 @@ def _read_card(path: Path) -> Card:
                 f"to version {FORMAT_VERSION}. Upgrade rest2task."
             )
         card = Card.model_validate(content)
+        if card.method in METHODS:
+            METHODS[card.method].options_type.model_validate(card.options)
     except ValidationError as error:
         first = error.errors()[0]
         raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error

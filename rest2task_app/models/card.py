@@ -1,6 +1,6 @@
 """`model.json`: what a model is, what it was trained on, and how well it did."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -64,6 +64,7 @@ class Card(Part):
     format_version: int = FORMAT_VERSION
     software: str
     method: str
+    options: dict[str, Any] = {}  # all of the method's, whether set or by default
     simulated: bool
     grid: GridCard
     contrasts: list[ContrastCard]

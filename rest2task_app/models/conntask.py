@@ -8,6 +8,7 @@ from scipy import linalg
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.contract import Fit, Learned, Method, shares
 from rest2task_app.models.examples import INNER_FOLDS, Training
+from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.runtime.device import product
 from rest2task_app.signal.rest import Rest
@@ -22,7 +23,7 @@ class ConnTask(Method):
     name = "conntask"
 
     @classmethod
-    def learn_basis(cls, sample: RestSample) -> Arrays:
+    def learn_basis(cls, sample: RestSample, options: Options) -> Arrays:
         return {"networks": sample.networks(NETWORKS), "parcels": sample.parcels}
 
     @cached_property

@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.models.examples import Example, Moments, Training
+from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
+from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.rest import Rest
 
 PRIOR_PEOPLE = 6  # the weight of the whole map's error in each location's
+CURVES = "curve"  # the prefix of learning curves, in a basis or in weights
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Learned:
     # From an example's features, its inner fold, and the mean of the other people: the prediction
     # of a model that was not fitted on that fold.
     held_out: Callable[[Arrays, int, Array], Array]
+    # The examples for which `held_out` can answer, where that is not all of them.
+    unseen: Sequence[tuple[Example, int]] | None = None
 
 
 class Method(ABC):
@@ -50,13 +55,28 @@ class Method(ABC):
     all folds. Whatever depends on task maps is learned in `learn`, from one fold's people."""
 
     name: ClassVar[str]
+    options_type: ClassVar[type[Options]] = Options  # whose defaults are the `paper` preset
+    quick: ClassVar[dict[str, Any]] = {}  # what the `quick` preset changes
+    extends: ClassVar[str | None] = None  # a method whose table in --config applies here too
+    neural: ClassVar[bool] = False  # one fit takes the whole machine, or all of torchrun's
+    personal_data: ClassVar[str | None] = None  # for the card, where a bundle holds more than usual
 
-    def __init__(self, grid: Grid, basis: Arrays) -> None:
-        self.grid, self.basis = grid, basis
+    def __init__(self, grid: Grid, basis: Arrays, options: Options | None = None) -> None:
+        self.grid, self.basis, self.options = grid, basis, options or self.options_type()
+
+    @classmethod
+    def refusal(cls, grid: Grid, options: Any) -> str | None:
+        """Why the method cannot work on this grid, if it cannot."""
+        return None
+
+    @classmethod
+    def features_id(cls, options: Any) -> str:
+        """Methods and options with one id have one basis and the same features, computed once."""
+        return cls.name
 
     @classmethod
     @abstractmethod
-    def learn_basis(cls, sample: RestSample) -> Arrays: ...
+    def learn_basis(cls, sample: RestSample, options: Any) -> Arrays: ...
 
     @abstractmethod
     def extract(self, rest: Rest) -> Arrays:
@@ -78,6 +98,14 @@ class Method(ABC):
         """Each network's share (contrasts x networks) of how a prediction differs from the mean."""
         return None
 
+    def attribution(self, fit: Fit, features: Arrays, region: Array) -> Array | None:
+        """Each location's part (contrasts x locations) in the mean prediction inside a mask."""
+        return None
+
+    def curves(self, fit: Fit) -> Arrays:
+        """For each stage that was trained in epochs: epochs x (training loss, validation score)."""
+        return section(CURVES, self.basis) | section(CURVES, fit.weights)
+
     @property
     def networks(self) -> Array | None:
         """The maps (networks x locations) that `drivers` refers to."""
@@ -86,10 +114,10 @@ class Method(ABC):
     def features(self, rest: Rest) -> Arrays:
         return {"valid": rest.valid, **self.extract(rest)}
 
-    def fit(self, examples: Sequence[Example]) -> Fit:
-        training = Training.of(examples)
+    def fit(self, examples: Sequence[Example], workspace: Workspace | None = None) -> Fit:
+        training = Training.of(examples, workspace or Workspace())
         learned, errors = self.learn(training), Moments()
-        for example, fold in training.sampled:
+        for example, fold in learned.unseen or training.sampled:
             features, target = example.features(), example.target()
             predicted = learned.held_out(features, fold, training.mean_without(target))
             errors.add(target.squared_error(predicted))

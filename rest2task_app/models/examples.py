@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
+from rest2task_app.runtime.workspace import Workspace
 
 INNER_FOLDS = 5
 SAMPLED_PEOPLE = 200  # enough for an average or an error; all people enter the regressions
@@ -37,6 +38,11 @@ class Example:
     features: Callable[[], Arrays]
     runs: Callable[[], Array]  # runs x contrasts x locations; NaN where rest has no signal, too
     person: str = ""  # within a group; used where there are too few groups for the inner folds
+    part: Callable[..., Array] | None = None  # `feature`, from a memory map
+
+    def feature(self, name: str, *index: int | slice) -> Array:
+        """A part of one array of the features, for those too large to read whole."""
+        return self.part(name, *index) if self.part else np.asarray(self.features()[name][index])
 
     def target(self) -> Target:
         return Target.of(self.runs())
@@ -74,17 +80,15 @@ class Training:
     examples: list[tuple[Example, int]]  # each with its inner fold
     moments: Moments  # of the measured maps
     mean: Array
+    workspace: Workspace
 
     @classmethod
-    def of(cls, examples: Sequence[Example]) -> "Training":
+    def of(cls, examples: Sequence[Example], workspace: Workspace) -> "Training":
         moments = Moments()
         for example in examples:
             moments.add(example.target().mean)
-        few = len({example.group for example in examples}) < INNER_FOLDS
-        units = [(e.group, e.person if few else "") for e in examples]
-        rank = {unit: at for at, unit in enumerate(sorted(set(units)))}
-        folds = (rank[unit] % INNER_FOLDS for unit in units)
-        return cls(list(zip(examples, folds, strict=True)), moments, moments.mean)
+        folds = (unit % INNER_FOLDS for unit in _units(examples, INNER_FOLDS))
+        return cls(list(zip(examples, folds, strict=True)), moments, moments.mean, workspace)
 
     @property
     def sampled(self) -> list[tuple[Example, int]]:
@@ -94,8 +98,26 @@ class Training:
             for i in np.linspace(0, count - 1, min(count, SAMPLED_PEOPLE)).round().astype(int)
         ]
 
+    def split(self, share: float) -> tuple[list[Example], list[Example]]:
+        """Those to learn from, and about `share` of them for validation. No group is in both."""
+        units = _units([example for example, _ in self.examples], INNER_FOLDS)
+        order = np.random.default_rng(self.workspace.seed).permutation(max(units) + 1)
+        count = min(max(round(share * len(order)), 1), len(order) - 1)
+        sides: tuple[list[Example], list[Example]] = ([], [])
+        for (example, _), unit in zip(self.examples, units, strict=True):
+            sides[int(order[unit] < count)].append(example)
+        return sides
+
     def mean_without(self, target: Target) -> Array:
         others = self.moments.count - 1
         return np.asarray(
             (self.moments.total - target.mean) / np.where(others > 0, others, np.nan), np.float32
         )
+
+
+def _units(examples: Sequence[Example], fewest: int) -> list[int]:
+    """Each example's group as a number from 0, or its person where the groups are too few."""
+    few = len({example.group for example in examples}) < fewest
+    units = [(e.group, e.person if few else "") for e in examples]
+    rank = {unit: at for at, unit in enumerate(sorted(set(units)))}
+    return [rank[unit] for unit in units]

@@ -5,6 +5,7 @@ import numpy as np
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.contract import Learned, Method
 from rest2task_app.models.examples import Training
+from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.signal.rest import Rest
 
@@ -13,7 +14,7 @@ class GroupMean(Method):
     name = "groupmean"
 
     @classmethod
-    def learn_basis(cls, sample: RestSample) -> Arrays:
+    def learn_basis(cls, sample: RestSample, options: Options) -> Arrays:
         return {}
 
     def extract(self, rest: Rest) -> Arrays:

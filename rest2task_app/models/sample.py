@@ -1,13 +1,16 @@
 """The rest of a sample of people, from which methods learn their basis."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rest2task_app.arrays import Array
+from rest2task_app.arrays import Array, Arrays
+from rest2task_app.models.examples import Moments
+from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.networks import (
     data_parcels,
@@ -22,15 +25,27 @@ LOCATIONS_PER_PARCEL = 60
 MOST_PARCELS = 100
 
 
-@dataclass(frozen=True)
+@dataclass
 class RestSample:
     """What several methods need is computed once, and only when one of them asks."""
 
     grid: Grid
     # Applies a picklable function to each person's rest, wherever the work runs, in a fixed order.
     each: Callable[[Callable[[Rest], Any]], Iterator[Any]]
-    seed: int = 0
+    workspace: Workspace = field(default_factory=Workspace)
     atlas: Array | None = None  # a label for each location
+
+    @property
+    def seed(self) -> int:
+        return self.workspace.seed
+
+    def means(self, summary: Callable[[Rest], Arrays]) -> Arrays:
+        """The average over people of each array of a summary, passing over NaN."""
+        sums: dict[str, Moments] = defaultdict(Moments)
+        for own in self.each(summary):
+            for name, values in own.items():
+                sums[name].add(values)
+        return {name: np.nan_to_num(moments.mean) for name, moments in sums.items()}
 
     @cached_property
     def components(self) -> Array:

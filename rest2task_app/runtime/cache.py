@@ -21,6 +21,7 @@ from rest2task_app.runtime.atomic import sweep, write_bytes
 from rest2task_app.runtime.disk import GB as GB
 from rest2task_app.runtime.disk import check_free, free_bytes
 from rest2task_app.runtime.tensors import is_whole, load_arrays, load_row, save_arrays
+from rest2task_app.runtime.workspace import Workspace
 
 STALE_AFTER = 24 * 3600  # seconds without use after which a spare entry gives way to a new one
 CLAIM_LAPSES_AFTER = 14 * 24 * 3600  # seconds; a killed run's entries wait so long for its resuming
@@ -80,7 +81,7 @@ class Cache:
             raise self._lost(key) from error
         return {name: values for name, values in arrays.items() if name != CHECKSUM}
 
-    def read_row(self, key: str, name: str, *index: int) -> Array:
+    def read_row(self, key: str, name: str, *index: int | slice) -> Array:
         try:
             return load_row(self._path(NEEDED, key), name, *index)
         except UNREADABLE as error:
@@ -95,6 +96,13 @@ class Cache:
     def get(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         if (arrays := self.find(key)) is None:
             self.write(key, arrays := compute())
+        return arrays
+
+    def get_resuming(self, key: str, seed: int, compute: Callable[[Workspace], Arrays]) -> Arrays:
+        """For long work. Its checkpoints count as needed entries until the result is stored."""
+        workspace = Workspace(seed, self.root / NEEDED / key)
+        arrays = self.get(key, lambda: compute(workspace))
+        workspace.clear()
         return arrays
 
     def has_spare(self, key: str) -> bool:

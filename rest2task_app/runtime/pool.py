@@ -116,6 +116,15 @@ class Pool:
         quiet = None if len(items) > 1 else True
         yield from tqdm(results, desc=label, total=len(items), disable=quiet, leave=False)
 
+    def in_turn(self, function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
+        """For work that takes a whole machine or GPU: here, one after the other, or on the cluster."""
+        if self.resources.scheduler:
+            yield from self.map(function, items, label)
+            return
+        for number, item in enumerate(items, 1):
+            log.info("%s: %d of %d", label, number, len(items))
+            yield function(item)
+
     def _in_workers(self, function: Callable[[T], R], items: Sequence[T], most: int) -> Iterator[R]:
         executor, waiting = self._executor or self._start(), iter(items)
         running: deque[Future[R]] = deque()

@@ -26,10 +26,10 @@ def load_arrays(path: Path) -> Arrays:
     return load_file(path, backend="pread")
 
 
-def load_row(path: Path, name: str, *index: int) -> Array:
+def load_row(path: Path, name: str, *index: int | slice) -> Array:
     """One row of one array, without reading the others."""
     with safe_open(path, "numpy") as file:
-        return np.asarray(file.get_slice(name)[index])
+        return np.asarray(file.get_slice(name)[index] if index else file.get_tensor(name))
 
 
 def is_whole(path: Path) -> bool:

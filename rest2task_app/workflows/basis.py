@@ -1,6 +1,6 @@
 """Learn what depends on rest alone, from a sample of the study: the mask and each method's basis."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,10 +10,12 @@ import numpy as np
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.bids.spaces import check_named_space
 from rest2task_app.errors import InputError
+from rest2task_app.models.options import Options
 from rest2task_app.models.registry import METHODS
 from rest2task_app.models.sample import RestSample
 from rest2task_app.runtime.cache import digest
 from rest2task_app.runtime.pool import Pool, attempt
+from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_atlas
 from rest2task_app.signal.networks import OWN_COMPONENTS
@@ -36,10 +38,18 @@ class Bases:
 
 
 def learn_bases(
-    job: Job, pool: Pool, study: Study, lattice: Grid, names: Sequence[str], masked: bool = False
+    job: Job,
+    pool: Pool,
+    study: Study,
+    lattice: Grid,
+    chosen: Mapping[str, Options],
+    masked: bool = False,
 ) -> Bases:
     """With `masked`, the lattice's columns are already the ones to model."""
-    check_storage(job, study, lattice, names)
+    for name, options in chosen.items():
+        if reason := METHODS[name].refusal(lattice, options):
+            raise InputError(f"{study.visits[0].runs[0].files.bold.path}: {reason}")
+    check_storage(job, study, lattice, list(chosen))
     cache, seed = job.cache, job.settings.seed
     drawn = np.random.default_rng(seed).permutation(len(study.visits))[:SAMPLED_VISITS]
     visits = [study.visits[at] for at in np.sort(drawn)]
@@ -60,15 +70,22 @@ def learn_bases(
         largest = 4 * OWN_COMPONENTS * grid.open().size
         return pool.map(partial(_apply, grid, function), visits, "Learning networks", largest)
 
-    sample = RestSample(grid.open(), each, seed, atlas)
+    sample = RestSample(grid.open(), each, Workspace(seed), atlas)
 
     def learned(name: str, learn: Callable[[RestSample], Arrays]) -> str:
         key = digest("basis", name, grid.key, list(map(timed_key, visits)), seed, atlas)
-        return store(cache, cache.get(key, partial(learn, sample)))
 
-    methods = {
-        name: StoredMethod(grid, name, learned(name, METHODS[name].learn_basis)) for name in names
-    }
+        def within(workspace: Workspace) -> Arrays:
+            sample.workspace = workspace
+            return learn(sample)
+
+        return store(cache, cache.get_resuming(key, seed, within))
+
+    methods = {}
+    for name, options in chosen.items():
+        kind = METHODS[name]
+        basis_key = learned(kind.features_id(options), partial(kind.learn_basis, options=options))
+        methods[name] = StoredMethod(grid, name, basis_key, options, seed)
     return Bases(grid, methods, learned("regions", _regions))
 
 

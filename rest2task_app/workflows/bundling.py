@@ -103,6 +103,8 @@ def write_model(
     card = Card(
         software=f"rest2task {__version__}",
         method=method.name,
+        options=method.options.model_dump(mode="json"),
+        personal_data=method.personal_data or Card.model_fields["personal_data"].default,
         simulated=job.datasets.simulated or bool(origin and origin.card.simulated),
         grid=GridCard(
             **asdict(study.space), description=str(method.grid), locations=method.grid.size

@@ -45,9 +45,9 @@ class Member:
 
     def example(self, method: StoredMethod) -> Example:
         cache = method.grid.cache
-        features = partial(cache.read, method.features_key(self.visit))
+        features = partial(cache.read, key := method.features_key(self.visit))
         runs = partial(_entry, cache, self.maps_key, "runs")
-        return Example(self.group, features, runs, self.visit.subject)
+        return Example(self.group, features, runs, self.visit.subject, partial(cache.read_row, key))
 
     def profile(self, cache: Cache) -> Array:
         return _entry(cache, self.rest_key, "profile")
@@ -86,7 +86,8 @@ def _gather(
 ) -> Member:
     cache, grid = stored.cache, stored.open()
     rest_key = digest("rest", stored.key, regions_key, timed_key(visit))
-    lacking = [method for method in methods if not cache.has(method.features_key(visit))]
+    distinct = {method.features_key(visit): method for method in methods}
+    lacking = [method for key, method in distinct.items() if not cache.has(key)]
     if lacking or not cache.has(rest_key):
         prepared = load_visit(cache, grid, visit)
         for method in lacking:

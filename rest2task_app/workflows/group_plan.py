@@ -11,6 +11,7 @@ from rest2task_app.signal.grid import Grid
 from rest2task_app.workflows import curves
 from rest2task_app.workflows.basis import learn_bases
 from rest2task_app.workflows.cohort import Member, bytes_needed, gather
+from rest2task_app.workflows.config import chosen_options
 from rest2task_app.workflows.earlier import is_saved
 from rest2task_app.workflows.group_tables import exclusion_table, write_group_table
 from rest2task_app.workflows.job import Job
@@ -78,8 +79,8 @@ def plan_training(
     job: Job, pool: Pool, study: Study, groups: dict[str, str], lattice: Grid
 ) -> Plan:
     settings = job.settings
-    names = list(dict.fromkeys([*settings.methods, BASELINE]))
-    bases = learn_bases(job, pool, study, lattice, names)
+    names = list(chosen := chosen_options(settings))
+    bases = learn_bases(job, pool, study, lattice, chosen)
     methods = list(bases.methods.values())
     shorter = curves.shortened(study, methods[0]) if settings.curves else []
     study, members = _gathered(job, pool, study, [*methods, *shorter], bases.regions_key)
@@ -121,10 +122,11 @@ def plan_given(job: Job, pool: Pool, study: Study, groups: dict[str, str], bundl
     cache, name, adapting = job.cache, bundle.card.method, "adapt" in job.settings.steps
     check_storage(job, study, bundle.grid, [name, BASELINE])
     grid = StoredGrid.of(cache, bundle.grid)
-    method = StoredMethod(grid, name, store(cache, bundle.basis))
+    options = bundle.method.options
+    method = StoredMethod(grid, name, store(cache, bundle.basis), options)
     baseline = StoredMethod(grid, BASELINE, store(cache, {}))
     afresh = (
-        learn_bases(job, pool, study, bundle.grid, [name], masked=True).methods[name]
+        learn_bases(job, pool, study, bundle.grid, {name: options}, masked=True).methods[name]
         if adapting
         else None
     )

@@ -1,6 +1,7 @@
 """One call of the app, from settings to outputs."""
 
 from rest2task_app.errors import InputError
+from rest2task_app.runtime import team
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Settings
 from rest2task_app.workflows.job import Exclusion, Job
@@ -8,6 +9,12 @@ from rest2task_app.workflows.job import Exclusion, Job
 
 def run(settings: Settings) -> None:
     """Raise `InputError` for whoever was refused, once the others are finished."""
+    with team.joined(settings.resources.device) as leading:
+        if leading:
+            _run(settings)
+
+
+def _run(settings: Settings) -> None:
     job, refused = Job.of(settings), []
     with Pool(settings.resources) as pool:
         if settings.level == "group":

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from rest2task_app.arrays import Arrays
 from rest2task_app.models.contract import Method
+from rest2task_app.models.options import Options
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import Cache, digest
 from rest2task_app.signal.grid import Grid, grid_from_arrays
@@ -43,13 +44,20 @@ class StoredMethod:
     grid: StoredGrid
     name: str
     basis_key: str
+    options: Options = Options()  # noqa: RUF009
+    seed: int = 0
     minutes: float | None = None  # use only this much of each person's rest
 
     def open(self) -> Method:
-        return _open_method(self.grid, self.name, self.basis_key)
+        return _open_method(self.grid, self.name, self.basis_key, self.options)
 
     def features_key(self, visit: Visit) -> str:
-        method = (self.grid.key, self.name, self.basis_key, self.minutes)
+        method = (
+            self.grid.key,
+            METHODS[self.name].features_id(self.options),
+            self.basis_key,
+            self.minutes,
+        )
         return digest("features", method, timed_key(visit))
 
 
@@ -59,5 +67,5 @@ def _open_grid(stored: StoredGrid) -> Grid:
 
 
 @lru_cache(maxsize=6)
-def _open_method(grid: StoredGrid, name: str, basis_key: str) -> Method:
-    return METHODS[name](grid.open(), grid.cache.read(basis_key))
+def _open_method(grid: StoredGrid, name: str, basis_key: str, options: Options) -> Method:
+    return METHODS[name](grid.open(), grid.cache.read(basis_key), options)

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from rest2task_app.arrays import Arrays
 from rest2task_app.models.adaptation import adapt
 from rest2task_app.models.contract import Fit
 from rest2task_app.models.examples import Example
+from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import digest
 from rest2task_app.runtime.pool import Pool
+from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.stored import StoredMethod
 
@@ -26,9 +29,8 @@ class Fitting:
     def on(
         cls, method: StoredMethod, members: Sequence[Member], start: str | None = None
     ) -> "Fitting":
-        key = digest(
-            "fit", start, [(method.features_key(m.visit), m.maps_key, m.group) for m in members]
-        )
+        data = [(method.features_key(m.visit), m.maps_key, m.group) for m in members]
+        key = digest("fit", method.name, method.options, method.seed, start, data)
         people = len({member.visit.subject for member in members})
         return cls(method, key, people, [member.example(method) for member in members], start)
 
@@ -43,13 +45,18 @@ class Fitting:
 
 def fit_all(pool: Pool, fittings: Sequence[Fitting]) -> None:
     lacking = {f.key: f for f in fittings if not f.method.grid.cache.has(f.key)}
-    list(pool.map(_fit, list(lacking.values()), "Fitting"))
+    light = [f for f in lacking.values() if f.start or not METHODS[f.method.name].neural]
+    list(pool.map(_fit, light, "Fitting"))
+    list(pool.in_turn(_fit, [f for f in lacking.values() if f not in light], "Training"))
 
 
 def _fit(fitting: Fitting) -> None:
     cache, method = fitting.method.grid.cache, fitting.method.open()
-    if fitting.start:
-        fit = adapt(method, Fit.from_arrays(cache.read(fitting.start)), fitting.examples)
-    else:
-        fit = method.fit(fitting.examples)
-    cache.write(fitting.key, fit.to_arrays())
+
+    def fitted(workspace: Workspace) -> Arrays:
+        if fitting.start:
+            given = Fit.from_arrays(cache.read(fitting.start))
+            return adapt(method, given, fitting.examples).to_arrays()
+        return method.fit(fitting.examples, workspace).to_arrays()
+
+    cache.get_resuming(fitting.key, fitting.method.seed, fitted)

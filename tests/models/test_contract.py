@@ -18,7 +18,7 @@ TRAIN, TEST = range(16), range(16, 24)
 @pytest.fixture(scope="module", params=METHODS)
 def trial(request, cohort):
     kind = METHODS[request.param]
-    method = kind(cohort.sample.grid, kind.learn_basis(cohort.sample))
+    method = kind(cohort.sample.grid, kind.learn_basis(cohort.sample, kind.options_type()))
     features = [method.features(rest) for rest in cohort.rests]
 
     def fit(runs=None):

@@ -11,6 +11,7 @@ from rest2task_app.models.ensemble.ridge import solve
 from rest2task_app.models.ensemble.spatial import SpatialViews
 from rest2task_app.models.ensemble.views import Viewer, Views
 from rest2task_app.models.examples import INNER_FOLDS, Moments, Training
+from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.networks import regress
@@ -30,7 +31,7 @@ class Ensemble(Method):
     name = "ensemble"
 
     @classmethod
-    def learn_basis(cls, sample: RestSample) -> Arrays:
+    def learn_basis(cls, sample: RestSample, options: Options) -> Arrays:
         return views_for(sample.grid).learn_basis(sample)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""What the neural methods share, and the two volume networks."""

@@ -1,0 +1,61 @@
+"""Between arrays and modules on the run's device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rest2task_app.arrays import Array, Arrays
+from rest2task_app.errors import ResourceError
+from rest2task_app.runtime.device import DEVICE
+
+M = TypeVar("M", bound=nn.Module)
+
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def on_gpu() -> bool:
+    return DEVICE.get() != "cpu"
+
+
+def resolved(precision: str) -> str:
+    """`auto` is bf16 on a GPU that has it, fp16 on an older one, and fp32 on the CPU."""
+    if precision != "auto":
+        return precision
+    if not on_gpu():
+        return "fp32"
+    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+
+
+def autocast(precision: str) -> torch.autocast:
+    dtype = DTYPES.get(resolved(precision))
+    return torch.autocast("cuda" if on_gpu() else "cpu", dtype, enabled=dtype is not None)
+
+
+def tensor(values: Array) -> Tensor:
+    return torch.tensor(values, device=DEVICE.get())
+
+
+def array(values: Tensor) -> Array:
+    return np.array(values.detach().cpu().numpy(), order="C")
+
+
+def state_of(module: nn.Module) -> Arrays:
+    return {name: array(values) for name, values in module.state_dict().items()}
+
+
+def restored(module: M, state: Arrays) -> M:
+    """With stored weights, on the device, and ready to predict."""
+    module.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
+    return module.to(DEVICE.get()).eval().requires_grad_(False)
+
+
+@contextmanager
+def memory_advice(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise ResourceError(f"The GPU ran out of memory. {remedy}") from error

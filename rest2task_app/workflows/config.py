@@ -1,0 +1,53 @@
+"""The options of each method, from `--preset` and `--config`."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from rest2task_app.errors import InputError
+from rest2task_app.models.options import Options, merged
+from rest2task_app.models.registry import METHODS
+from rest2task_app.runtime.files import read_text
+from rest2task_app.settings import BASELINE, Settings
+
+
+def chosen_options(settings: Settings) -> dict[str, Options]:
+    """For the methods asked for, and the baseline. The file's other tables are checked too."""
+    tables = _read(settings.config) if settings.config else {}
+    for name in tables:
+        _options(settings, name, tables)
+    return {name: _options(settings, name, tables) for name in (*settings.methods, BASELINE)}
+
+
+def _options(settings: Settings, name: str, tables: dict[str, Any]) -> Options:
+    kind = METHODS[name]
+    layers = [
+        kind.options_type().model_dump(),
+        kind.quick if settings.preset == "quick" else {},
+        tables.get(kind.extends or name, {}),
+        tables.get(name, {}),
+    ]
+    try:
+        return kind.options_type.model_validate(merged(*layers))
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, (name, *first["loc"])))
+        finding = "There is no such option" if first["type"] == "extra_forbidden" else first["msg"]
+        raise InputError(
+            f"{settings.config}: {place}: {finding.removeprefix('Value error, ')}. "
+            "Correct it; the manual lists each method's options."
+        ) from error
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        tables = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is no valid TOML: {error}. Correct it.") from error
+    for name, table in tables.items():
+        if name not in METHODS or not isinstance(table, dict):
+            known = ", ".join(f"[{name}]" for name, kind in METHODS.items() if kind.neural)
+            raise InputError(f"{path} has '{name}' at its top. Put options under one of {known}.")
+    return tables
