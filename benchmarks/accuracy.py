@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import accuracy_experiments as experiments
-from benchmarks.accuracy_cohorts import Cohorts, script
+from benchmarks.accuracy_cohorts import Cohorts
+from benchmarks.shared import script
 from rest2task_app.cli.main import main as rest2task
 
 

@@ -1,17 +1,9 @@
 """The cohorts behind the accuracy figures, made on first use from the shared test data."""
 
-import os
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-SHARED = Path(os.environ.get("REST2TASK_SHARED", Path(__file__).parents[2] / "shared"))
-
-
-def script(name: str, *arguments: object) -> str:
-    command = [sys.executable, "-B", str(SHARED / name), *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+from benchmarks.shared import script
 
 
 @dataclass(frozen=True)

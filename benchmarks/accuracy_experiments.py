@@ -13,6 +13,7 @@ from rest2task_app.models.contract import Fit
 from rest2task_app.models.ensemble.method import Ensemble
 from rest2task_app.models.ensemble.views import Viewer
 from rest2task_app.models.examples import Example
+from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Settings
@@ -100,7 +101,7 @@ class Data:
         sample = RestSample(
             self.grid, lambda function: (function(self.rests[i]) for i in basis_from)
         )
-        return Trial(Ablated(self.grid, Ablated.learn_basis(sample)), self, {})
+        return Trial(Ablated(self.grid, Ablated.learn_basis(sample, Options())), self, {})
 
     @property
     def everybody(self) -> People:

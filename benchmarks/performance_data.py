@@ -1,6 +1,5 @@
 """The simulated studies that the performance benchmark runs on. Each is made once and kept."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import pandas as pd
 from isal import igzip
 from nilearn.datasets import load_mni152_brain_mask
 
+from benchmarks.shared import script
 from rest2task_app.arrays import Array
 from rest2task_app.settings import Denoising
 from rest2task_app.signal.confounds import Cleaning, plan_cleaning
@@ -21,7 +21,6 @@ from rest2task_app.signal.denoise import denoise
 from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.images import open_image
 
-SHARED = Path(os.environ.get("REST2TASK_SHARED", Path(__file__).parents[2] / "shared"))
 PEOPLE = 20
 CROWD = 5000
 TR = 1.5  # of make_cohort.py
@@ -47,7 +46,7 @@ def kept(make: Callable[[Path, Path], None]) -> Callable[[Path], Path]:
 @kept
 def one_2mm(work: Path, folder: Path) -> None:
     """One int16 run that is 0 outside the brain."""
-    _script("make_cohort.py", folder, "--mm", 2, "--subjects", 1)
+    script("cohort/make_cohort.py", folder, "--mm", 2, "--subjects", 1)
 
 
 @kept
@@ -64,17 +63,17 @@ def one_2mm_float(work: Path, folder: Path) -> None:
 
 @kept
 def cohort_6mm(work: Path, folder: Path) -> None:
-    _script("make_cohort.py", folder, "--subjects", PEOPLE)
+    script("cohort/make_cohort.py", folder, "--subjects", PEOPLE)
 
 
 @kept
 def cohort_8mm(work: Path, folder: Path) -> None:
-    _script("make_cohort.py", folder, "--mm", 8, "--subjects", 10 * PEOPLE)
+    script("cohort/make_cohort.py", folder, "--mm", 8, "--subjects", 10 * PEOPLE)
 
 
 @kept
 def cohort_91k(work: Path, folder: Path) -> None:
-    _script("to_cifti.py", cohort_6mm(work), folder)
+    script("cohort/to_cifti.py", cohort_6mm(work), folder)
 
 
 @kept
@@ -140,12 +139,6 @@ def default_cleaning(confounds: Path) -> Cleaning:
     table = pd.read_csv(confounds, sep="\t")
     columns = {name: table[name].to_numpy() for name in table}
     return plan_cleaning(columns, len(table), TR, Denoising())
-
-
-def _script(name: str, *arguments: object) -> None:
-    if not (script := SHARED / "cohort" / name).exists():
-        sys.exit(f"{script} is missing. Set REST2TASK_SHARED to the folder that holds cohort/.")
-    subprocess.run([sys.executable, script, *map(str, arguments)], check=True)
 
 
 def _save(path: Path, grid: VolumeGrid, values: Array, dtype: np.dtype) -> None:

@@ -1,19 +1,13 @@
 """The accuracy that the docs promise, by a scorer that shares no code with the product."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
-from tests.support import SHARED, needs_shared, rest2task, table
+from benchmarks.shared import script
+from tests.support import needs_shared, rest2task, table
 
 pytestmark = needs_shared
-
-
-def script(name, *arguments):
-    command = [sys.executable, "-B", SHARED / name, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def evaluated(cohort, rest, output, *options):
