@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from rest2task_app.bids.names import BidsFile, is_rest, known_entities
+from rest2task_app.bids.entities import known_entities
+from rest2task_app.bids.names import BidsFile, is_rest
 from rest2task_app.bids.sidecars import read_json
 from rest2task_app.errors import InputError
 from rest2task_app.settings import Settings

@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, FiniteFloat, ValidationError, model_validator
 
+from rest2task_app.bids.entities import known_entities
 from rest2task_app.bids.events import TRIAL_TYPE, Events
 from rest2task_app.bids.filters import Filters
-from rest2task_app.bids.names import BidsFile, known_entities
+from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.transformations import AnyInstruction, Names, Section, listed, lowered
 from rest2task_app.errors import InputError
 from rest2task_app.signal.design import Condition

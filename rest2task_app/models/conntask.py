@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.contract import Fit, Learned, Method, shares
@@ -109,11 +109,13 @@ def connectivity(rest: Rest, networks: Array) -> Array:
     frames, scale = len(rest.series), rest.inverse_sd
 
     def courses(maps: Array) -> Array:
-        unmixing = linalg.pinvh(product(maps, maps.T).astype(float), rtol=1e-7).astype(np.float32)
+        unmixing = scipy.linalg.pinvh(product(maps, maps.T).astype(float), rtol=1e-7).astype(
+            np.float32
+        )
         return np.asarray(product(rest.series, (maps * scale).T) @ unmixing)
 
     first = courses(networks * rest.valid)
-    inverse = linalg.pinvh((first.T @ first).astype(float), rtol=1e-7).astype(np.float32)
+    inverse = scipy.linalg.pinvh((first.T @ first).astype(float), rtol=1e-7).astype(np.float32)
     moments = product(first.T, rest.series) * scale
     slopes = inverse @ moments
     residual = np.maximum(frames - np.einsum("kv,kv->v", slopes, moments), 1e-3 * frames)

@@ -1,10 +1,12 @@
 """Neighbours, gradients and smoothing, in the volume and along the surface."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, spatial, special
+import scipy
 
 from rest2task_app.arrays import Array
 
@@ -39,7 +41,7 @@ class Geometry(ABC):
         return float(np.median(lengths)) if lengths.size else 1.0
 
     @cached_property
-    def derivative(self) -> sparse.csr_array:
+    def derivative(self) -> scipy.sparse.csr_array:
         """Least-squares slopes along x, y and z, stacked: (3 * locations) x locations, per mm."""
         size = len(self.points)
         here, there = np.concatenate([self.edges, self.edges[:, ::-1]]).T
@@ -51,7 +53,7 @@ class Geometry(ABC):
         rows = (np.arange(3)[:, None] * size + here).ravel()
         columns = np.concatenate([np.tile(there, 3), np.tile(here, 3)])
         values = np.concatenate([slopes.ravel(), -slopes.ravel()])
-        matrix = sparse.csr_array((values, (np.tile(rows, 2), columns)), (3 * size, size))
+        matrix = scipy.sparse.csr_array((values, (np.tile(rows, 2), columns)), (3 * size, size))
         matrix.data[np.abs(matrix.data) < 1e-9] = 0
         matrix.eliminate_zeros()
         return matrix.astype(np.float32)
@@ -70,7 +72,9 @@ class Geometry(ABC):
         steps = max(int(np.ceil(np.abs(shift).sum(0).max() / (1.7 * self.spacing))), 1)
         rows = np.arange(3 * size + 1, dtype=np.int32)
         entries = (shift.T.astype(np.float32).ravel() / steps, rows[:-1].reshape(3, -1).T.ravel())
-        carry = sparse.csr_array((*entries, rows[::3].copy()), (size, 3 * size)) @ self.derivative
+        carry = (
+            scipy.sparse.csr_array((*entries, rows[::3].copy()), (size, 3 * size)) @ self.derivative
+        )
         terms = [carry * np.float32(1 / order) for order in (3, 2, 1)]
         for _ in range(steps):
             moved = columns
@@ -109,7 +113,7 @@ class VoxelGeometry(Geometry):
         return pairs[pairs[:, 1] >= 0]
 
     @cached_property
-    def derivative(self) -> sparse.csr_array:
+    def derivative(self) -> scipy.sparse.csr_array:
         """The same slopes, solved once for each of the 64 ways in which neighbours can be absent."""
         size, own = len(self.points), np.arange(len(self.points), dtype=np.int32)
         number = np.full(np.add(self._box, 1), -1, np.int32)  # the spare plane serves both ends
@@ -124,7 +128,7 @@ class VoxelGeometry(Geometry):
         values = table.transpose(1, 0, 2).take((neighbours >= 0) @ bits, 1)
         columns = np.tile(np.column_stack([neighbours.clip(0), own]).ravel(), 3)
         starts = np.arange(0, values.size + 1, 7, dtype=np.int32)
-        matrix = sparse.csr_array((values.ravel(), columns, starts), (3 * size, size))
+        matrix = scipy.sparse.csr_array((values.ravel(), columns, starts), (3 * size, size))
         matrix.eliminate_zeros()
         return matrix
 
@@ -153,17 +157,19 @@ class PatchGeometry(Geometry):
             edges.append(members[pairs])
             rates.append(rate)
         self.edges = np.concatenate(edges)
-        links = sparse.csr_array((np.concatenate(rates), self.edges.T), (len(points),) * 2)
+        links = scipy.sparse.csr_array((np.concatenate(rates), self.edges.T), (len(points),) * 2)
         links = links + links.T
         degree = links.sum(1)
         self._bound = max(2 * float(degree.max()), 1e-6)  # no eigenvalue of the Laplacian is larger
-        centred = sparse.diags_array(1 - 2 * degree / self._bound) + 2 * links / self._bound
+        centred = scipy.sparse.diags_array(1 - 2 * degree / self._bound) + 2 * links / self._bound
         self._double_step = (2 * centred).tocsr().astype(np.float32)
 
     def blur(self, maps: Array, sigma: float) -> Array:
         # The Chebyshev series of the heat kernel exp(-sigma^2 L / 2).
         reach = sigma**2 * self._bound / 4
-        terms = 2 * special.ive(np.arange(int(4.2 * reach**0.5) + 5), reach).astype(np.float32)
+        terms = 2 * scipy.special.ive(np.arange(int(4.2 * reach**0.5) + 5), reach).astype(
+            np.float32
+        )
         before = np.array(maps.T, np.float32, order="C")
         now = self._double_step @ before / 2
         total = terms[0] / 2 * before + terms[1] * now
@@ -194,7 +200,7 @@ def _join(points: Array, dimension: int) -> tuple[Array, Array]:
     ring = 6 if dimension == 2 else 3  # the neighbour whose distance sets the scale
     if len(points) <= ring:
         return np.empty((0, 2), int), np.empty(0)
-    tree = spatial.KDTree(points)
+    tree = scipy.spatial.KDTree(points)
     scale = np.median(tree.query(points, [ring + 1])[0])
     pairs = tree.query_pairs(1.2 * scale, output_type="ndarray")
     squared = (np.diff(points[pairs], axis=1)[:, 0] ** 2).sum(1)

@@ -1,5 +1,7 @@
 """Where the columns of a matrix lie: voxels, grayordinates or parcels."""
 
+from __future__ import annotations
+
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -8,9 +10,9 @@ from typing import Any, ClassVar, Self
 
 import nibabel as nib
 import numpy as np
+import scipy
 from nibabel import cifti2
 from nibabel.affines import apply_affine, voxel_sizes
-from scipy import sparse
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.runtime.tensors import as_array
@@ -52,7 +54,7 @@ class Grid(ABC):
         """What defines the positions."""
 
     @abstractmethod
-    def _weights(self, source: Self, nearest: bool) -> sparse.csr_array:
+    def _weights(self, source: Self, nearest: bool) -> scipy.sparse.csr_array:
         """How much of each of the source's positions goes into each of our columns."""
 
     @abstractmethod
@@ -90,13 +92,13 @@ class Grid(ABC):
     def to_arrays(self) -> Arrays:
         return {"index": self.index, **self._lattice()}
 
-    def check_accepts(self, source: "Grid") -> None:
+    def check_accepts(self, source: Grid) -> None:
         """Raise unless values on `source` can be brought here."""
         if source.lattice_id != self.lattice_id:
             self.subset(np.arange(self.size)[:: max(self.size // 500, 1)])._transfer(source, True)
 
     def take(
-        self, values: Array, source: "Grid", known: Array | None = None, nearest: bool = False
+        self, values: Array, source: Grid, known: Array | None = None, nearest: bool = False
     ) -> tuple[Array, Array]:
         """Bring rows x source columns here, and say which of our columns they cover.
 
@@ -105,7 +107,9 @@ class Grid(ABC):
         known = np.ones(source.size, bool) if known is None else known
         if source.lattice_id == self.lattice_id and np.array_equal(source.index, self.index):
             return values, known.copy()
-        weights = self._transfer(source, nearest)[:, source.index] @ sparse.diags_array(known * 1.0)
+        weights = self._transfer(source, nearest)[:, source.index] @ scipy.sparse.diags_array(
+            known * 1.0
+        )
         weights.eliminate_zeros()
         share = weights.sum(1)
         present = share >= 0.5
@@ -115,7 +119,7 @@ class Grid(ABC):
             taken = values.take(columns, axis=1)
             taken[:, ~present] = 0
             return taken, present
-        weights = (sparse.diags_array(present / np.maximum(share, 0.5)) @ weights).astype(
+        weights = (scipy.sparse.diags_array(present / np.maximum(share, 0.5)) @ weights).astype(
             np.float32
         )
         taken = np.empty((len(values), self.size), np.float32)
@@ -123,7 +127,7 @@ class Grid(ABC):
             taken[start : start + 32] = (weights @ values[start : start + 32].T).T
         return taken, present
 
-    def _transfer(self, source: "Grid", nearest: bool) -> sparse.csr_array:
+    def _transfer(self, source: Grid, nearest: bool) -> scipy.sparse.csr_array:
         if not isinstance(source, type(self)):
             raise GridMismatchError(f"it has {source}, where {self} are needed")
         if source.lattice_id == self.lattice_id:
@@ -163,7 +167,7 @@ class VolumeGrid(Grid):
     def _lattice(self) -> Arrays:
         return {"shape": np.array(self.shape, np.int64), "affine": self.affine.astype(float) + 0.0}
 
-    def _weights(self, source: "VolumeGrid", nearest: bool) -> sparse.csr_array:
+    def _weights(self, source: VolumeGrid, nearest: bool) -> scipy.sparse.csr_array:
         into_source = np.linalg.inv(source.affine) @ self.affine
         weights = voxel_weights(self.voxels, into_source, source.shape, nearest)
         if not weights.nnz:
@@ -229,7 +233,7 @@ class DenseGrid(CiftiGrid):
     def __str__(self) -> str:
         return f"{self.positions} grayordinates"
 
-    def _weights(self, source: "DenseGrid", nearest: bool) -> sparse.csr_array:
+    def _weights(self, source: DenseGrid, nearest: bool) -> scipy.sparse.csr_array:
         ours, theirs = self.axis, source.axis
         if len(ours) == len(theirs):
             if ours != theirs:
@@ -291,7 +295,7 @@ class ParcelGrid(CiftiGrid):
     def __str__(self) -> str:
         return f"{self.positions} parcels"
 
-    def _weights(self, source: "ParcelGrid", nearest: bool) -> sparse.csr_array:
+    def _weights(self, source: ParcelGrid, nearest: bool) -> scipy.sparse.csr_array:
         if source.axis != self.axis:
             raise GridMismatchError(f"its {source} are not the same {self} that are needed")
         return selection(self.index, source.positions)

@@ -7,7 +7,7 @@ corners first, then face by face: the face's edges that are new, and then its in
 from functools import cache
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from rest2task_app.arrays import Array
 
@@ -43,7 +43,8 @@ def sphere(vertices: int) -> Array | None:
                 seen.add((low, high))
                 blocks.append((1 - along) * CORNERS[low] + along * CORNERS[high])
         blocks.append(interior.reshape(-1, 3) @ CORNERS[[a, b, c]])
-    points = Rotation.from_euler("x", TILT_DEGREES, degrees=True).apply(np.concatenate(blocks))
+    tilt = scipy.spatial.transform.Rotation.from_euler("x", TILT_DEGREES, degrees=True)
+    points = tilt.apply(np.concatenate(blocks))
     return np.asarray(RADIUS_MM * points / np.linalg.norm(points, axis=1, keepdims=True))
 
 

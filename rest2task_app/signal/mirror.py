@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import nibabel as nib
 import numpy as np
-from scipy import spatial
+import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.signal.grid import DenseGrid, Grid, ParcelGrid, VolumeGrid
@@ -46,7 +46,7 @@ def _grayordinates(grid: DenseGrid) -> Array:
     points = grid.geometry.points
     placed, found = np.flatnonzero(points.any(1)), np.full(grid.size, -1)
     if len(placed):
-        gaps, nearest = spatial.KDTree(points[placed]).query(points[placed] * FLIP)
+        gaps, nearest = scipy.spatial.KDTree(points[placed]).query(points[placed] * FLIP)
         found[placed] = np.where(gaps <= grid.geometry.spacing, placed[nearest], -1)
     return found
 

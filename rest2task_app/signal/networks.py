@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.runtime.device import one_thread, product
@@ -89,7 +89,7 @@ def regress(regressors: Array, values: Array, weights: Array | None = None) -> A
     """Least squares of m x n values on k x n regressors, as m x k. Weights apply to the n."""
     weighted = regressors if weights is None else regressors * weights
     gram = product(weighted, regressors.T).astype(np.float64)
-    return np.asarray(product(values, weighted.T) @ linalg.pinvh(gram, rtol=1e-7), np.float32)
+    return np.asarray(product(values, weighted.T) @ scipy.linalg.pinvh(gram, rtol=1e-7), np.float32)
 
 
 def _log_cosh(sources: Array) -> tuple[Array, Array]:

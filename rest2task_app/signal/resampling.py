@@ -1,25 +1,29 @@
 """Sparse weights that bring the positions of one file onto those of another."""
 
+from __future__ import annotations
+
 import itertools
 from typing import Any
 
 import numpy as np
+import scipy
 from nibabel import cifti2
 from nibabel.affines import apply_affine
-from scipy import sparse
 
 from rest2task_app.arrays import Array
 
 
-def selection(positions: Array, count: int) -> sparse.csr_array:
+def selection(positions: Array, count: int) -> scipy.sparse.csr_array:
     """Rows that each pick one of `count` positions, or none where it is -1."""
     rows = np.flatnonzero(positions >= 0)
-    return sparse.csr_array((np.ones(len(rows)), (rows, positions[rows])), (len(positions), count))
+    return scipy.sparse.csr_array(
+        (np.ones(len(rows)), (rows, positions[rows])), (len(positions), count)
+    )
 
 
 def voxel_weights(
     voxels: Array, into_source: Array, shape: tuple[int, ...], nearest: bool
-) -> sparse.csr_array:
+) -> scipy.sparse.csr_array:
     """Voxels (n x 3) x the positions of a box, given the affine from those voxels into the box.
 
     A voxel that is larger than the box's averages several points, against aliasing.
@@ -29,7 +33,7 @@ def voxel_weights(
         (np.arange(n) + 0.5) / n - 0.5 for n in ([1, 1, 1] if nearest else counts.clip(1, 10))
     ]
     offsets = list(itertools.product(*within))
-    total = sparse.csr_array((len(voxels), int(np.prod(shape))))
+    total = scipy.sparse.csr_array((len(voxels), int(np.prod(shape))))
     for offset in offsets:
         at = apply_affine(into_source, voxels + offset).round(3)
         total += _trilinear(np.floor(at + 0.5) if nearest else at, shape)
@@ -48,7 +52,7 @@ def _identities(axis: cifti2.BrainModelAxis) -> list[tuple[Any, ...]]:
     return list(zip(axis.name.tolist(), axis.vertex.tolist(), *axis.voxel.T.tolist(), strict=True))
 
 
-def _trilinear(at: Array, shape: tuple[int, ...]) -> sparse.csr_array:
+def _trilinear(at: Array, shape: tuple[int, ...]) -> scipy.sparse.csr_array:
     """Interpolation weights of a box's voxels for points (n x 3) in voxel coordinates."""
     floor, rows, columns, weights = np.floor(at).astype(int), [], [], []
     for step in itertools.product((0, 1), repeat=3):
@@ -59,4 +63,4 @@ def _trilinear(at: Array, shape: tuple[int, ...]) -> sparse.csr_array:
         columns.append(np.ravel_multi_index(tuple(corner[used].T), shape, order="F"))
         weights.append(weight[used])
     entries = (np.concatenate(weights), (np.concatenate(rows), np.concatenate(columns)))
-    return sparse.csr_array(entries, (len(at), int(np.prod(shape))))
+    return scipy.sparse.csr_array(entries, (len(at), int(np.prod(shape))))

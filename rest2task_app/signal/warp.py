@@ -7,7 +7,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
@@ -81,4 +81,4 @@ def _volume(grid: VolumeGrid, values: Array) -> Array:
 
 
 def _sample(volume: Array, at: Array, order: int) -> Array:
-    return np.asarray(ndimage.map_coordinates(volume, at, order=order, mode="grid-constant"))
+    return np.asarray(scipy.ndimage.map_coordinates(volume, at, order=order, mode="grid-constant"))

@@ -5,15 +5,15 @@ Maps are vectors with NaN where there is no value; a pair is compared where both
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy import stats
 
 from rest2task_app.arrays import Array
 
 DICE_FRACTIONS = np.arange(1, 11) / 20  # of the locations, counted as active
 ROC_FRACTION = 0.25
-Z_90 = float(stats.norm.ppf(0.95))
+Z_90 = NormalDist().inv_cdf(0.95)
 BLOCK_VALUES = 2**23  # of the maps that are in memory together
 RANK_CELLS = 100  # off-diagonal correlations kept for each person, as quantiles
 

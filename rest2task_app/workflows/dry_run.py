@@ -1,19 +1,22 @@
 """What a run would use and leave out, as text."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from rest2task_app.bids.names import BidsFile, as_label
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import Contrast, MapFile, choose_contrasts
-from rest2task_app.workflows.glm import Outline
 from rest2task_app.workflows.job import Exclusion, Job
 from rest2task_app.workflows.study import Study, common_contrasts
-from rest2task_app.workflows.task_models import TaskVisit
 from rest2task_app.workflows.visits import Visit
+
+if TYPE_CHECKING:
+    from rest2task_app.workflows.glm import Outline
+    from rest2task_app.workflows.task_models import TaskVisit
 
 
 def describe_study(study: Study) -> str:
@@ -22,10 +25,7 @@ def describe_study(study: Study) -> str:
     if study.contrasts:
         lines.append("Contrasts: " + ", ".join(f"{c} (stat-{c.stat})" for c in study.contrasts))
     lines += ["", f"Usable: {people} people, {len(study.visits)} visits"]
-    if study.visits:
-        lines.append(
-            pd.DataFrame(_row(study, visit) for visit in study.visits).to_string(index=False)
-        )
+    lines += _aligned([_row(study, visit) for visit in study.visits])
     dropped = [
         f"{v}: {run.files.bold.path.name}: {run.left_out}"
         for v in study.visits
@@ -56,7 +56,7 @@ def describe_task_runs(
     notes = [f"{visit}: {note}" for visit, outline in outlines.items() for note in outline.notes]
     lines = [f"Space of the task maps: {space if space.template else 'native'} ({space.kind})"]
     lines += ["", f"Usable: {people} people, {len(rows)} visits"]
-    lines += [pd.DataFrame(rows).to_string(index=False)] if rows else []
+    lines += _aligned(rows)
     for title, entries in (("Notes on runs", notes), ("People left out", list(map(str, excluded)))):
         lines += ["", f"{title}: {len(entries)}", *entries]
     return "\n".join(lines)
@@ -90,6 +90,14 @@ def _planned(visit: Visit, files: Sequence[BidsFile]) -> list[MapFile]:
         if file.get("session") == visit.session
     )
     return [m for m in maps if not any(m.measured_in(run.files.bold) for run in visit.runs)]
+
+
+def _aligned(rows: Sequence[Mapping[str, str]]) -> list[str]:
+    """The lines of a table, under its column names."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = [[name, *(row.get(name, "") for row in rows)] for name in names]
+    widths = [max(map(len, column)) for column in columns]
+    return [" ".join(map(str.rjust, cells, widths)) for cells in zip(*columns, strict=True)]
 
 
 def _row(study: Study, visit: Visit) -> dict[str, str]:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from rest2task_app.bids.runs import PersonFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.errors import InputError, ResourceError, UsageError
 from rest2task_app.runtime.pool import Pool, attempt
 from rest2task_app.settings import Denoising
+from rest2task_app.workflows.dry_run import describe_study
 from rest2task_app.workflows.job import Exclusion, Job
 from rest2task_app.workflows.prepare import prepare
 from rest2task_app.workflows.source import Source
@@ -36,11 +38,7 @@ def run_participants(job: Job, pool: Pool) -> list[Exclusion]:
         )
     study = survey(job, pool, people, source.space, source.denoising)
     if settings.dry_run:
-        from rest2task_app.models.bundle import load_bundle
-        from rest2task_app.workflows.dry_run import describe_study
-
-        study = fitted_to(study, load_bundle(source.model).grid) if source.model else study
-        print(describe_study(study))
+        print(describe_study(_fitting(study, source.model) if source.model else study))
         return []
     if study.visits:
         job.outputs.describe()
@@ -59,6 +57,12 @@ def _source(job: Job, people: Sequence[PersonFiles]) -> Source:
     maps = find_maps(job, job.datasets.statmaps, people) if job.datasets.statmaps else {}
     space = find_space(job, people, (Space.of(file) for own in maps.values() for file in own))
     return Source(space, settings.denoising or Denoising())
+
+
+def _fitting(study: Study, model: Path) -> Study:
+    from rest2task_app.models.bundle import load_bundle
+
+    return fitted_to(study, load_bundle(model).grid)
 
 
 def _prepared(job: Job, pool: Pool, study: Study) -> Study:

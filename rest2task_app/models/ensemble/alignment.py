@@ -6,7 +6,7 @@ Maps are locations x networks here, the layout in which sparse gradients are fas
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.runtime.device import product
@@ -31,7 +31,7 @@ class Regression:
         """`weights` says how much each location counts in the time courses."""
         weighted, root = maps - weights @ maps / weights.sum(), np.sqrt(weights)[:, None]
         weighted *= root
-        unmixing = linalg.pinvh(product(weighted.T, weighted).astype(float), rtol=1e-6)
+        unmixing = scipy.linalg.pinvh(product(weighted.T, weighted).astype(float), rtol=1e-6)
         weighted *= root
         courses = product(rest.series, weighted) @ unmixing.astype(np.float32)
         probes = courses / np.float32(len(courses))

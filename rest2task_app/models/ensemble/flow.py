@@ -4,7 +4,6 @@ import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.ensemble.views import Viewer, Views
-from rest2task_app.models.examples import Moments
 from rest2task_app.models.sample import RestSample
 from rest2task_app.signal.rest import Rest
 
@@ -17,12 +16,7 @@ class FlowViews(Views):
 
     @classmethod
     def learn_basis(cls, sample: RestSample) -> Arrays:
-        usual = {"flow": Moments(), "amplitude": Moments()}
-        for own in sample.each(connectivity):
-            for name, moments in usual.items():
-                moments.add(own[name])
-        means = {name: np.nan_to_num(moments.mean) for name, moments in usual.items()}
-        return means | {"networks": sample.networks(NETWORKS)}
+        return sample.means(connectivity) | {"networks": sample.networks(NETWORKS)}
 
     def extract(self, rest: Rest) -> Arrays:
         """How the person differs from the group. A parcel without signal does not differ."""

@@ -1,16 +1,13 @@
 """Views for voxels and grayordinates: where a person's networks lie, and how strong they are."""
 
-from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.ensemble.alignment import Regression, align
 from rest2task_app.models.ensemble.views import Viewer, Views
-from rest2task_app.models.examples import Moments
 from rest2task_app.models.sample import RestSample
 from rest2task_app.signal.geometry import Geometry
 from rest2task_app.signal.networks import regress
@@ -42,14 +39,14 @@ class SpatialViews(Views):
     @classmethod
     def learn_basis(cls, sample: RestSample) -> Arrays:
         """The group's networks in the units of the rest, and what is usual at each location."""
-        first = _means(sample, partial(_summarise, sample.networks(NETWORKS).T.copy()))
+        first = sample.means(partial(_summarise, sample.networks(NETWORKS).T.copy()))
         template = first["moments"] @ _inverse(first["covariance"])
         noise = first["variance"] - np.einsum("vk,vk->v", template, first["moments"])
         weights = np.median(noise) / np.maximum(noise, np.median(noise) / 2)
         # An average over displaced people is blurred. What it leaves unexplained in each of them,
         # moved back to the group's position, sharpens it.
         assert sample.grid.geometry is not None
-        second = _means(sample, partial(_unexplained, sample.grid.geometry, template, weights))
+        second = sample.means(partial(_unexplained, sample.grid.geometry, template, weights))
         template += second["residual"] @ _inverse(second["covariance"])
         return {
             "networks": template.T.copy(),
@@ -126,21 +123,13 @@ def _single(half: Array) -> Array:
 
 
 def _inverse(covariance: Array) -> Array:
-    return np.asarray(linalg.pinvh(covariance.astype(float), rtol=1e-6), np.float32)
+    return np.asarray(scipy.linalg.pinvh(covariance.astype(float), rtol=1e-6), np.float32)
 
 
 def _log_amplitude(rest: Rest) -> Array:
     """Of the low-passed rest; NaN where it is not valid."""
     parts = [np.square(rest.low_pass @ rest.series[:, block]).mean(0) for block in rest.blocks()]
     return np.where(rest.valid, np.log(np.maximum(np.concatenate(parts), 1e-9)) / 2, np.nan)
-
-
-def _means(sample: RestSample, summary: Callable[[Rest], Arrays]) -> Arrays:
-    sums: dict[str, Moments] = defaultdict(Moments)
-    for own in sample.each(summary):
-        for name, values in own.items():
-            sums[name].add(values)
-    return {name: np.nan_to_num(moments.mean) for name, moments in sums.items()}
 
 
 def _summarise(networks: Array, rest: Rest) -> Arrays:
