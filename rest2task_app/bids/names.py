@@ -5,11 +5,10 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from bids.layout import Config, Entity, parse_file_entities
+from rest2task_app.bids.entities import entities_in
 
 Entities: TypeAlias = Mapping[str, str | int]
 
@@ -21,20 +20,6 @@ ACQUISITION = (
     ("ceagent", "ce"),
     ("direction", "dir"),
     ("run", "run"),
-)
-DERIVED = (
-    "desc",
-    "res",
-    "den",
-    "seg",
-    "cohort",
-    "stat",
-    "feature",
-    "hemi",
-    "label",
-    "tpl",
-    "from",
-    "to",
 )
 RESPELLINGS = (
     # fMRIPrep 1.1
@@ -94,10 +79,7 @@ def parse(path: Path) -> BidsFile:
     name = f"_{stem.replace('.', '')}{path.name[len(stem) :]}"
     for pattern, spelling in RESPELLINGS:
         name = re.sub(pattern, spelling, name)
-    entities = parse_file_entities("/" + name[1:], entities=_entities())
-    if "run" in entities:
-        entities["run"] = int(entities["run"])
-    return BidsFile(path, entities)
+    return BidsFile(path, entities_in(name[1:]))
 
 
 def find(folder: Path, pattern: str) -> Iterator[BidsFile]:
@@ -142,19 +124,6 @@ def as_label(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", "", text)
 
 
-@cache
-def _entities() -> list[Entity]:
-    standard = [e for e in Config.load("bids").entities.values() if e.name not in ("scans", "fmap")]
-    derived = [Entity(name, rf"[_/]{name}-([^_.]+)") for name in DERIVED]
-    # A contrast that was named in a script may hold underscores; it ends at the next entity.
-    contrast = Entity("contrast", r"[_/]contrast-(.+?)(?=_[a-z]+-|_statmap\.|\.)")
-    return [*standard, *derived, contrast]
-
-
 def _warn(error: OSError) -> None:
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         log.warning("%s is skipped: %s.", error.filename, error.strerror)
-
-
-def known_entities() -> set[str]:
-    return {entity.name for entity in _entities()}

@@ -3,6 +3,7 @@
 import itertools
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -87,11 +88,8 @@ class Outputs:
 
     def uri(self, path: Path) -> str:
         """A BIDS URI for a file of a known dataset; otherwise only its name."""
-        roots = {
-            name: (self.root / link).resolve() for name, link in (self._links() | {"": "."}).items()
-        }
         absolute = path.parent.resolve() / path.name
-        for name, root in sorted(roots.items(), key=lambda item: -len(item[1].parts)):
+        for name, root in self._roots:
             for spelling in (path, absolute):
                 if spelling.is_relative_to(root):
                     return f"bids:{name}:{spelling.relative_to(root).as_posix()}"
@@ -122,6 +120,13 @@ class Outputs:
         for name, text in (("README", README), (".bidsignore", "\n".join(IGNORED) + "\n")):
             if not (self.root / name).exists():
                 write_text(self.root / name, text)
+
+    @cached_property
+    def _roots(self) -> list[tuple[str, Path]]:
+        """Each dataset's name and folder, the innermost first."""
+        links = self._links() | {"": "."}
+        roots = ((name, (self.root / link).resolve()) for name, link in links.items())
+        return sorted(roots, key=lambda item: -len(item[1].parts))
 
     def _links(self) -> dict[str, str]:
         """Relative paths of all source datasets. A name that earlier maps cite is never rebound."""

@@ -2,20 +2,25 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.atomic import write_json, write_text
 from rest2task_app.runtime.files import read_text
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 MISSING = frozenset({"", "n/a", "N/A", "NA", "NaN", "nan", "#N/A"})
 MAX_ROWS = 2**20
 MAX_CELLS = 2**25  # the confounds of 4,800 frames have about 10 million
@@ -46,9 +51,9 @@ class Table:
 
     def numbers(self, name: str) -> Array:
         """A column, with NaN where a value is missing."""
-        cells = pd.Series(self.text(name), dtype=object)
-        values = np.array(pd.to_numeric(cells, errors="coerce"), float)
-        for row in np.flatnonzero(~np.isfinite(values) & cells.notna().to_numpy())[:1]:
+        cells = self.text(name)
+        values = np.array([float(c) if c and NUMBER.fullmatch(c) else np.nan for c in cells])
+        for row in (row for row in np.flatnonzero(~np.isfinite(values)) if cells[row]):
             raise InputError(
                 f"{self.path}, line {self.lines[row]}: '{cells[row]}' in column '{name}' is not a "
                 "number. Write numbers with a decimal point and no unit, and n/a where there is none."
@@ -74,7 +79,7 @@ def read_table(path: Path) -> Table:
     return Table(path, columns, [line for line, _ in body])
 
 
-def write_table(path: Path, table: pd.DataFrame, descriptions: Mapping[str, str]) -> None:
+def write_table(path: Path, table: "pd.DataFrame", descriptions: Mapping[str, str]) -> None:
     """Write a table, and beside it the JSON file that describes its columns."""
     cells = table.map(lambda cell: _inert(cell) if isinstance(cell, str) else cell)
     write_json(

@@ -1,13 +1,14 @@
 """The options of `rest2task`."""
 
 import argparse
-import math
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from rest2task_app import __version__
+from rest2task_app.cli.boutiques import PrintDescriptor
+from rest2task_app.cli.values import Number
 from rest2task_app.settings import (
     DERIVATIVE_NAMES,
     METHOD_NAMES,
@@ -39,6 +40,11 @@ def build_parser() -> argparse.ArgumentParser:
         "level", choices=STEPS, help="participant predicts; group trains and evaluates"
     )
     parser.add_argument("--version", action="version", version=f"rest2task {__version__}")
+    parser.add_argument(
+        "--bids-exec-spec",
+        action=PrintDescriptor,
+        help="print a Boutiques descriptor of this command",
+    )
     for title, add in (
         ("what to read", _inputs),
         ("what to do", _steps),
@@ -135,7 +141,7 @@ def _steps(add: Add) -> None:
     add("--no-reports", action="store_true", help="write no HTML")
     add(
         "--random-seed",
-        type=_number(int, 0, 2**32 - 1),
+        type=Number(int, 0, 2**32 - 1),
         default=Settings.seed,
         metavar="N",
         help="seed of folds, ICA and intervals (default: %(default)s)",
@@ -188,14 +194,14 @@ def _group(add: Add) -> None:
     )
     add(
         "--folds",
-        type=_number(int, 2),
+        type=Number(int, 2),
         default=Settings.folds,
         metavar="N",
         help="folds of the cross-validation (default: %(default)s)",
     )
     add(
         "--splits",
-        type=_number(int, 1, int(1 / TEST_SHARE)),
+        type=Number(int, 1, int(1 / TEST_SHARE)),
         metavar="N",
         help="evaluate on N random 70/15/15 splits, in place of the folds",
     )
@@ -220,19 +226,19 @@ def _denoising(add: Add) -> None:
     )
     add(
         "--fd-threshold",
-        type=_number(float, 0),
+        type=Number(float, 0),
         metavar="MM",
         help=f"censor frames that moved more; 0 for none (default: {Denoising.fd_threshold})",
     )
     add(
         "--high-pass",
-        type=_number(float, 0, 0.1),
+        type=Number(float, 0, 0.1),
         metavar="HZ",
         help="remove slower drift (default: 1/128)",
     )
     add(
         "--dummy-scans",
-        type=_number(int, 0),
+        type=Number(int, 0),
         metavar="N",
         help="drop this many first frames, besides those that fMRIPrep flags",
     )
@@ -247,14 +253,14 @@ def _first_level(add: Add) -> None:
     )
     add(
         "--smoothing",
-        type=_number(float, 0, 30),
+        type=Number(float, 0, 30),
         default=FirstLevel.smoothing_fwhm,
         metavar="MM",
         help="FWHM for task runs; 0 for none (default: %(default)s)",
     )
     add(
         "--task-fd-threshold",
-        type=_number(float, 0),
+        type=Number(float, 0),
         default=FirstLevel.fd_threshold,
         metavar="MM",
         help="censor task frames that moved this much; 0 for none (default: %(default)s)",
@@ -271,20 +277,20 @@ def _resources(add: Add) -> None:
     )
     add(
         "--cache-gb",
-        type=_number(float, 0),
+        type=Number(float, 0),
         default=Resources.cache_gb,
         metavar="GB",
         help="bound on the cache, beyond what current runs need (default: %(default)g)",
     )
     add(
         "--nprocs",
-        type=_number(int, 1),
+        type=Number(int, 1),
         metavar="N",
         help="cores to use (default: those that the job was given)",
     )
     add(
         "--mem-mb",
-        type=_number(int, 1),
+        type=Number(int, 1),
         metavar="MB",
         help="start no more workers than fit in this much memory",
     )
@@ -308,19 +314,6 @@ def _label(key: str) -> Callable[[str], str]:
         return label
 
     return parse
-
-
-def _number(
-    kind: type[int] | type[float], low: float, high: float = math.inf
-) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not (math.isfinite(value := kind(text)) and low <= value <= high):
-            raise argparse.ArgumentTypeError(
-                f"must be at least {low}" + (f" and at most {high}" if high < math.inf else "")
-            )
-        return value
-
-    return number
 
 
 def _derivative(text: str) -> tuple[str, Path]:

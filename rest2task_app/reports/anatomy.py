@@ -57,8 +57,12 @@ def _left_sphere(vertices: int) -> tuple[Array, Array]:
     return widened, spatial.ConvexHull(points).simplices
 
 
+def template_home() -> Path:
+    home = os.environ.get("TEMPLATEFLOW_HOME") or os.path.expanduser("~/.cache/templateflow")  # noqa: PTH111
+    return Path(home)
+
+
 def _cached(template: str, pattern: str) -> Path | None:
     """Files that were never fetched are empty, or links to nothing."""
-    home = os.environ.get("TEMPLATEFLOW_HOME") or os.path.expanduser("~/.cache/templateflow")  # noqa: PTH111
-    found = sorted(Path(home, f"tpl-{template}").glob(pattern))
+    found = sorted((template_home() / f"tpl-{template}").glob(pattern))
     return next((p for p in found if os.access(p, os.R_OK) and p.stat().st_size), None)

@@ -1,6 +1,6 @@
 """What the reports show. Maps are vectors over the grid's locations, NaN where there is none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -104,3 +104,5 @@ class GroupContent:
         None  # varied (people or minutes), value, r, individual_r, ..._low, ..._high
     )
     designs: Sequence[Design] = ()
+    # By label, epochs x (training loss, validation score); the score may be NaN.
+    learning: Mapping[str, Array] = field(default_factory=dict)

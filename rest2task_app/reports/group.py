@@ -36,6 +36,9 @@ def group_report(content: GroupContent) -> str:
             varied: charts.learning_curve(rows, varied)
             for varied, rows in (() if curves is None else curves.groupby("varied", sort=False))
         },
+        learning={
+            label: charts.epochs(curve) for label, curve in content.learning.items() if len(curve)
+        },
         sample=content.sample.to_dict("records"),
         spread=content.sample[["minutes", "mean_fd", "coverage"]]
         .astype(float)

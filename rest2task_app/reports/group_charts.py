@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator
 
 from rest2task_app.arrays import Array
 from rest2task_app.reports.charts import BLUE, GREY, chart
@@ -117,4 +118,17 @@ def learning_curve(rows: pd.DataFrame, varied: str) -> Figure:
         bounds = rows[f"{score}_low"], rows[f"{score}_high"]
         axes.fill_between(rows["value"], *bounds, color=BLUE, alpha=0.15, lw=0)
         axes.set(xlabel=VARIED.get(varied, varied), ylabel=name, xticks=rows["value"])
+    return figure
+
+
+@chart
+def epochs(curve: Array) -> Figure:
+    """From epochs x (training loss, validation score)."""
+    figure = Figure((9, 2.3))
+    names = ("Training loss", "Validation score")
+    for axes, values, name in zip(figure.subplots(1, 2), curve.T, names, strict=True):
+        known = np.flatnonzero(np.isfinite(values))
+        axes.plot(1 + known, values[known], ".-", color=BLUE)
+        axes.set(xlabel="Epoch", ylabel=name, visible=bool(len(known)))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure

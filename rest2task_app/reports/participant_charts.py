@@ -1,7 +1,9 @@
 """The charts of one person: the quality of their rest, and laterality."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
+import matplotlib
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
@@ -16,14 +18,26 @@ from rest2task_app.reports.content import RunQuality
 from rest2task_app.stats.laterality import FRACTIONS, Laterality
 
 
+@contextmanager
+def _no_window() -> Iterator[None]:
+    """nireports draws through pyplot. A notebook gets its own backend back afterwards."""
+    before = matplotlib.get_backend(auto_select=False)
+    pyplot.switch_backend("agg")
+    try:
+        yield
+    finally:
+        with suppress(ImportError):  # one that needs a display, on a node without
+            pyplot.switch_backend(before or "agg")
+
+
 @chart
+@_no_window()
 def rest_quality(runs: Sequence[RunQuality], carpet: Array) -> Figure:
     """Displacement above the carpet, on one axis of frames, with the runs end to end."""
     kept = np.concatenate([run.kept & (run.left_out is None) for run in runs])
     moved = np.concatenate([run.displacement for run in runs])
     starts = np.cumsum([0] + [len(run.kept) for run in runs])
     heights = [1.2, 2] if np.isfinite(moved).any() else [2]
-    pyplot.switch_backend("agg")  # nireports draws through pyplot, which must open no window
     figure = pyplot.figure(figsize=(9, 0.2 + sum(heights)), layout="none")
     rows = figure.add_gridspec(
         len(heights),

@@ -80,16 +80,14 @@ def _carry_out(job: Job, pool: Pool, plan: Plan, bundle: Bundle | None) -> None:
     summary = Summary.of(scored.rows, job.settings.seed) if scored else None
 
     saved = {fitting.method.name: fitting for fitting in plan.saved}
-    sides = calibrations(pool, members, [c for c in candidates if c.label in saved])
+    sides = calibrations(pool, plan.tested, [c for c in candidates if c.label in saved])
     for name, fitting in saved.items():
         laterality = sides.get(name, {})
         write_model(job, study, members, fitting, plan.regions_key, summary, laterality, bundle)
     remember_models(job, list(saved))
 
     table = _curves(job, pool, plan, simulated) if job.settings.curves else None
-    write_results(
-        job, study, members, plan.scheme, plan.shown, candidates, scored, summary, table, simulated
-    )
+    write_results(job, plan, candidates, scored, summary, table, simulated)
 
 
 def _curves(job: Job, pool: Pool, plan: Plan, simulated: bool) -> pd.DataFrame:
@@ -106,5 +104,5 @@ def _curves(job: Job, pool: Pool, plan: Plan, simulated: bool) -> pd.DataFrame:
 def _scored(
     job: Job, pool: Pool, plan: Plan, candidates: Sequence[Candidate], simulated: bool
 ) -> Scored:
-    predict_held_out(job, pool, plan.study, plan.members, candidates, simulated)
-    return score(job, pool, plan.study, plan.members, candidates)
+    predict_held_out(job, pool, plan.study, plan.tested, candidates, simulated)
+    return score(job, pool, plan.study, plan.tested, candidates)

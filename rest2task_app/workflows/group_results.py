@@ -14,24 +14,23 @@ from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.designs import example_designs, first_level_sentences
 from rest2task_app.workflows.earlier import retire_evaluation
 from rest2task_app.workflows.evaluate import Candidate, Scored
+from rest2task_app.workflows.group_plan import Plan
 from rest2task_app.workflows.group_tables import exclusion_table, fold_table, write_group_table
 from rest2task_app.workflows.job import Job
 from rest2task_app.workflows.study import Study
-from rest2task_app.workflows.train import Fitting
+from rest2task_app.workflows.train import learning_curves
 
 
 def write_results(
     job: Job,
-    study: Study,
-    members: Sequence[Member],
-    scheme: str,
-    shown: Fitting,
+    plan: Plan,
     candidates: Sequence[Candidate],
     scored: Scored | None,
     summary: Summary | None,
     curves: pd.DataFrame | None,
     simulated: bool,
 ) -> None:
+    study, members, scheme, shown = plan.study, plan.members, plan.scheme, plan.shown
     tables = {"exclusions": exclusion_table(study.excluded)}
     if summary:
         retire_evaluation(job, summary.people)
@@ -82,6 +81,7 @@ def write_results(
             examples=_examples(job, study, members, candidates, summary) if summary else (),
             curves=curves,
             designs=example_designs(examples),
+            learning=learning_curves(plan.saved, plan.held_out),
         )
         write_text(job.outputs.report(), group_report(content))
         print(f"Report: {job.outputs.report()}")

@@ -27,7 +27,7 @@ SCORES = {
 COLUMNS = {
     "participant_id": "The participant",
     "session_id": "The session, where the dataset has sessions",
-    "fold": "The fold in which the person was held out",
+    "fold": "The fold in which the person was held out; 0 if no split held them out",
     "reason": "Why the person, or a session of theirs, was left out",
     "method": "A method; groupmean is the training mean, and retest the person's second run",
     "versus": "The method that is subtracted",

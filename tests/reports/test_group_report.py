@@ -135,3 +135,12 @@ def test_hostile_text_stays_text():
     page.check_inert()
     for start in ("task/", "scheme ", "ses-", "sub-", "reason "):
         assert start + HOSTILE in page.text
+
+
+def test_learning_curves_show_a_validation_score_only_where_there_is_one():
+    scored, unscored = np.array([[3, 0.1], [2, 0.2]]), np.array([[3, np.nan], [2, np.nan]])
+    page = page_of(replace(evaluated(), learning={"swifun": scored, "tadm": unscored}))
+    assert "Learning curves" in page.text
+    assert "Validation score" in page.chart("Learning curve of swifun")
+    assert "Training loss" in page.chart("Learning curve of tadm")
+    assert "Validation score" not in page.chart("Learning curve of tadm")
