@@ -1,0 +1,93 @@
+"""TADM, the first stage. torch is imported only when the method runs."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rest2task_app.arrays import Array, Arrays, prefixed, section
+from rest2task_app.models.contract import Learned, Method
+from rest2task_app.models.examples import Training
+from rest2task_app.models.options import Options
+from rest2task_app.models.sample import RestSample
+from rest2task_app.models.tadm.options import TadmOptions
+from rest2task_app.models.tadm.stage import People, Trust, mean_of
+from rest2task_app.signal.rest import Rest
+
+
+WITHOUT_EFFECT = {"workers", "checkpoint_minutes"}  # on the trained encoder
+
+
+class Tadm(Method):
+    name = "tadm"
+    options_type: ClassVar[type[Options]] = TadmOptions
+    options: TadmOptions
+    quick: ClassVar[dict[str, Any]] = {
+        "encoder": {
+            "points": 128,
+            "heads": 2,
+            "channels": (16, 32),
+            "latent": 16,
+            "training": {"epochs": 4},
+        }
+    }
+    neural = True
+    personal_data = (
+        "Per-person data. With the default regressor the arrays hold support vectors: each training "
+        "person's features of rest at every location, and coefficients that reveal much of their "
+        "task maps. The components of tadmcgan are combinations of those maps. There is no "
+        "participant label, but share this model only as you may share the people's images. It "
+        "also holds a one-way hash of each resting run."
+    )
+
+    @classmethod
+    def features_id(cls, options: TadmOptions) -> str:
+        return f"tadm {options.encoder.model_dump_json(exclude={'training': WITHOUT_EFFECT})}"
+
+    @classmethod
+    def learn_basis(cls, sample: RestSample, options: TadmOptions) -> Arrays:
+        from rest2task_app.models.tadm.encoder import learn_encoder
+
+        return learn_encoder(sample, options.encoder)
+
+    def extract(self, rest: Rest) -> Arrays:
+        from rest2task_app.models.tadm.encoder import describe
+
+        return {"latent": describe(rest, self.basis, self.options.encoder)}
+
+    @property
+    def feature_bytes(self) -> int:
+        return self.grid.size * (2 * self.options.encoder.latent + 1)
+
+    def learn(self, training: Training) -> Learned:
+        people, weights, held_out = self.first_stage(training)
+        return people.learned(weights, dict(enumerate(held_out)))
+
+    def first_stage(self, training: Training) -> tuple[People, Arrays, Array]:
+        """The people, the weights, and each person's out-of-fold deviation from the mean."""
+        from rest2task_app.models.tadm.regression import out_of_fold, regress
+
+        options = self.options.regression
+        people = People.of(training, options.people, self.options.encoder.latent)
+        held_out = out_of_fold(people.features, people.maps, people.folds, options)
+        held_out *= people.valid
+        trust = (
+            _trust(people, held_out) if self.options.shrink else np.ones_like(held_out[0, :, :1])
+        )
+        held_out *= trust
+        weights = prefixed("regression", regress(people.features, people.maps, options))
+        return people, weights | {"trust": trust}, held_out
+
+    def output(self, weights: Arrays, features: Arrays) -> Array:
+        from rest2task_app.models.tadm.regression import deviations
+
+        maps = deviations(section("regression", weights), features["latent"][:, None])[0]
+        return np.asarray(maps * weights["trust"] * features["valid"])
+
+
+def _trust(people: People, held_out: Array) -> Array:
+    trust, folds = Trust(people.maps.shape[1]), people.folds
+    for fold in np.unique(folds):
+        mean = mean_of(people.maps, folds != fold)
+        for at in np.flatnonzero(folds == fold):
+            trust.add(held_out[at], people.maps[at] - mean)
+    return trust.slope

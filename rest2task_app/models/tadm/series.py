@@ -1,0 +1,96 @@
+"""Rest of any length, TR and censoring, as points that are a fixed number of seconds apart."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from rest2task_app.arrays import Array, Arrays
+from rest2task_app.models.examples import Moments
+from rest2task_app.models.sample import RestSample
+from rest2task_app.models.tadm.options import EncoderOptions
+from rest2task_app.signal.rest import Rest
+
+WIDTH = 0.6  # sigma of the Gaussian that weighs frames, in points
+LEAST_WEIGHT = 0.4  # of what an uncensored stretch gives; a point with less is left out
+
+
+def projection(rest: Rest, seconds: float) -> sparse.csr_array:
+    """Points x frames. There are no points between runs, or where frames were censored."""
+    sigma = np.maximum(WIDTH * seconds, rest.seconds / 3)[:, None]
+    reach = int(np.ceil(4 * sigma.max() / seconds))
+    place = (rest.times - rest.times[0]) / seconds
+    near = np.rint(place).astype(int)[:, None] + np.arange(-reach, reach + 1)
+    density = np.exp(-0.5 * ((near - place[:, None]) * seconds / sigma) ** 2)
+    density *= rest.seconds[:, None] / (sigma * np.sqrt(2 * np.pi))
+    frames = np.broadcast_to(np.arange(len(place))[:, None], near.shape)
+    weights = sparse.csr_array((density.ravel(), (near.ravel() + reach, frames.ravel())))
+    total = weights.sum(1)
+    kept = np.flatnonzero(total >= LEAST_WEIGHT * total.max())
+    return (sparse.diags_array(1 / total[kept]) @ weights[kept]).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Points:
+    """A person's projected series, made a few locations at a time."""
+
+    rest: Rest
+    weights: sparse.csr_array
+    sd: Array  # of each location; NaN without signal
+
+    @classmethod
+    def of(cls, rest: Rest, seconds: float) -> "Points":
+        weights = projection(rest, seconds)
+        sd = np.concatenate([(weights @ rest.series[:, block]).std(0) for block in rest.blocks()])
+        return cls(rest, weights, np.where(rest.valid & (sd > 0), sd, np.nan))
+
+    def standard(self, locations: Array) -> Array:
+        """Locations x points, each with mean 0 and SD 1."""
+        series = self.weights @ self.rest.series[:, locations]
+        return np.ascontiguousarray(((series - series.mean(0)) / self.sd[locations]).T)
+
+    def gain(self, typical: Array | float) -> Array:
+        """Each location's SD over what is typical there. The median is 1, whatever the units."""
+        return np.asarray((ratio := self.sd / typical) / np.nanmedian(ratio))
+
+
+def windows(count: int, most: int) -> Iterator[slice]:
+    """As few as will hold `count` points, and nearly equally long."""
+    edges = np.linspace(0, count, -(-count // most) + 1).round().astype(int)
+    return map(slice, edges[:-1], edges[1:])
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One window from each of a few of a person's locations."""
+
+    options: EncoderOptions
+    seed: int
+
+    def __call__(self, rest: Rest) -> Arrays:
+        points = Points.of(rest, self.options.point_seconds)
+        # The signs of a frame give each person another draw.
+        rng = np.random.default_rng((self.seed, zlib.crc32((rest.series[0] > 0).tobytes())))
+        locations = rng.permutation(np.flatnonzero(points.sd > 0))[: self.options.locations]
+        series = points.standard(locations)
+        length = min(series.shape[1], self.options.points)
+        starts = rng.integers(series.shape[1] - length + 1, size=(len(series), 1))
+        series = np.take_along_axis(series, starts + np.arange(length), 1)
+        return {"series": series, "locations": locations, "gain": points.gain(1.0)}
+
+
+def sampled_series(sample: RestSample, options: EncoderOptions) -> tuple[Array, Array]:
+    """Windows x points to train on, and each location's typical SD."""
+    logs, drawn = Moments(), []
+    for own in sample.each(Draw(options, sample.seed)):
+        logs.add(np.log(own["gain"]))
+        drawn.append((own["series"], own["locations"], own["gain"][own["locations"]]))
+    typical = np.exp(np.nan_to_num(logs.mean))
+    length = int(np.median([series.shape[1] for series, _, _ in drawn]))
+    scaled = [
+        series.take(range(length), 1, mode="wrap") * (gain / typical[locations])[:, None]
+        for series, locations, gain in drawn
+    ]
+    return np.concatenate(scaled, dtype=np.float32), typical
