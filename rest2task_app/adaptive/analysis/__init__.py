@@ -1,0 +1,1 @@
+"""The group analysis of finished runs."""

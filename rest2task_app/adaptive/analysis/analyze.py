@@ -1,0 +1,153 @@
+"""`rest2task-adaptive analyze`: the tables, maps and report of a study."""
+
+import gzip
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rest2task_app.adaptive.analysis import figures
+from rest2task_app.adaptive.analysis.group import Group, distances, frequencies
+from rest2task_app.adaptive.analysis.mixed import mixed_models
+from rest2task_app.adaptive.analysis.projection import SIMILARITY, Projection, back_project
+from rest2task_app.adaptive.analysis.runs import Run, read_runs
+from rest2task_app.adaptive.live.results import axis_columns, task_table
+from rest2task_app.bids.adaptive import GroupFiles, check_output
+from rest2task_app.bids.tables import write_table
+from rest2task_app.reports.page import render
+from rest2task_app.reports.painting import Picture, Scale, picture
+from rest2task_app.reports.panels import NONE
+from rest2task_app.reports.slices import Box
+from rest2task_app.runtime.atomic import write_text, write_with_sidecar
+
+ALPHA = 0.05
+COLUMNS = {
+    "task": "The task's name",
+    "mean": "The Gaussian process' estimate of the target contrast, in percent signal change",
+    "sd": "Its posterior standard deviation, with all blocks taken as independent",
+    "frequency": "The task's share of the blocks after the burn-in",
+    "blocks": "Measured blocks",
+    "participant_id": "The person",
+    "run": "The run's name",
+    "included": "Whether enough blocks were measured for the analysis",
+    "ended": "Whether the loop saw the run to its end",
+    "mean_fd": "Mean framewise displacement, in mm",
+    "block": "The block's number, from 1",
+    "distance": "Mean Euclidean distance from the task before, in the axes' units",
+    "distance_sd": "Its standard deviation over runs",
+    "runs": "Runs that have this block",
+    "data": "blocks: the measured contrasts. estimates: each person's Gaussian process, whose p is too small",
+    "term": "The term that is tested; each axis runs from -1 to 1",
+    "coefficient": "Its fixed effect, in percent signal change",
+    "chi2": "Likelihood ratio statistic, with 1 degree of freedom",
+    "p": "Its p value, not corrected",
+    "test": "similarity: to the other people's estimate. beyond_expected: that, less the one to the expected values",
+    "network": "The network",
+    "region": "The whole network, or one of its clusters with its centre in the space of the maps",
+    "z": "Fisher's z, averaged over voxels, runs and people",
+    "t": "Student's t over people",
+    "p_corrected": "Two-sided, corrected over the regions by the maximum t of sign flips",
+}
+MAPS = {
+    "z": "Mean over people of Fisher's z",
+    "t": "Student's t over people",
+    "logp": "-log10 of the two-sided p, corrected over voxels by the maximum t of sign flips",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    runs_dir: Path
+    output_dir: Path
+    participant_label: Sequence[str] = ()
+    task_id: str | None = None
+    permutations: int = 1024
+    random_seed: int = 0
+
+
+def analyze(request: Request) -> None:
+    found = read_runs(request.runs_dir, request.participant_label, request.task_id)
+    runs = [run for run in found if run.usable]
+    files = GroupFiles(request.output_dir, runs[0].files.task)
+    check_output(files.root)
+    group = Group.of(runs)
+    projection = back_project(runs, group, request.permutations, request.random_seed)
+    tables = _tables(found, runs, group, projection)
+    files.clear_maps()
+    for name, table in tables.items():
+        write_table(files.table(name), table, COLUMNS | axis_columns(group.space))
+    if projection:
+        _write_maps(files, projection)
+    page = render(
+        "adaptive_group.html",
+        contrast=runs[0].measured.history.experiment.networks.label,
+        simulated=any(run.measured.history.simulated for run in runs),
+        group=group,
+        tables={name: table.to_dict("records") for name, table in tables.items()},
+        projection=projection,
+        pictures=_pictures(projection) if projection else [],
+        tasks_chart=figures.tasks_chart(group, frequencies(runs)),
+        space_chart=figures.space_chart(group),
+        distance_chart=figures.distance_chart(tables["distances"]),
+    )
+    write_text(files.report, page)
+    print(f"Best task of the group: {group.space.names[group.belief.best]}\nReport: {files.report}")
+
+
+def _tables(
+    found: list[Run], runs: list[Run], group: Group, projection: Projection | None
+) -> dict[str, pd.DataFrame]:
+    space, belief = group.space, group.belief
+    counts = np.bincount(group.blocks["task"], minlength=len(space))
+    tasks = task_table(
+        space, mean=belief.mean, sd=belief.sd, frequency=frequencies(runs), blocks=counts
+    )
+    people = (
+        task_table(space, participant_id=name, mean=own) for name, own in group.people.items()
+    )
+    return {
+        "tasks": tasks.sort_values("mean", ascending=False),
+        "people": pd.concat(people),
+        "distances": distances(runs),
+        "mixed": mixed_models(group),
+        "regions": (projection or Projection([], None, {}, 0)).table(),
+        "runs": pd.DataFrame(map(_about, found)),
+    }
+
+
+def _about(run: Run) -> dict[str, object]:
+    return {
+        "participant_id": run.person,
+        "run": run.files.name,
+        "included": run.usable,
+        "ended": run.measured.history.ended,
+        "blocks": len(run.measured.observations),
+        "mean_fd": pd.Series(run.measured.fd[1:]).mean(),
+    }
+
+
+def _write_maps(files: GroupFiles, projection: Projection) -> None:
+    if not (grid := projection.grid):
+        return
+    for name, test in projection.tests.items():
+        for stat, values in zip(MAPS, (test.mean, test.t, -np.log10(test.p)), strict=True):
+            content = gzip.compress(grid.encode(values[-grid.size :], name), 1, mtime=0)
+            about = {"Description": MAPS[stat], "Permutations": projection.permutations}
+            stem = files.map(name, stat)
+            write_with_sidecar(
+                stem.with_suffix(".nii.gz"), content, stem.with_suffix(".json"), about
+            )
+
+
+def _pictures(projection: Projection) -> list[Picture]:
+    if not (grid := projection.grid):
+        return []
+    test, index = projection.tests[SIMILARITY], np.full(grid.positions, NONE)
+    index[grid.index] = np.arange(grid.size)
+    z, significant = test.mean[-grid.size :], test.p[-grid.size :] < ALPHA
+    box = Box.of(index.reshape(grid.shape, order="F"), grid.affine, None)
+    panels, scale = box.axial(8, np.ones(grid.size, bool)), Scale.of("signed", z)
+    title = f"The {significant.sum():,} voxels with a corrected p below {ALPHA}"
+    return [picture("Mean z", z, scale, panels), picture(title, z * significant, scale, panels)]

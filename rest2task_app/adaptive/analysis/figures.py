@@ -1,0 +1,65 @@
+"""The charts of the group report."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from rest2task_app.adaptive.analysis.group import Group
+from rest2task_app.arrays import Array
+from rest2task_app.reports.charts import BLUE, GREY, chart
+
+MOST_TASKS = 40
+LONGEST_NAME = 32
+
+
+@chart
+def tasks_chart(group: Group, frequency: Array) -> Figure:
+    """Each task's estimate beside how often it was chosen, the best at the top."""
+    order = np.argsort(group.belief.mean)[-MOST_TASKS:]
+    rows, figure = np.arange(len(order)), Figure((9, 1 + 0.22 * len(order)))
+    left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
+    for own in group.people.values():
+        left.plot(own[order], rows, ".", color=GREY, alpha=0.45, markersize=4)
+    left.errorbar(group.belief.mean[order], rows, xerr=group.belief.sd[order], fmt="o", color=BLUE)
+    left.set_yticks(rows, [_label(group.space.names[task]) for task in order])
+    left.set_xlabel("Target contrast (% signal change)")
+    right.barh(rows, 100 * np.nan_to_num(frequency[order]), color=BLUE)
+    right.set_xlabel("Blocks after the burn-in (%)")
+    return figure
+
+
+@chart
+def space_chart(group: Group) -> Figure:
+    """The estimate along the only axis, or over the first two."""
+    space, belief, figure = group.space, group.belief, Figure((5, 3.2))
+    axes, first = figure.subplots(), space.coordinates[:, 0]
+    if len(space.axes) == 1:
+        order = np.argsort(first)
+        mean, sd = belief.mean[order], belief.sd[order]
+        axes.plot(first[group.blocks["task"]], group.blocks["contrast"], ".", color=GREY, alpha=0.3)
+        axes.fill_between(first[order], mean - sd, mean + sd, color=BLUE, alpha=0.25, linewidth=0)
+        axes.plot(first[order], mean, color=BLUE)
+        axes.set_ylabel("Target contrast (%)")
+    else:
+        dots = axes.scatter(first, space.coordinates[:, 1], 160, belief.mean)
+        figure.colorbar(dots, label="Target contrast (%)")
+        axes.set(ylabel=_label(space.axes[1]))
+        axes.margins(0.12)
+    axes.set_xlabel(_label(space.axes[0]))
+    return figure
+
+
+@chart
+def distance_chart(distances: pd.DataFrame) -> Figure:
+    figure = Figure((5, 3.2))
+    axes, mean, sd = figure.subplots(), distances["distance"], distances["distance_sd"]
+    axes.fill_between(distances["block"], mean - sd, mean + sd, color=BLUE, alpha=0.2, linewidth=0)
+    axes.plot(distances["block"], mean, "o-", color=BLUE, markersize=3)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="Block", ylabel="Distance from the task before", ylim=(0, None))
+    return figure
+
+
+def _label(text: str) -> str:
+    return "".join(filter(str.isprintable, text))[:LONGEST_NAME]

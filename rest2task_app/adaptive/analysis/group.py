@@ -1,0 +1,62 @@
+"""The Gaussian process of the group and of each person, and where the search went."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rest2task_app.adaptive.analysis.runs import Run
+from rest2task_app.adaptive.search.belief import Belief
+from rest2task_app.adaptive.search.gp import Hyperparameters, Sample, posterior, tune
+from rest2task_app.adaptive.search.space import TaskSpace
+from rest2task_app.arrays import Array
+
+BURN_IN = 5  # blocks that the paper leaves out of the sampling frequency
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    space: TaskSpace
+    blocks: pd.DataFrame  # person, task and contrast of each measured block
+    hyperparameters: Hyperparameters
+    belief: Belief
+    people: dict[str, Array]  # each person's own estimate of each task
+
+    @classmethod
+    def of(cls, runs: list[Run]) -> "Group":
+        space = runs[0].measured.history.space
+        seen = [(run.person, run.measured.observations) for run in runs]
+        blocks = pd.concat(
+            pd.DataFrame({"person": person, "task": own.tasks, "contrast": own.values})
+            for person, own in seen
+        )
+        pooled = _sample(blocks)
+        given = tune(space, [pooled])
+        samples = {str(person): _sample(own) for person, own in blocks.groupby("person")}
+        personal = tune(space, list(samples.values()))
+        people = {name: posterior(space, personal, own).mean for name, own in samples.items()}
+        return cls(space, blocks, given, posterior(space, given, pooled), people)
+
+
+def frequencies(runs: list[Run]) -> Array:
+    """Each task's share of the blocks that followed the burn-in."""
+    tasks = np.concatenate([run.measured.tasks[_burn_in(run) :] for run in runs])
+    counts = np.bincount(tasks, minlength=len(runs[0].measured.history.space))
+    return np.asarray(counts / (counts.sum() or np.nan))
+
+
+def distances(runs: list[Run]) -> pd.DataFrame:
+    """The Euclidean distance from each block's task to the one before it, over the runs."""
+    places = (run.measured.history.space.coordinates[run.measured.tasks] for run in runs)
+    steps = pd.DataFrame([np.linalg.norm(np.diff(own, axis=0), axis=1) for own in places])
+    columns = {"distance": steps.mean(), "distance_sd": steps.std(), "runs": steps.count()}
+    return pd.DataFrame({"block": steps.columns + 2, **columns})
+
+
+def _burn_in(run: Run) -> int:
+    paper = run.measured.history.experiment.paper
+    return paper.burn_in if paper else BURN_IN
+
+
+def _sample(blocks: pd.DataFrame) -> Sample:
+    return Sample.of(blocks["task"].to_numpy(), blocks["contrast"].to_numpy())

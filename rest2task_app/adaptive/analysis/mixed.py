@@ -1,0 +1,70 @@
+"""Mixed models of the contrast on the axes of the task space, compared by likelihood ratio."""
+
+import itertools
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.regression.mixed_linear_model import MixedLM
+
+from rest2task_app.adaptive.analysis.group import Group
+from rest2task_app.adaptive.search.space import TaskSpace
+from rest2task_app.arrays import Array
+
+FEWEST_PEOPLE = 3
+COLUMNS = ["data", "term", "coefficient", "chi2", "p"]
+
+
+def mixed_models(group: Group) -> pd.DataFrame:
+    """Each term against the model without it. A linear term is tested among linear terms alone.
+
+    `estimates` is the paper's model. Its values are smooth and so not independent, which makes its
+    p too small. `blocks` takes the measured contrasts, and lets the term vary between people.
+    """
+    if len(group.people) < FEWEST_PEOPLE:
+        return pd.DataFrame(columns=COLUMNS)
+    terms, count = _terms(group.space), len(group.space)
+    linear = terms[[axis for axis in group.space.axes if axis in terms]]
+    estimates = pd.concat(
+        pd.DataFrame({"person": person, "task": range(count), "contrast": own})
+        for person, own in group.people.items()
+    )
+    rows = [
+        (data, term, *_test(table, linear if term in linear else terms, term, data == "blocks"))
+        for data, table in (("blocks", group.blocks), ("estimates", estimates))
+        for term in terms
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _terms(space: TaskSpace) -> pd.DataFrame:
+    """Tasks x terms. Each axis runs from -1 to 1."""
+    axes = pd.DataFrame(2 * space.unit - 1, columns=space.axes)
+    axes = axes.loc[:, axes.nunique() > 1]
+    squares = {f"{name} squared": axes[name] ** 2 for name in axes if axes[name].nunique() > 2}
+    products = {f"{a} by {b}": axes[a] * axes[b] for a, b in itertools.combinations(axes, 2)}
+    return pd.concat([axes, pd.DataFrame(squares | products)], axis=1)
+
+
+def _test(table: pd.DataFrame, terms: pd.DataFrame, term: str, varies: bool) -> tuple[float, ...]:
+    values, own = table["contrast"].to_numpy(), terms.iloc[table["task"]]
+    design = np.column_stack([np.ones(len(own)), own.drop(columns=term), own[term]])
+    scale = values.std()
+    if np.linalg.matrix_rank(design) < design.shape[1] or not scale:
+        return np.nan, np.nan, np.nan
+    random, people = design[:, [0, -1] if varies else [0]], table["person"].to_numpy()
+    without, _ = _fit(values / scale, design[:, :-1], people, random)
+    full, coefficient = _fit(values / scale, design, people, random)
+    chi2 = float(np.maximum(2 * (full - without), 0))
+    return coefficient * scale, chi2, float(stats.chi2.sf(chi2, 1))
+
+
+def _fit(values: Array, design: Array, people: Array, random: Array) -> tuple[float, float]:
+    """The log likelihood and the last coefficient. Powell's method can end at a variance of 0."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            fit = MixedLM(values, design, people, random).fit(reml=False, method="powell")
+        except (np.linalg.LinAlgError, ValueError):
+            return np.nan, np.nan
+        return (fit.llf, fit.fe_params[-1]) if np.isfinite(fit.llf) else (np.nan, np.nan)

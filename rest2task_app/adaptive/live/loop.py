@@ -1,0 +1,187 @@
+"""The loop: take volumes, choose tasks and publish them. Nothing that goes wrong may end it."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rest2task_app.adaptive.live.history import History
+from rest2task_app.adaptive.live.intake import Intake
+from rest2task_app.adaptive.live.journal import Record, append
+from rest2task_app.adaptive.live.measurement import Measurement
+from rest2task_app.adaptive.live.preparation import Preparation
+from rest2task_app.adaptive.live.processing import Processor
+from rest2task_app.adaptive.live.protocol import message, read_message, shown_file, task_file
+from rest2task_app.adaptive.live.results import Bold, estimate_table, write_results
+from rest2task_app.adaptive.live.watch import Watcher
+from rest2task_app.adaptive.search.strategies import Strategy
+from rest2task_app.arrays import Array
+from rest2task_app.bids.adaptive import RunFiles
+from rest2task_app.runtime.atomic import write_json
+
+GRACE = 60.0  # seconds after the end of the run, in which its last volumes may still come
+log = logging.getLogger(__name__)
+
+
+class Loop:
+    def __init__(
+        self,
+        prepared: Preparation,
+        strategy: Strategy,
+        history: History,
+        watched: Path,
+        files: RunFiles,
+    ) -> None:
+        self.history, self.files, self.view = history, files, history.copy()
+        self._strategy, self._predicted = strategy, prepared.predicted
+        self._timing, self._now = prepared.experiment.timing, time.time()
+        self._bold = Bold(files, prepared.layout.grid, self._timing)
+        self._bold.resize(self._timing.volumes(self._timing.blocks))
+        watcher = Watcher(watched, prepared.experiment.scan.files, history.files)
+        own = (Processor(prepared), prepared.layout, self.record, self._keep)
+        self._intake = Intake(history, watcher, *own)
+        self._unlogged: list[Record] = []
+        self._said: set[str] = set()
+
+    def step(self, now: float) -> bool:
+        """Do what is due at this time, and say whether the run is over."""
+        self._now = now
+        began = time.monotonic()
+        self._intake.poll(now)
+        self._now += time.monotonic() - began  # a backlog takes time, in which the scan goes on
+        self._read_shown()
+        with self._surviving("A task could not be published"):
+            while self._due(block := len(self.history.published) + 1):
+                self._publish(block)
+        return self._over()
+
+    def finish(self) -> pd.DataFrame:
+        self._intake.report(math.inf)
+        self._read_shown()
+        estimate = self.write()
+        self._bold.resize(max(self.history.volumes, default=1))
+        self.record("end", best=estimate["task"].iloc[0] if estimate["blocks"].any() else None)
+        return estimate
+
+    def write(self) -> pd.DataFrame:
+        measured, estimate = self.estimate(self.history)
+        write_results(self.files, measured, estimate)
+        return estimate
+
+    def estimate(self, history: History) -> tuple[Measurement, pd.DataFrame]:
+        measured = Measurement.of(history, history.scanned)
+        belief = self._strategy.believe(measured.observations)
+        return measured, estimate_table(measured, belief, self._predicted)
+
+    def record(self, event: str, **content: Any) -> None:
+        record = {"event": event, "time": self._now, **content}
+        self.history.add(record)
+        self.view = self.history.copy()  # for the operator's page, which is another thread
+        if event == "problem":
+            log.warning("%s", content["text"])
+        self._unlogged.append(record)
+        with self._surviving("The log could not be written"):
+            while self._unlogged:
+                append(self.files.log, self._unlogged[0])
+                del self._unlogged[0]
+
+    def _due(self, block: int) -> bool:
+        deadline = self._timing.start(block) - self._timing.lead
+        ripe = block == 1 or self._reached(deadline, self._timing.patience)
+        return ripe and not self.history.stopped
+
+    def _reached(self, seconds: float, patience: float) -> bool:
+        """Whether the volumes up to a time of the scan have come, or are overdue."""
+        last = math.floor(seconds / self._timing.tr + 1e-9)
+        return self.history.position >= last or self.history.clock(self._now) >= seconds + patience
+
+    def _over(self) -> bool:
+        end = self._timing.volumes(len(self.history.blocks)) * self._timing.tr
+        whole = len(self.history.volumes) >= self.history.position
+        late = self.history.clock(self._now) - end
+        waited = whole or late >= self._timing.patience
+        return self.history.stopped and self._reached(end, GRACE) and waited
+
+    def _publish(self, block: int) -> None:
+        """A file that is there stays, as the client may have read it."""
+        path, began = task_file(self.files.live, block), time.perf_counter()
+        if (content := read_message(path)) is None:
+            content = message(block, *self._choose(block), self.history.space, self._timing)
+            write_json(path, content)
+        brief = {key: content[key] for key in ("block", "task", "stop", "source")}
+        fallback = [entry["task"] for entry in content["fallback"]]
+        self.record("task", **brief, fallback=fallback, seconds=time.perf_counter() - began)
+        log.info("Block %d: %s (%s)", block, content["task"] or "stop", content["source"])
+        with self._surviving("The tables could not be written"):
+            self.write()
+
+    def _choose(self, block: int) -> tuple[list[int], str]:
+        """The tasks from this block on, and what chose them."""
+        if block > self._timing.blocks:
+            return [], "end"
+        if block == 1 or not self._begun(block):
+            with self._surviving("A task could not be chosen, so the earlier plan holds"):
+                return self._plan(block)
+        later = range(block, self._timing.blocks + 1)
+        names = self.history.published.get(block - 1, {}).get("fallback", ())
+        plan = [self.history.space.names.index(name) for name in names]
+        return plan or [self._strategy.in_turn(at) for at in later], "fallback"
+
+    def _begun(self, block: int) -> bool:
+        """If so, the client has taken the block's task from the earlier plan."""
+        scanned = max(self.history.position * self._timing.tr, self.history.clock(self._now))
+        return block in self.history.shown or scanned > self._timing.start(block)
+
+    def _plan(self, block: int) -> tuple[list[int], str]:
+        experiment, history = self.history.experiment, self.history
+        seen = Measurement.of(history, history.blocks[: block - 1]).observations
+        belief = self._strategy.believe(seen)
+        self.record(
+            "estimate",
+            block=block,
+            tasks=[history.space.names[task] for task in seen.tasks],
+            contrasts=seen.values.tolist(),
+            mean=belief.mean.tolist(),
+            sd=belief.sd.tolist(),
+        )
+        if experiment.stopping and experiment.stopping.met(belief, len(seen)):
+            return [], "stopping"
+        later = range(block, self._timing.blocks + 1)
+        return self._strategy.plan(belief, seen, later), experiment.strategy
+
+    def _read_shown(self) -> None:
+        history = self.history
+        for block in range(1, min(len(history.blocks) + 1, self._timing.blocks) + 1):
+            path = shown_file(self.files.live, block)
+            if block in history.shown or (content := read_message(path)) is None:
+                continue
+            with self._surviving(f"{path.name} in shown/ is passed over"):
+                self.record("shown", block=block, **self._checked(content, block))
+
+    def _checked(self, shown: Record, block: int) -> Record:
+        planned = self._timing.onset(block)
+        task, onset = shown.get("task"), float(shown.get("onset", planned))
+        if task not in self.history.space.names:
+            raise ValueError(f"{task!r} is no task of [space]")
+        if not abs(onset - planned) <= self._timing.period / 2:
+            raise ValueError(f"its onset is {onset:g} s, far from the planned {planned:g} s")
+        return {"task": task, "onset": onset}
+
+    def _keep(self, number: int, values: Array) -> None:
+        with self._surviving("A corrected volume could not be saved"):
+            self._bold.write(number, values)
+
+    @contextmanager
+    def _surviving(self, consequence: str) -> Iterator[None]:
+        """A scan cannot be repeated: tell the operator of any fault, once, and go on."""
+        try:
+            yield
+        except Exception as error:
+            if (text := f"{consequence}: {error}") not in self._said:
+                self._said.add(text)
+                self.record("problem", text=text)

@@ -1,0 +1,98 @@
+"""Rigid motion correction, by Gauss-Newton steps on the gradients of the reference.
+
+A motion takes a point of the reference, in mm, to where that tissue now lies. Its six parameters
+are translations in mm, and rotations in radians about the centre of the head.
+"""
+
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from rest2task_app.adaptive.live.volumes import Volume
+from rest2task_app.arrays import Array
+from rest2task_app.signal.maps import AIR
+
+PARAMETERS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
+HEAD_RADIUS = 50.0  # mm; turns rotations into displacements (Power et al. 2012)
+FWHM = 6.0  # mm, of the images that are compared
+POINTS = 10_000
+MOST_STEPS = 20
+SETTLED = 0.01  # mm; a smaller step is the last
+RIM = 1.5  # voxels at the faces of the box, where smoothing lacks what lies beyond
+
+
+class Realigner:
+    def __init__(self, reference: Volume) -> None:
+        head = head_mask(reference.values)
+        self.centre = head_centre(reference)
+        smoothed = smooth(reference, FWHM)
+        near = np.argwhere(ndimage.binary_dilation(head))
+        near = near[_within(near, head.shape)]
+        voxels = near[np.sort(np.random.default_rng(0).permutation(len(near))[:POINTS])]
+        spline = to_spline(smoothed)
+        slopes = [
+            (sample(spline, voxels + step) - sample(spline, voxels - step)) / 0.1
+            for step in 0.05 * np.eye(3)
+        ]
+        gradient = np.column_stack(slopes) @ np.linalg.inv(reference.affine[:3, :3])
+        self._points = apply_affine(reference.affine, voxels)
+        self._values = smoothed[tuple(voxels.T)] / smoothed[head].mean()
+        turning = np.cross(self._points - self.centre, gradient)
+        moving = np.hstack([gradient, turning]) / smoothed[head].mean()
+        # The last two columns take up a change of gain and of level.
+        self._design = np.column_stack([moving, self._values, np.ones(len(voxels))])
+
+    def estimate(self, volume: Volume, guess: Array) -> tuple[Array, float]:
+        """The six parameters, and the correlation with the reference that they give."""
+        spline, into = to_spline(smooth(volume, FWHM)), np.linalg.inv(volume.affine)
+        motion = to_matrix(guess, self.centre)
+        for _ in range(MOST_STEPS):
+            at = apply_affine(into @ motion, self._points)
+            inside = _within(at, spline.shape, RIM - 0.5)
+            values = sample(spline, at[inside])
+            fit = np.linalg.lstsq(self._design[inside], values)[0]
+            if inside.mean() < 0.25 or not fit[6] > 0:
+                return guess, 0.0
+            step = fit[:6] / fit[6]
+            motion = motion @ np.linalg.inv(to_matrix(step, self.centre))
+            if displacement(step) < SETTLED:
+                break
+        turn = Rotation.from_matrix(motion[:3, :3]).as_euler("xyz")
+        shift = apply_affine(motion, self.centre) - self.centre
+        return np.concatenate([shift, turn]), float(np.corrcoef(values, self._values[inside])[0, 1])
+
+
+def to_matrix(parameters: Array, centre: Array) -> Array:
+    rotation = Rotation.from_euler("xyz", parameters[3:]).as_matrix()
+    return np.asarray(from_matvec(rotation, centre + parameters[:3] - rotation @ centre))
+
+
+def displacement(changes: Array) -> Array:
+    """Framewise displacement in mm, from changes of the six parameters."""
+    return np.asarray(np.abs(changes) @ np.repeat([1, HEAD_RADIUS], 3))
+
+
+def head_mask(values: Array) -> Array:
+    return np.asarray(ndimage.binary_fill_holes(values > AIR * np.percentile(values, 98)))
+
+
+def head_centre(volume: Volume) -> Array:
+    return np.asarray(apply_affine(volume.affine, np.argwhere(head_mask(volume.values)).mean(0)))
+
+
+def smooth(volume: Volume, fwhm: float) -> Array:
+    sigmas = fwhm / np.sqrt(8 * np.log(2)) / voxel_sizes(volume.affine)
+    return np.asarray(ndimage.gaussian_filter(volume.values, sigmas, mode="nearest"))
+
+
+def to_spline(values: Array) -> Array:
+    return np.asarray(ndimage.spline_filter(values, output=np.float32, mode="mirror"))
+
+
+def sample(spline: Array, voxels: Array) -> Array:
+    return np.asarray(ndimage.map_coordinates(spline, voxels.T, mode="mirror", prefilter=False))
+
+
+def _within(voxels: Array, shape: tuple[int, ...], rim: float = RIM) -> Array:
+    return np.asarray(((voxels >= rim) & (voxels <= np.array(shape) - 1 - rim)).all(1))

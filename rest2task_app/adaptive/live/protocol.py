@@ -1,0 +1,51 @@
+"""The files that the loop and the stimulus client exchange."""
+
+import json
+from pathlib import Path
+
+from rest2task_app.adaptive.config import Timing
+from rest2task_app.adaptive.live.journal import Record
+from rest2task_app.adaptive.search.space import TaskSpace
+
+VERSION = 1
+
+
+def task_file(folder: Path, block: int) -> Path:
+    return folder / "tasks" / f"{block:04d}.json"
+
+
+def shown_file(folder: Path, block: int) -> Path:
+    return folder / "shown" / f"{block:04d}.json"
+
+
+def message(block: int, plan: list[int], source: str, space: TaskSpace, timing: Timing) -> Record:
+    """`plan` holds the tasks of this block and all later ones. An empty one ends the run."""
+    entries = [
+        {
+            "block": at,
+            "task": space.names[task],
+            "parameters": space.parameters(task),
+            "start": timing.start(at),
+            "onset": timing.onset(at),
+        }
+        for at, task in enumerate(plan, block)
+    ]
+    first = entries[0] if entries else {"block": block, "task": None}
+    durations = timing.model_dump(include={"instruction", "gap", "task", "response", "rest"})
+    return {
+        "protocol": VERSION,
+        **first,
+        "stop": not plan,
+        "source": source,
+        "durations": durations,
+        "fallback": entries[1:],
+    }
+
+
+def read_message(path: Path) -> Record | None:
+    """None until a whole file is there."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    return content if isinstance(content, dict) else None

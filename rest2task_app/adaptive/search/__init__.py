@@ -1,0 +1,1 @@
+"""From network time series to the next task. Arrays in, arrays out."""

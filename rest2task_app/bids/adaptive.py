@@ -1,0 +1,111 @@
+"""The names of what an adaptive run leaves."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rest2task_app import __version__
+from rest2task_app.bids.datasets import DESCRIPTION, description, generators
+from rest2task_app.errors import UsageError
+from rest2task_app.runtime.atomic import write_json, write_text
+
+NAME = "rest2task-adaptive"
+LIVE = "live"
+IGNORED = (LIVE, "group", "*.html", "*_timeseries.*", "*_tasks.*")
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    root: Path
+    subject: str
+    session: str | None
+    task: str
+    run: int
+
+    @property
+    def name(self) -> str:
+        return "_".join([*self._visit, f"task-{self.task}", f"run-{self.run}"])
+
+    @property
+    def live(self) -> Path:
+        """The folder of the log, which the stimulus client reads and writes too."""
+        return self.root / LIVE / self.name
+
+    @property
+    def log(self) -> Path:
+        return self.live / "log.jsonl"
+
+    @property
+    def layout(self) -> Path:
+        return self.live / "layout.safetensors"
+
+    @property
+    def events(self) -> Path:
+        return self._func("events.tsv")
+
+    @property
+    def series(self) -> Path:
+        return self._func("desc-networks_timeseries.tsv")
+
+    @property
+    def estimate(self) -> Path:
+        return self._func("desc-estimate_tasks.tsv")
+
+    @property
+    def bold(self) -> Path:
+        return self._func("desc-preproc_bold.nii")
+
+    @property
+    def networks(self) -> Path:
+        return self.live / "networks.nii.gz"
+
+    def describe(self) -> None:
+        if not description(self.root):
+            about = {
+                "Name": "Runs whose tasks were chosen during the scan",
+                "BIDSVersion": "1.10.0",
+                "DatasetType": "derivative",
+                "GeneratedBy": [{"Name": NAME, "Version": __version__}],
+            }
+            write_text(self.root / ".bidsignore", "\n".join(IGNORED) + "\n")
+            write_json(self.root / DESCRIPTION, about)
+
+    @property
+    def _visit(self) -> list[str]:
+        return [f"sub-{self.subject}", *([f"ses-{self.session}"] if self.session else [])]
+
+    def _func(self, ending: str) -> Path:
+        return self.root.joinpath(*self._visit, "func", f"{self.name}_{ending}")
+
+
+@dataclass(frozen=True)
+class GroupFiles:
+    root: Path
+    task: str
+
+    @property
+    def report(self) -> Path:
+        return self.root / f"task-{self.task}_group.html"
+
+    def table(self, name: str) -> Path:
+        return self.root / "group" / f"task-{self.task}_{name}.tsv"
+
+    def map(self, test: str, stat: str) -> Path:
+        """Without its extension."""
+        name = f"task-{self.task}_stat-{stat}_desc-{test.replace('_', '')}_statmap"
+        return self.root / "group" / name
+
+    def clear_maps(self) -> None:
+        """Those of an earlier analysis would pass for this one's, if this one makes none."""
+        for path in (self.root / "group").glob(f"{self.map('*', '*').name}.*"):
+            path.unlink()
+
+
+def check_output(root: Path) -> None:
+    if root.exists() and not root.is_dir():
+        raise UsageError(f"{root} is a file. OUTPUT_DIR must be a folder.")
+    if description(root) and NAME not in generators(root):
+        raise UsageError(f"{root} already holds another dataset. Choose a new OUTPUT_DIR.")
+
+
+def logs(root: Path) -> list[Path]:
+    return sorted(root.glob(f"{LIVE}/*/log.jsonl"))
