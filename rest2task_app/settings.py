@@ -7,7 +7,13 @@ METHOD_NAMES = ("ensemble", "conntask", "swifun", "brainvolcnn", "tadm", "tadmcg
 PRESETS = ("paper", "quick")
 BASELINE = "groupmean"
 TAILORED = "tailored"
-STEPS = {"participant": ("prepare", "glm", "predict"), "group": ("train", "evaluate", "adapt")}
+MEASURED = "measured"
+ANALYSES = ("traits", "fuse")
+FUSIONS = ("iva", "tiva")
+STEPS = {
+    "participant": ("prepare", "glm", "predict"),
+    "group": ("train", "evaluate", "adapt", *ANALYSES),
+}
 DEFAULT_STEPS = {"participant": ("predict",), "group": ("train", "evaluate")}
 TEST_SHARE = 0.15  # of the people, in each of --splits
 DERIVATIVE_NAMES = ("fmriprep", "statmaps", "raw")
@@ -56,6 +62,14 @@ class Resources:
 
 
 @dataclass(frozen=True)
+class ReferenceFiles:
+    """One set of spatial references."""
+
+    image: Path
+    table: Path | None = None  # groups the image's maps into networks
+
+
+@dataclass(frozen=True)
 class Settings:
     """One call of the app."""
 
@@ -83,6 +97,15 @@ class Settings:
     splits: int | None = None  # in place of the folds
     fold_groups: str | None = None
     curves: bool = False
+    traits: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    permutations: int = 10_000
+    maps: tuple[str, ...] = ()  # none: all that there are
+    fusions: tuple[str, ...] = ("iva",)
+    components: tuple[int, ...] = ()  # the orders to choose from; none: the default sweep
+    starts: int = 20
+    references: tuple[ReferenceFiles, ...] = ()
+    group_column: str | None = None
     denoising: Denoising | None = None  # None: the model's, or else the defaults
     first_level: FirstLevel = FirstLevel()
     resources: Resources = Resources()

@@ -11,9 +11,8 @@ from rest2task_app.bids.outputs import Outputs
 from rest2task_app.bids.sidecars import read_json
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.stats_model import StatsModel
-from rest2task_app.settings import FirstLevel, Settings
+from rest2task_app.settings import MEASURED, FirstLevel, Settings
 
-MEASURED = "measured"
 STATS = ("z", "effect", "variance")
 FILES = rf"(desc-{MEASURED}_statmap\.(nii\.gz|[dp]scalar\.nii)|design\.tsv)$"
 

@@ -1,10 +1,11 @@
 """Columns of `participants.tsv` and of the tables in `phenotype/`."""
 
 import logging
+import math
 import os
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,17 +15,41 @@ from rest2task_app.bids.tables import Table, read_table
 from rest2task_app.errors import InputError
 
 LABEL = "participant_id"
+LIKE_A_NUMBER = re.compile(
+    r"[-+\N{MINUS SIGN}(]?[$€£]?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)?[%)]?"
+)
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Column:
+    name: str
     path: Path
     values: dict[str, str]  # as text, for each person who has one
+    numeric: bool = False  # then equal numbers have equal text
 
 
 def read_column(datasets: Datasets, name: str, subjects: Collection[str]) -> Column:
-    """From the first table that has the column."""
+    """Labels, such as families or sites."""
+    table = _table_with(datasets, name)
+    values = _by_subject(table, name, table.text(name), subjects)
+    check_spellings(table, name, set(values.values()))
+    return Column(name, table.path, values)
+
+
+def read_measure(datasets: Datasets, name: str, subjects: Collection[str]) -> Column:
+    """Numbers or classes. One number among the cells makes any other text a mistake."""
+    table = _table_with(datasets, name)
+    if not any(LIKE_A_NUMBER.fullmatch(cell) for cell in table.columns[name]):
+        values = _by_subject(table, name, table.text(name), subjects)
+        check_spellings(table, name, set(values.values()))
+        return Column(name, table.path, values)
+    cells = [None if math.isnan(value) else f"{value:z.15g}" for value in table.numbers(name)]
+    return Column(name, table.path, _by_subject(table, name, cells, subjects), numeric=True)
+
+
+def _table_with(datasets: Datasets, name: str) -> Table:
+    """The first that has the column."""
     paths = [
         path
         for root in filter(None, (datasets.raw, datasets.preprocessed, datasets.statmaps))
@@ -34,7 +59,7 @@ def read_column(datasets: Datasets, name: str, subjects: Collection[str]) -> Col
     seen: list[str] = []
     for table in map(read_table, paths):
         if name in table.columns:
-            return Column(table.path, _by_subject(table, name, subjects))
+            return table
         seen.append(f"{table.path} ({', '.join(list(table.columns)[:12])})")
     raise InputError(
         f"No participants.tsv or phenotype table has a column '{name}'. Found: "
@@ -42,11 +67,13 @@ def read_column(datasets: Datasets, name: str, subjects: Collection[str]) -> Col
     )
 
 
-def _by_subject(table: Table, name: str, subjects: Collection[str]) -> dict[str, str]:
+def _by_subject(
+    table: Table, name: str, cells: Sequence[str | None], subjects: Collection[str]
+) -> dict[str, str]:
     values: dict[str, str] = {}
     listed = set()
     labels = table.text(next((own for own in table.columns if own.lower() == LABEL), LABEL))
-    for line, label, value in zip(table.lines, labels, table.text(name), strict=True):
+    for line, label, value in zip(table.lines, labels, cells, strict=True):
         listed.add(subject := (label or "").removeprefix("sub-"))
         if subject in subjects and value is not None and values.setdefault(subject, value) != value:
             raise InputError(
@@ -54,7 +81,6 @@ def _by_subject(table: Table, name: str, subjects: Collection[str]) -> dict[str,
                 f"'{values[subject]}' in an earlier row. Keep one value for each person."
             )
     _list_unmatched(table, set(subjects), listed)
-    _check_spellings(table, name, set(values.values()))
     return values
 
 
@@ -65,7 +91,7 @@ def _list_unmatched(table: Table, subjects: set[str], listed: set[str]) -> None:
         log.warning("%s has no row for %s.%s", table.path, unmatched, hint)
 
 
-def _check_spellings(table: Table, name: str, values: set[str]) -> None:
+def check_spellings(table: Table, name: str, values: set[str]) -> None:
     """One family under two spellings would be split across folds."""
     spellings: dict[str, str] = {}
     for value in sorted(values):

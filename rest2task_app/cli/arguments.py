@@ -7,11 +7,24 @@ from pathlib import Path
 
 from rest2task_app.cli.parser import build_parser
 from rest2task_app.errors import UsageError
-from rest2task_app.settings import DEFAULT_STEPS, STEPS, Denoising, FirstLevel, Resources, Settings
+from rest2task_app.settings import (
+    ANALYSES,
+    DEFAULT_STEPS,
+    STEPS,
+    Denoising,
+    FirstLevel,
+    ReferenceFiles,
+    Resources,
+    Settings,
+)
 
 ONLY_AT = {
     "participant": ("group_map", "lesion_mask", "t1w", "explain"),
     "group": ("method", "preset", "config", "contrast", "splits", "fold_groups", "curves"),
+}
+ONLY_FOR = {
+    ANALYSES: ("traits", "covariates", "maps"),
+    ("fuse",): ("fusion", "components", "references", "group_column"),
 }
 
 
@@ -26,6 +39,7 @@ def to_settings(given: argparse.Namespace) -> Settings:
     with_model = given.level == "group" and given.model
     steps = tuple(given.steps) or (("evaluate",) if with_model else DEFAULT_STEPS[given.level])
     _check(given, steps)
+    _check_analyses(given, steps)
     cleaning = {
         "strategy": given.denoise,
         "fd_threshold": given.fd_threshold,
@@ -58,6 +72,15 @@ def to_settings(given: argparse.Namespace) -> Settings:
         splits=given.splits,
         fold_groups=given.fold_groups,
         curves=given.curves,
+        traits=tuple(dict.fromkeys(given.traits)),
+        covariates=tuple(dict.fromkeys(given.covariates)),
+        permutations=given.permutations,
+        maps=tuple(dict.fromkeys(given.maps)),
+        fusions=tuple(dict.fromkeys(given.fusion)) or Settings.fusions,
+        components=tuple(dict.fromkeys(given.components)),
+        starts=given.starts,
+        references=_references(given.references),
+        group_column=given.group_column,
         denoising=Denoising(**cleaning) if cleaning else None,
         first_level=FirstLevel(
             _absolute(given.stats_model), given.smoothing, given.task_fd_threshold
@@ -75,6 +98,44 @@ def to_settings(given: argparse.Namespace) -> Settings:
 def _absolute(path: Path | None) -> Path | None:
     """Workers on a cluster have another working directory."""
     return path and path.absolute()
+
+
+def _references(paths: Sequence[Path]) -> tuple[ReferenceFiles, ...]:
+    sets: list[ReferenceFiles] = []
+    for path in map(Path.absolute, paths):
+        if path.suffix.lower() not in (".tsv", ".txt", ".csv"):
+            sets.append(ReferenceFiles(path))
+        elif sets and sets[-1].table is None:
+            sets[-1] = ReferenceFiles(sets[-1].image, path)
+        else:
+            raise UsageError(
+                f"--references: the table {path} must follow the image that it groups."
+            )
+    return tuple(sets)
+
+
+def _check_analyses(given: argparse.Namespace, steps: tuple[str, ...]) -> None:
+    for owners, names in ONLY_FOR.items():
+        for name in (name for name in names if getattr(given, name) and not {*owners} & {*steps}):
+            raise UsageError(
+                f"--{name.replace('_', '-')} needs the group level's --steps {' or '.join(owners)}."
+            )
+    for name in set(given.covariates) & {*given.traits, given.group_column}:
+        raise UsageError(f"'{name}' cannot be a covariate of itself. Drop it from --covariates.")
+    for clash, message in (
+        ("traits" in steps and not given.traits, "--steps traits needs the --traits to predict."),
+        ("tiva" in given.fusion and not given.traits, "--fusion tiva needs --traits to guide it."),
+        (
+            given.references and {*given.fusion} == {"tiva"},
+            "--references guide --fusion iva; tiva is guided by --traits.",
+        ),
+        (
+            given.model and {*steps} <= {*ANALYSES},
+            "traits and fuse read out-of-fold maps, not a model. Add evaluate to --steps, or drop --model.",
+        ),
+    ):
+        if clash:
+            raise UsageError(message)
 
 
 def _check(given: argparse.Namespace, steps: tuple[str, ...]) -> None:

@@ -11,6 +11,8 @@ from rest2task_app.cli.boutiques import PrintDescriptor
 from rest2task_app.cli.values import Number
 from rest2task_app.settings import (
     DERIVATIVE_NAMES,
+    FUSIONS,
+    MEASURED,
     METHOD_NAMES,
     PRESETS,
     STEPS,
@@ -37,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("output_dir", type=Path, metavar="OUTPUT_DIR", help="where results go")
     parser.add_argument(
-        "level", choices=STEPS, help="participant predicts; group trains and evaluates"
+        "level", choices=STEPS, help="participant predicts; group trains, evaluates and analyses"
     )
     parser.add_argument("--version", action="version", version=f"rest2task {__version__}")
     parser.add_argument(
@@ -50,6 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("what to do", _steps),
         ("predicting a person", _participant),
         ("training and evaluation", _group),
+        ("traits and fusion", _analyses),
         ("denoising (a model fixes these)", _denoising),
         ("task maps from task runs", _first_level),
         ("resources", _resources),
@@ -125,7 +128,8 @@ def _steps(add: Add) -> None:
         nargs="+",
         choices=sum(STEPS.values(), ()),
         metavar="STEP",
-        help="participant: prepare, glm, predict (default); group: train and evaluate (default), adapt",
+        help="participant: prepare, glm, predict (default); group: train and evaluate (default), "
+        "adapt, traits, fuse",
     )
     add(
         "--model",
@@ -215,6 +219,59 @@ def _group(add: Add) -> None:
         action="store_true",
         help="also measure accuracy against training size and rest length",
     )
+
+
+def _analyses(add: Add) -> None:
+    add(
+        "--traits",
+        nargs="+",
+        metavar="COLUMN",
+        help="columns of participants.tsv or phenotype/ to predict, or to guide tiva",
+    )
+    add("--covariates", nargs="+", metavar="COLUMN", help="columns to regress out")
+    add(
+        "--permutations",
+        type=Number(int, 1, 1_000_000),
+        default=Settings.permutations,
+        metavar="N",
+        help="of each test (default: %(default)s)",
+    )
+    add(
+        "--maps",
+        nargs="+",
+        choices=(MEASURED, *METHOD_NAMES),
+        metavar="NAME",
+        help="measured, or a method for its out-of-fold maps (default: all there are)",
+    )
+    add(
+        "--fusion",
+        nargs="+",
+        choices=FUSIONS,
+        metavar="NAME",
+        help="iva (default), or tiva, which each of --traits guides in turn",
+    )
+    add(
+        "--components",
+        nargs="+",
+        type=Number(int, 2, 200),
+        metavar="N",
+        help="order of the fusion; of several, the highest that is reproducible (default: a sweep)",
+    )
+    add(
+        "--starts",
+        type=Number(int, 2, 1000),
+        default=Settings.starts,
+        metavar="N",
+        help="fits of which the most reproducible is kept (default: %(default)s)",
+    )
+    add(
+        "--references",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="images whose maps guide iva; a .tsv after an image groups its maps into networks",
+    )
+    add("--group-column", metavar="COLUMN", help="two groups whose fusion profiles are compared")
 
 
 def _denoising(add: Add) -> None:

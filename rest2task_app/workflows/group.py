@@ -1,4 +1,4 @@
-"""The group level: train and cross-validate, or test or adapt a given model."""
+"""The group level: train and cross-validate, or test or adapt a given model; then analyse the maps."""
 
 import logging
 from collections.abc import Sequence
@@ -7,9 +7,12 @@ import pandas as pd
 
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.runtime.pool import Pool
+from rest2task_app.settings import ANALYSES
 from rest2task_app.stats.summary import Summary
 from rest2task_app.workflows import curves
+from rest2task_app.workflows.analyses import check_analyses, run_analyses
 from rest2task_app.workflows.bundling import open_model, remember_models, write_model
+from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.dry_run import describe_study
 from rest2task_app.workflows.earlier import check_room_for, is_saved
 from rest2task_app.workflows.evaluate import Candidate, Scored, predict_held_out, score
@@ -26,11 +29,20 @@ log = logging.getLogger(__name__)
 
 
 def run_group(job: Job, pool: Pool) -> None:
+    steps = set(job.settings.steps)
+    variables = check_analyses(job) if steps & set(ANALYSES) else None
+    members = _train(job, pool) if steps - set(ANALYSES) else []
+    # A dry run of a training has no maps to show yet.
+    if variables and (members or steps <= set(ANALYSES)):
+        run_analyses(job, pool, variables, members)
+
+
+def _train(job: Job, pool: Pool) -> list[Member]:
     bundle = _given_model(job)
     study, groups = grouped(job, study_with_maps(job, pool, bundle))
     if job.settings.dry_run:
         print(describe_study(_placed(study, bundle)))
-        return
+        return []
     check_size(job, study, groups)
     lattice = bundle.grid if bundle else choose_lattice(study)
     check_size(job, study := fitted_to(study, lattice), groups)
@@ -43,6 +55,7 @@ def run_group(job: Job, pool: Pool) -> None:
     for exclusion in plan.study.excluded:
         log.warning("Left out: %s", exclusion)
     _carry_out(job, pool, plan, bundle)
+    return plan.members
 
 
 def _placed(study: Study, bundle: Bundle | None) -> Study:

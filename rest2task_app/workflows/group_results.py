@@ -8,14 +8,19 @@ import pandas as pd
 from rest2task_app.bids.measured import by_task
 from rest2task_app.reports import methods_text as text
 from rest2task_app.reports.content import ExampleMaps, GroupContent
-from rest2task_app.runtime.atomic import write_text
 from rest2task_app.stats.summary import Summary
 from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.designs import example_designs, first_level_sentences
 from rest2task_app.workflows.earlier import retire_evaluation
 from rest2task_app.workflows.evaluate import Candidate, Scored
+from rest2task_app.workflows.findings import retire_outdated, write_keeping_findings
 from rest2task_app.workflows.group_plan import Plan
-from rest2task_app.workflows.group_tables import exclusion_table, fold_table, write_group_table
+from rest2task_app.workflows.group_tables import (
+    exclusion_table,
+    fold_table,
+    write_exclusions,
+    write_group_table,
+)
 from rest2task_app.workflows.job import Job
 from rest2task_app.workflows.study import Study
 from rest2task_app.workflows.train import learning_curves
@@ -31,9 +36,11 @@ def write_results(
     simulated: bool,
 ) -> None:
     study, members, scheme, shown = plan.study, plan.members, plan.scheme, plan.shown
-    tables = {"exclusions": exclusion_table(study.excluded)}
+    write_exclusions(job, exclusions := exclusion_table(study.excluded))
+    tables = {}
     if summary:
         retire_evaluation(job, summary.people)
+        retire_outdated(job)
         tables |= {
             "folds": fold_table(members),
             "metrics": summary.metrics,
@@ -59,7 +66,7 @@ def write_results(
             *([scheme, text.SCORES] if summary else []),
         ]
     )
-    write_text(job.outputs.citation, paragraph)
+    write_keeping_findings(job.outputs.citation, paragraph)
     if summary:
         print(summary.conclusion(methods[0]))
     if job.settings.reports:
@@ -73,7 +80,7 @@ def write_results(
             simulated=simulated,
             scheme=scheme,
             sample=pd.DataFrame(member.row for member in members).drop(columns=["fold", "group"]),
-            exclusions=tables["exclusions"],
+            exclusions=exclusions,
             methods_text=paragraph,
             means=shown.open().mean,
             summary=summary,
@@ -83,7 +90,7 @@ def write_results(
             designs=example_designs(examples),
             learning=learning_curves(plan.saved, plan.held_out),
         )
-        write_text(job.outputs.report(), group_report(content))
+        write_keeping_findings(job.outputs.report(), group_report(content))
         print(f"Report: {job.outputs.report()}")
 
 

@@ -39,7 +39,7 @@ def study_with_maps(job: Job, pool: Pool, bundle: Bundle | None) -> Study:
             log.warning("%s has task maps, so the options for task runs have no effect.", root)
         study = _surveyed(job, pool, bundle, people, _flat(files))
         for own in by_task(f for f in _flat(files) if Space.of(f) == study.space).values():
-            _check_alike(own)
+            check_alike(own)
     elif job.datasets.statmaps:
         raise _no_maps(job)
     else:
@@ -93,7 +93,7 @@ def _recipes(job: Job, people: Sequence[PersonFiles], earlier: list[BidsFile]) -
     if job.settings.first_level == FirstLevel():
         for task, files in by_task(earlier).items():
             if own := [f for f in files if record_of(f)["AnalysisLevel"] == "participant"]:
-                _check_alike(own)
+                check_alike(own)
                 chosen[task] = Recipe.stored(own[0])
     if chosen:
         print(
@@ -137,7 +137,7 @@ def _without_failures(study: Study, measured: Measured, files: Maps) -> Study:
     )
 
 
-def _check_alike(files: Sequence[BidsFile]) -> None:
+def check_alike(files: Sequence[BidsFile]) -> None:
     """Refuse maps of one task that the `glm` step made with different settings."""
     first = record_of(files[0])["FirstLevel"]
     for file in files[1:]:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from rest2task_app.bids.tables import write_table
+from rest2task_app.bids.tables import read_table, write_table
+from rest2task_app.reports.sections import NAMES
 from rest2task_app.stats.summary import DICE
 from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.job import Exclusion, Job
@@ -28,7 +29,7 @@ COLUMNS = {
     "participant_id": "The participant",
     "session_id": "The session, where the dataset has sessions",
     "fold": "The fold in which the person was held out; 0 if no split held them out",
-    "reason": "Why the person, or a session of theirs, was left out",
+    "reason": "Why the person, or a session of theirs, was left out; after traits: or fusion:, of that analysis",
     "method": "A method; groupmean is the training mean, and retest the person's second run",
     "versus": "The method that is subtracted",
     "task": "The task, or all for the mean over contrasts",
@@ -62,6 +63,20 @@ COLUMNS = {
 
 def write_group_table(job: Job, name: str, table: pd.DataFrame) -> None:
     write_table(job.outputs.group / f"{name}.tsv", table, COLUMNS)
+
+
+def write_exclusions(job: Job, table: pd.DataFrame, analysis: str | None = None) -> None:
+    """Replace the rows of the training, or those of an analysis, whose name starts their reason."""
+    path, prefixes = job.outputs.group / "exclusions.tsv", tuple(f"{name}: " for name in NAMES)
+    earlier = pd.DataFrame(read_table(path).columns) if path.exists() else table[:0]
+    if analysis:
+        kept = [not reason.startswith(f"{analysis}: ") for reason in earlier["reason"]]
+        table = table.assign(reason=[f"{analysis}: {reason}" for reason in table["reason"]])
+    else:
+        kept = [reason.startswith(prefixes) for reason in earlier["reason"]]
+    write_group_table(
+        job, "exclusions", pd.concat([earlier.loc[kept], table]).sort_values(list(table))
+    )
 
 
 def exclusion_table(excluded: Sequence[Exclusion]) -> pd.DataFrame:

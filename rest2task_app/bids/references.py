@@ -1,0 +1,96 @@
+"""Spatial references for fusion: an image of several maps, and a table that groups them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rest2task_app.arrays import Array
+from rest2task_app.bids.participants import check_spellings
+from rest2task_app.bids.spaces import Space, check_named_space
+from rest2task_app.bids.tables import read_table
+from rest2task_app.errors import InputError
+from rest2task_app.settings import ReferenceFiles
+from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.images import Image, open_image
+from rest2task_app.signal.maps import read_atlas
+
+MOST_MAPS = 1000
+
+
+@dataclass(frozen=True)
+class References:
+    name: str
+    path: Path
+    networks: list[str]
+    maps: Array  # networks x locations
+
+
+def check_references(files: ReferenceFiles) -> None:
+    """What can be refused before the grid is known."""
+    if (image := open_image(files.image)).frames > MOST_MAPS:
+        raise InputError(
+            f"{image.path} holds {image.frames} maps, and the limit is {MOST_MAPS}. "
+            "Give one map for each network."
+        )
+    if files.table:
+        _networks(files.table)
+
+
+def read_references(given: Sequence[ReferenceFiles], grid: Grid, space: Space) -> list[References]:
+    """Each set is named after its image, with a number where that is not enough."""
+    stems = [files.image.name.partition(".")[0] for files in given]
+    names = [f"{s}-{at}" if Counter(stems)[s] > 1 else s for at, s in enumerate(stems, 1)]
+    return [_read(name, files, grid, space) for name, files in zip(names, given, strict=True)]
+
+
+def _read(name: str, files: ReferenceFiles, grid: Grid, space: Space) -> References:
+    if space.template:
+        check_named_space(files.image, space)
+    image = open_image(files.image)
+    image.check_fits(grid)
+    maps, labels = _maps(image, grid)
+    if files.table is None:
+        names = [labels.get(index) or str(index) for index in maps]
+        return References(name, image.path, names, np.array(list(maps.values())))
+    networks = _networks(files.table)
+    for index in sorted({index for own in networks.values() for index in own} - set(maps))[:1]:
+        raise InputError(
+            f"{files.table} lists index {index}, but the maps of {image.path.name} are numbered "
+            f"from {min(maps)} to {max(maps)} and none has it. Correct the index."
+        )
+    means = [np.mean([maps[index] for index in own], 0) for own in networks.values()]
+    return References(name, image.path, list(networks), np.array(means))
+
+
+def _maps(image: Image, grid: Grid) -> tuple[dict[int, Array], dict[int, str]]:
+    """Maps and their names by index. One map of whole numbers is an atlas, with a map a label."""
+    values = np.nan_to_num(image.read(), copy=False, posinf=0, neginf=0)
+    if image.frames == 1 and (values == np.rint(values).clip(0, MOST_MAPS)).all():
+        atlas = read_atlas(image.path, grid)
+        labels = np.unique(atlas.labels[atlas.labels > 0]).tolist()
+        return {label: (atlas.labels == label).astype(np.float32) for label in labels}, atlas.names
+    return dict(enumerate(grid.take(values, image.grid)[0], 1)), dict(enumerate(image.names, 1))
+
+
+def _networks(path: Path) -> dict[str, list[int]]:
+    """The maps of each network, in the order of the table. A map with no network is not used."""
+    table, networks, seen = read_table(path), defaultdict(list), set()
+    rows = zip(table.lines, table.numbers("index"), table.text("network"), strict=True)
+    for line, index, network in rows:
+        if not (index >= 1 and index == int(index)) or index in seen:
+            raise InputError(
+                f"{path}, line {line}: the index is {index:g}. Give each map one row, with its "
+                "place in the image, counted from 1."
+            )
+        seen.add(index)
+        if network:
+            networks[network].append(int(index))
+    if not networks:
+        raise InputError(
+            f"{path} names no network. Give each map a row with its index and network."
+        )
+    check_spellings(table, "network", set(networks))
+    return networks

@@ -1,0 +1,137 @@
+"""The group report's sections on traits and fusion."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import pandas as pd
+
+from rest2task_app.arrays import Array
+from rest2task_app.bids.spaces import Space
+from rest2task_app.reports import analysis_charts as charts
+from rest2task_app.reports.layout import Layout
+from rest2task_app.reports.page import render
+from rest2task_app.reports.painting import Picture, Scale, picture
+from rest2task_app.reports.sections import OPENING
+from rest2task_app.signal.grid import Grid
+from rest2task_app.stats.fusion import STABLE
+from rest2task_app.stats.summary import ALL
+
+MOST_PICTURES = 24  # of one trait or one fusion; every map is a file as well
+SHOWN_FREE = 3  # components without a reference or a group difference
+ANALYSIS = ["fusion", "maps", "reference"]
+Draw = Callable[[str, str], Picture]  # from a title and a file
+
+
+@dataclass(frozen=True)
+class AnalysisContent:
+    name: str  # traits or fusion
+    grid: Grid
+    space: Space
+    simulated: bool
+    tables: Mapping[str, pd.DataFrame]  # by the name of their file
+    maps: Mapping[str, Array]  # by the tables' `file`
+    exclusions: pd.DataFrame
+    methods_text: str
+    conclusions: Sequence[str]
+
+
+def empty_report(simulated: bool) -> str:
+    """The page that holds the sections where nothing was trained."""
+    content = SimpleNamespace(methods_text=OPENING)
+    footer = "Group report" + ": simulated data" * simulated
+    return render("analyses.html", content=content, footer=footer, designs=())
+
+
+def section(content: AnalysisContent) -> str:
+    layout = Layout.of(content.grid, content.space)
+    panels = layout.overview()
+
+    def draw(title: str, file: str) -> Picture:
+        return picture(title, values := content.maps[file], Scale.of("signed", values), panels)
+
+    tables = {name: _labelled(table) for name, table in content.tables.items()}
+    return render(
+        f"{content.name}.html",
+        content=content,
+        note=layout.note,
+        exclusions=content.exclusions.to_dict("records"),
+        **(_traits if content.name == "traits" else _fusion)(tables, draw),
+    )
+
+
+def _labelled(table: pd.DataFrame) -> pd.DataFrame:
+    """With `part` for the contrast, and empty text for what does not apply, so that rows group."""
+    table = table.fillna(dict.fromkeys(("level", "reference", "network", "task", "contrast"), ""))
+    if "task" not in table:
+        return table
+    names = {("", ""): "", (ALL, ALL): "all contrasts"}
+    keys = zip(table["task"], table["contrast"], strict=True)
+    return table.assign(part=[names.get(key, "/".join(key)) for key in keys])
+
+
+def _traits(tables: Mapping[str, pd.DataFrame], draw: Draw) -> dict[str, Any]:
+    traits, compared = [], tables["traits_comparisons"]
+    for (name, level), rows in tables["traits"].groupby(["trait", "level"], sort=False):
+        metrics = rows["metric"].unique().tolist()
+        first = rows[rows["metric"] == metrics[0]]
+        mapped = first.dropna(subset="file").nlargest(MOST_PICTURES, "value").sort_index()
+        own = compared[(compared["trait"] == name) & (compared["level"] == level)]
+        traits.append(
+            {
+                "name": f"{name} = {level}" if level else name,
+                "metrics": metrics,
+                "chart": charts.trait_scores(first),
+                "rows": [
+                    s.to_dict("records") for _, s in rows.groupby(["maps", "part"], sort=False)
+                ],
+                "comparisons": own.to_dict("records"),
+                "pictures": [draw(f"{r.maps}, {r.part}", r.file) for r in mapped.itertuples()],
+            }
+        )
+    return {"traits": traits}
+
+
+def _fusion(tables: Mapping[str, pd.DataFrame], draw: Draw) -> dict[str, Any]:
+    table = tables["fusion"]
+    orders, profiles = (
+        tables[f"fusion_{name}"].groupby(ANALYSIS) for name in ("orders", "profiles")
+    )
+    analyses = [
+        {
+            "first": rows.iloc[0],
+            "orders": orders.get_group(key).to_dict("records"),
+            "rows": rows.to_dict("records"),
+            "shown": [_component(own, profiles.get_group(key), draw) for own in _shown(rows)],
+        }
+        for key, rows in table.groupby(ANALYSIS, sort=False)
+    ]
+    guided = table[(table["fusion"] == "iva") & (table["network"] != "")]
+    similarity = guided.pivot_table(
+        "similarity", ["maps", "part", "reference"], "network", sort=False
+    )
+    return {"analyses": analyses, "similarity": similarity.sort_index(), "stable": STABLE}
+
+
+def _shown(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """Components in which the groups differ, then the guided ones, then the largest others."""
+    components = [own for _, own in rows.groupby("component")]
+    differing = [own for own in components if (own["p_corrected"] < 0.05).any()]
+    guided = (rows.drop_duplicates("component")["network"] != "").sum()
+    chosen = [
+        *sorted(differing, key=lambda own: own["p"].min()),
+        *components[: guided + SHOWN_FREE],
+    ]
+    distinct = {own["component"].iloc[0]: own for own in chosen}
+    return list(distinct.values())[: max(MOST_PICTURES // len(components[0]), 1)]
+
+
+def _component(rows: pd.DataFrame, profiles: pd.DataFrame, draw: Draw) -> dict[str, Any]:
+    first = rows.iloc[0]
+    return {
+        "first": first,
+        "rows": rows.to_dict("records"),
+        "pictures": [draw(row.part, row.file) for row in rows.itertuples()],
+        "profiles": charts.profiles(profiles[profiles["component"] == first["component"]]),
+    }

@@ -1,0 +1,52 @@
+"""Permutations that respect families and sites, and the p values that come from them."""
+
+import numpy as np
+
+from rest2task_app.arrays import Array
+
+TIE = 1e-6  # statistics that differ by less are equal, whatever rounding did to them
+
+
+def permutations(groups: Array, count: int, seed: int) -> Array:
+    """(1 + count) x people: whose values each person gets. The first row changes nothing.
+
+    People are shuffled within their group, and whole groups among those of the same size.
+    """
+    rng = np.random.default_rng([seed, 1])
+    _, labels, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    orders = np.tile(np.arange(len(groups), dtype=np.min_scalar_type(len(groups))), (1 + count, 1))
+    by_group = np.argsort(labels, kind="stable")
+    for size in np.unique(sizes):
+        members = by_group[sizes[labels[by_group]] == size].reshape(-1, size)
+        for order in orders[1:]:
+            order[members] = rng.permuted(rng.permutation(members), axis=1)
+    return orders
+
+
+def p_values(statistics: Array, null: Array | None = None) -> Array:
+    """Of the first row of (1 + permutations) x tests; larger is more extreme."""
+    null = statistics if null is None else null
+    return np.asarray((null >= statistics[0] - TIE).mean(0))
+
+
+def family_p_values(statistics: Array) -> Array:
+    """Corrected for all the tests, which shared their permutations, by the largest statistic.
+
+    Statistics are standardised first, so that the noisiest does not set the bar for the others.
+    """
+    spread = statistics.std(0)
+    scores = (statistics - statistics.mean(0)) / np.where(spread > TIE, spread, np.inf)
+    return np.maximum(p_values(scores, scores.max(1, keepdims=True)), p_values(statistics))
+
+
+def without(values: Array, covariates: Array) -> Array:
+    """What the mean and people x covariates leave of people x anything."""
+    design = design_of(covariates)
+    return np.asarray(values - design @ (np.linalg.pinv(design, 1e-10) @ values))
+
+
+def design_of(covariates: Array) -> Array:
+    """A constant and the covariates, on one scale."""
+    spread = covariates.std(0)
+    scaled = (covariates - covariates.mean(0)) / np.where(spread > 0, spread, 1)
+    return np.column_stack([np.ones(len(covariates)), scaled])

@@ -1,0 +1,69 @@
+"""The columns of the analyses' tables, in their order, and what each means."""
+
+TRAIT_COLUMNS = {
+    "trait": "The column that is predicted",
+    "maps": "What it is predicted from: measured maps, a method's out-of-fold maps, resting "
+    "connectivity, or head motion",
+    "task": "The task, or all for all contrasts together",
+    "contrast": "The contrast, or all for all contrasts together",
+    "metric": "r, r2 (against the training mean) or mse for a number; auroc or accuracy for a class",
+    "value": "The metric in the test people of 20 splits; with covariates, a number has lost their part",
+    "p": "One-sided permutation p value against chance",
+    "p_corrected": "p after correction for all traits and sets of features (family-wise error)",
+    "chance": "Mean of the metric over the permutations",
+    "level": "The class that is told from the others",
+    "n": "Number of people",
+    "file": "The map of the weights, in group/traits/",
+}
+COMPARISON_COLUMNS = {
+    **{name: TRAIT_COLUMNS[name] for name in ("trait", "maps")},
+    "versus": "The features whose score is subtracted",
+    **{name: TRAIT_COLUMNS[name] for name in ("task", "contrast")},
+    "metric": "r for a number, auroc for a class",
+    "difference": "Of the two scores, on the same people and splits",
+    "p": "Two-sided p value, from swapping people's predictions in all splits at once",
+    "p_corrected": "p after Holm's correction for all rows of this table",
+    "level": TRAIT_COLUMNS["level"],
+    "n": "Number of people who have both",
+}
+ANALYSIS = {
+    "fusion": "iva, or tiva for transposed IVA",
+    "maps": "measured, or the method whose out-of-fold maps were fused",
+    "reference": "The set of spatial references for iva, or the score for tiva",
+}
+COMPONENT = {
+    "task": "The task",
+    "contrast": "The contrast",
+    "component": "From 1; guided components come first, in the order of their references",
+}
+FUSION_COLUMNS = {
+    **ANALYSIS,
+    **COMPONENT,
+    "t": "Student's t of the profile, group minus versus; for tiva it has no t distribution",
+    "d": "Cohen's d of that difference; for tiva the pull towards the score inflates it",
+    "p": "Two-sided p value: Student's for iva, or by permutation with --fold-groups; for tiva "
+    "from permuting score and group together and fitting again",
+    "p_corrected": "p after Benjamini and Hochberg's correction for all rows of the same fusion",
+    "network": "The reference that guided the component",
+    "similarity": "Correlation of that reference with the map (iva) or the profile (tiva)",
+    "similarity_p": "For tiva, the uncorrected p value of the similarity, from the same permutations",
+    "order": "Number of components",
+    "n": "Number of people in the test, or without groups, in the fusion",
+    "group": "The group that a positive t favours",
+    "versus": "The other group",
+    "file": "The component's map, in group/fusion/",
+}
+ORDER_COLUMNS = {
+    **ANALYSIS,
+    "order": "Number of components",
+    "cross_joint_isi": "Mean distance of the most reproducible start from the others; 0 if all agree",
+    "chosen": "1 for the order that is reported",
+}
+PROFILE_COLUMNS = {
+    "participant_id": "The participant",
+    **ANALYSIS,
+    **COMPONENT,
+    "value": "How much of the component the person's map has: in the maps' units for iva, and of "
+    "SD 1 for tiva",
+    "group": "The person's value of --group-column",
+}

@@ -1,0 +1,75 @@
+"""What traits are also predicted from, for comparison: resting connectivity and head motion."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rest2task_app.arrays import Array
+from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.errors import InputError
+from rest2task_app.models.examples import Moments
+from rest2task_app.models.options import Options
+from rest2task_app.runtime.cache import Cache
+from rest2task_app.runtime.pool import Pool
+from rest2task_app.settings import BASELINE, Denoising
+from rest2task_app.workflows.basis import learn_bases
+from rest2task_app.workflows.cohort import Member, gather
+from rest2task_app.workflows.job import Job
+from rest2task_app.workflows.map_library import Library, Stack
+from rest2task_app.workflows.stored import store
+from rest2task_app.workflows.study import fitted_to, survey
+
+CONNECTIVITY, MOTION = "connectivity", "motion"
+log = logging.getLogger(__name__)
+
+
+def resting_stacks(
+    job: Job, pool: Pool, library: Library, members: Sequence[Member]
+) -> dict[str, Stack]:
+    """`members` are those of a training in the same call. Without any, the rest is read."""
+    visits = defaultdict(list)
+    for member in members or _members(job, pool, library):
+        visits[member.visit.subject].append(member)
+    cache = job.cache
+    connectivity = (
+        (person, [np.arctanh(m.profile(cache).clip(-0.999, 0.999)) for m in own])
+        for person, own in visits.items()
+    )
+    motion = ((p, [np.array([m.visit.mean_fd]) for m in own]) for p, own in visits.items())
+    stacks = {CONNECTIVITY: _stack(cache, connectivity), MOTION: _stack(cache, motion)}
+    return {name: stack for name, stack in stacks.items() if stack.keys}
+
+
+def _stack(cache: Cache, people: Iterable[tuple[str, list[Array]]]) -> Stack:
+    keys, size = {}, 0
+    for person, sessions in people:
+        moments = Moments()
+        for values in sessions:
+            moments.add(values)
+        if np.isfinite(mean := moments.mean).any():
+            keys[person], size = store(cache, {"maps": mean[None]}), len(mean)
+    return Stack(cache, keys, 0, size, {})
+
+
+def _members(job: Job, pool: Pool, library: Library) -> list[Member]:
+    """The steps of a training, up to its features, so that its cache entries serve again."""
+    people = [PersonFiles.read(job.datasets, label) for label in library.people]
+    if not (people := [person for person in people if person.images(job.filters)]):
+        return []
+    lattice, denoising = library.grid.whole(), job.settings.denoising or Denoising()
+    try:
+        study = fitted_to(survey(job, pool, people, library.space, denoising), lattice)
+        if not study.visits:
+            raise InputError(str(study.excluded[0]))
+        study = replace(study, visits=[replace(visit, maps=((),)) for visit in study.visits])
+        bases = learn_bases(job, pool, study, lattice, {BASELINE: Options()})
+    except InputError as error:
+        log.warning("Connectivity and motion are not compared, as no rest is usable. %s", error)
+        return []
+    study, members = gather(pool, study, list(bases.methods.values()), bases.regions_key)
+    for exclusion in study.excluded:
+        log.warning("Left out of connectivity and motion: %s", exclusion)
+    return members

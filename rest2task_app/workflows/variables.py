@@ -1,0 +1,154 @@
+"""The columns that the analyses read, checked before any long work starts."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rest2task_app.arrays import Array
+from rest2task_app.bids.participants import Column, read_column, read_measure
+from rest2task_app.errors import InputError
+from rest2task_app.stats.permutations import design_of, without
+from rest2task_app.workflows.job import Exclusion, Job
+
+FEWEST_IN_CLASS = 3
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A number for each person who has one. A class is 1 for its members and 0 for the others."""
+
+    name: str
+    path: Path
+    values: dict[str, float]
+    level: str | None = None  # the class
+    versus: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} = {self.level}" if self.level else self.name
+
+    def of(self, people: Sequence[str]) -> Array:
+        return np.array([self.values[person] for person in people])
+
+
+@dataclass(frozen=True)
+class Variables:
+    traits: list[Target]
+    group: Target | None
+    covariates: list[Target]  # one for each class of a column that has classes
+    families: Column | None  # of --fold-groups
+    unplaced: list[Exclusion]  # people who lack a covariate or their fold group
+
+    @classmethod
+    def read(cls, job: Job, subjects: Collection[str]) -> "Variables":
+        settings = job.settings
+
+        def measure(name: str) -> Column:
+            return read_measure(job.datasets, name, subjects)
+
+        covariates = [measure(name) for name in settings.covariates]
+        name = settings.fold_groups
+        families = read_column(job.datasets, name, subjects) if name else None
+        return cls(
+            [target for name in settings.traits for target in _targets(measure(name))],
+            _group(measure(settings.group_column)) if settings.group_column else None,
+            [target for column in covariates for target in _regressors(column)],
+            families,
+            [e for c in (*covariates, families) if c for e in lacking(c, subjects)],
+        )
+
+    def placed(self, people: Sequence[str], *targets: Target | None) -> tuple[str, ...]:
+        """Those who have all that an analysis of some targets needs."""
+        needed = [own.values for own in (*self.covariates, self.families, *targets) if own]
+        return tuple(person for person in people if all(person in own for own in needed))
+
+    def groups(self, people: Sequence[str]) -> Array:
+        return np.array([self.families.values[p] for p in people] if self.families else people)
+
+    def design(self, people: Sequence[str]) -> Array:
+        """People x covariates."""
+        return np.reshape([own.of(people) for own in self.covariates], (-1, len(people))).T
+
+    def obstacle(self, people: Sequence[str], target: Target) -> str | None:
+        """Why a target cannot be analysed in these people, if it cannot."""
+        values, design, start = target.of(people), self.design(people), f"{target.path}: '{target}'"
+        if target.level and (count := min(values.sum(), (1 - values).sum())) < FEWEST_IN_CLASS:
+            return (
+                f"{start} has a class of only {count:.0f} among the {len(people)} people with maps, "
+                f"and {FEWEST_IN_CLASS} are needed. Merge classes, or add people."
+            )
+        if np.ptp(values) == 0:
+            return (
+                f"{start} is the same in all {len(people)} people with maps. Choose another column."
+            )
+        if 2 * (rank := np.linalg.matrix_rank(design_of(design))) > len(people):
+            return (
+                f"{self.covariates[0].path}: the covariates make {rank - 1} regressors, too many for "
+                f"{len(people)} people. Drop some, or merge their classes."
+            )
+        if without(values, design).std() < 1e-6 * values.std():
+            return f"{start} follows wholly from the covariates. Drop the one that gives it away."
+        return None
+
+
+def lacking(column: Column | Target, people: Collection[str]) -> Iterator[Exclusion]:
+    reason = f"{column.path} has no usable '{column.name}' for this label."
+    return (Exclusion(person, None, reason) for person in people if person not in column.values)
+
+
+def _targets(column: Column) -> list[Target]:
+    """Two values are two classes. More are a number, or else each a class against the others."""
+    counts, start = Counter(column.values.values()), f"{column.path}: column '{column.name}'"
+    if len(counts) < 2:
+        finding = (
+            f"is '{next(iter(counts))}' for everybody"
+            if counts
+            else "has no value for these people"
+        )
+        raise InputError(f"{start} {finding}, so it is constant. Choose a column that varies.")
+    if column.numeric and len(counts) > 2:
+        return [_number(column)]
+    levels = sorted(counts, key=lambda level: float(level) if column.numeric else level)
+    rare = [level for level in levels if counts[level] < FEWEST_IN_CLASS]
+    listed = ", ".join(f"'{level}' ({counts[level]})" for level in rare[:8])
+    if len(levels := [level for level in levels if level not in rare]) < 2:
+        raise InputError(
+            f"{start} has classes that are too rare: {listed}. Two classes of {FEWEST_IN_CLASS} "
+            "people or more are needed. Merge classes, or write a measurement as a plain number."
+        )
+    if rare:
+        log.warning("%s: people of these rare classes are left out: %s.", start, listed)
+    known = {person: value for person, value in column.values.items() if value in levels}
+    pairs = [(levels[1], levels[0])] if len(levels) == 2 else [(own, None) for own in levels]
+    return [_indicator(column, known, level, versus) for level, versus in pairs]
+
+
+def _group(column: Column) -> Target:
+    first, *others = _targets(column)
+    if others or not first.level:
+        raise InputError(
+            f"{column.path}: column '{column.name}' has {len(set(column.values.values()))} different "
+            "values, and --group-column compares two groups. Write n/a for the people of the others."
+        )
+    return first
+
+
+def _regressors(column: Column) -> list[Target]:
+    if len(levels := sorted(set(column.values.values()))) < 2:
+        log.warning("%s: the covariate '%s' is constant.", column.path, column.name)
+    if column.numeric:
+        return [_number(column)]
+    return [_indicator(column, column.values, level, None) for level in levels]
+
+
+def _number(column: Column) -> Target:
+    return Target(column.name, column.path, {p: float(v) for p, v in column.values.items()})
+
+
+def _indicator(column: Column, known: dict[str, str], level: str, versus: str | None) -> Target:
+    values = {person: float(value == level) for person, value in known.items()}
+    return Target(column.name, column.path, values, level, versus)
