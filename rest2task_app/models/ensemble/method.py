@@ -47,7 +47,7 @@ class Ensemble(Method):
 
     def learn(self, training: Training) -> Learned:
         unit, emphasis = self._spread(training.moments.variance)
-        group = self._filled(training.mean) / unit
+        group = self.filled(training.mean) / unit
         view, usual = self.viewer(group), Moments()
         for example, _ in training.sampled:
             features = example.features()
@@ -113,7 +113,7 @@ class Ensemble(Method):
         emphasis = ((relative + relative.mean(0)) / 2) ** 0.35
         return np.sqrt(mean).astype(np.float32), emphasis.astype(np.float32)
 
-    def _filled(self, mean: Array) -> Array:
+    def filled(self, mean: Array) -> Array:
         """Continue the group maps past their edge, where a drop to 0 would look like a gradient."""
         filled = np.nan_to_num(mean)
         for row, known in zip(filled, np.isfinite(mean), strict=True):
