@@ -1,18 +1,16 @@
 """What many tests use: the command, the maps that it writes, and the optional real data."""
 
 import io
-import os
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from pathlib import Path
 
 import nibabel as nib
 import pandas as pd
 import pytest
 
+from benchmarks.shared import SHARED
 from rest2task_app.cli.main import main
 
-SHARED = Path(os.environ.get("REST2TASK_SHARED", Path(__file__).parents[2] / "shared"))
 needs_shared = pytest.mark.skipif(
     not (SHARED / "real").is_dir(), reason="the real test data are absent; see docs/development.md"
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 from safetensors import SafetensorError
-from safetensors.numpy import load, save
+from safetensors.numpy import save
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.errors import InputError
@@ -18,6 +18,7 @@ from rest2task_app.models.contract import Fit, Method
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.atomic import write_bytes, write_json
 from rest2task_app.runtime.files import check_present, read_text
+from rest2task_app.runtime.tensors import load_arrays
 from rest2task_app.settings import STRATEGIES
 from rest2task_app.signal.grid import Grid, grid_from_arrays
 
@@ -69,10 +70,11 @@ def load_bundle(folder: Path) -> Bundle:
     folder = folder.parent if folder.name == CARD else folder
     card = _read_card(folder / CARD)
     check_present(path := folder / card.weights_file)
-    if hashlib.sha256(content := path.read_bytes()).hexdigest() != card.sha256:
-        raise _damaged(path, f"its checksum is not the one in {CARD}")
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != card.sha256:
+            raise _damaged(path, f"its checksum is not the one in {CARD}")
     try:
-        arrays = load(content)
+        arrays = load_arrays(path)
         grid, fit = (
             grid_from_arrays(section("grid", arrays)),
             Fit.from_arrays(section("fit", arrays)),

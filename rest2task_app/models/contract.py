@@ -60,6 +60,8 @@ class Method(ABC):
     extends: ClassVar[str | None] = None  # a method whose table in --config applies here too
     neural: ClassVar[bool] = False  # one fit takes the whole machine, or all of torchrun's
     personal_data: ClassVar[str | None] = None  # for the card, where a bundle holds more than usual
+    # Where locations are costly and independent of each other: how many suffice for a check.
+    checked_locations: ClassVar[int | None] = None
 
     def __init__(self, grid: Grid, basis: Arrays, options: Options | None = None) -> None:
         self.grid, self.basis, self.options = grid, basis, options or self.options_type()
@@ -87,6 +89,16 @@ class Method(ABC):
     def feature_bytes(self) -> int:
         """About how large they are, for checking free space."""
 
+    @classmethod
+    def frame_bytes(cls, options: Any) -> int:
+        """What each frame adds to that, for each location."""
+        return 0
+
+    @property
+    def fewest_frames(self) -> int:
+        """The usable frames that one of a person's runs must have."""
+        return 0
+
     @abstractmethod
     def learn(self, training: Training) -> Learned: ...
 
@@ -96,10 +108,6 @@ class Method(ABC):
 
     def drivers(self, fit: Fit, features: Arrays) -> Array | None:
         """Each network's share (contrasts x networks) of how a prediction differs from the mean."""
-        return None
-
-    def attribution(self, fit: Fit, features: Arrays, region: Array) -> Array | None:
-        """Each location's part (contrasts x locations) in the mean prediction inside a mask."""
         return None
 
     def curves(self, fit: Fit) -> Arrays:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import linalg, sparse, spatial
+import scipy
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.examples import Moments
@@ -20,7 +20,7 @@ APART_MM = 30.0  # nearer spots correlate through smoothness alone
 def profile(rest: Rest, regions: Array) -> Array:
     """Correlations between regions, each pair once; NaN for a region that has lost its signal."""
     labels = np.unique(regions, return_inverse=True)[1]
-    members = sparse.csc_array((rest.inverse_sd, (np.arange(len(labels)), labels)))
+    members = scipy.sparse.csc_array((rest.inverse_sd, (np.arange(len(labels)), labels)))
     courses = np.concatenate(
         [rest.series[at : at + 32] @ members for at in range(0, len(rest.series), 32)]
     )
@@ -61,9 +61,11 @@ def reliability(rest: Rest, geometry: Geometry | None, designs: Sequence[Array])
     spots = valid[np.unique(np.linspace(0, len(valid) - 1, SPOTS).astype(int))]
     members, pairs = spots[:, None], np.triu(np.ones((len(spots),) * 2, bool), 1)
     if geometry and geometry.points[spots].any(1).mean() > 0.9:  # an unknown mesh has no points
-        tree = spatial.KDTree(geometry.points[valid], balanced_tree=False, compact_nodes=False)
+        tree = scipy.spatial.KDTree(
+            geometry.points[valid], balanced_tree=False, compact_nodes=False
+        )
         members = [valid[near] for near in tree.query_ball_point(geometry.points[spots], SPOT_MM)]
-        pairs &= spatial.distance_matrix(*[geometry.points[spots]] * 2) > APART_MM
+        pairs &= scipy.spatial.distance_matrix(*[geometry.points[spots]] * 2) > APART_MM
     courses = rest.low_pass @ np.column_stack([rest.series[:, own].mean(1) for own in members])
     with np.errstate(invalid="ignore", divide="ignore"):  # a spot may be constant in one half
         first, second = (np.corrcoef(half.T)[pairs] for half in np.array_split(courses, 2))
@@ -73,8 +75,8 @@ def reliability(rest: Rest, geometry: Geometry | None, designs: Sequence[Array])
 
 def _likeness_of_noise(rest: Rest, designs: Sequence[Array]) -> float:
     """Regression over a whole run ties its halves together, so that even noise agrees a little."""
-    bases = (linalg.orth(np.column_stack([np.ones(len(own)), own])) for own in designs)
-    removed = (rest.low_pass @ linalg.block_diag(*bases)).astype(np.float32)
+    bases = (scipy.linalg.orth(np.column_stack([np.ones(len(own)), own])) for own in designs)
+    removed = (rest.low_pass @ scipy.linalg.block_diag(*bases)).astype(np.float32)
     covariance = (rest.low_pass @ rest.low_pass.T).toarray() - removed @ removed.T
     first, second = np.array_split(np.arange(len(covariance)), 2)
     across, *within = (

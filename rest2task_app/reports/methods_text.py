@@ -21,6 +21,11 @@ REFERENCES = {
     "predictions of individual differences in task-evoked brain activity from resting-state fMRI using "
     "a sparse ensemble learner. NeuroImage 259, 119418.",
 }
+TADM = (
+    "TADM encoded each location's resting series, by default with temporal self-attention and the "
+    "U-Net of a denoising diffusion model, and mapped the code to activation by one regression for "
+    "each location, shrunk towards the group mean as far as inner cross-validation required."
+)
 METHODS = {
     "ensemble": "The ensemble method predicted each person's difference from the group mean (Zheng et al. "
     "2022) by ridge regression on the group map as passed through that person's rest: the local shift, "
@@ -28,6 +33,12 @@ METHODS = {
     "flow (Cole et al. 2016) for parcels. Inner cross-validation set the penalties and the shrinkage.",
     "conntask": "ConnTask (Tavor et al. 2016) fitted one linear model for each parcel to connectivity maps "
     "from dual regression on a group ICA (Smith et al. 2014).",
+    "swifun": "SwiFUN (Kwon et al. 2025), a Swin transformer with a convolutional decoder, was trained "
+    "to predict the maps from volumes of rest, with the options recorded in its model card.",
+    "brainvolcnn": "BrainVolCNN (Kwon et al. 2025), a residual U-Net, was trained to predict the maps "
+    "from volumes of rest, with the options recorded in its model card.",
+    "tadm": TADM,
+    "tadmcgan": f"{TADM} In TADM-CGAN, a conditional generative adversarial network refined these maps.",
     "groupmean": "The training people's mean map served as the baseline.",
     TAILORED: "A group map was tailored to each person, without training, by moving it towards its "
     "projection on the person's resting modes, a form of activity flow (Cole et al. 2016).",

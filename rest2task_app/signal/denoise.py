@@ -10,25 +10,29 @@ FLAT = 0.05  # of the upper-quartile SD; a location below it has no usable signa
 
 
 @one_thread()
-def denoise(series: Array, design: Array) -> Array:
+def denoise(series: Array, design: Array, level: Array | None = None) -> Array:
     """Clean frames x locations in place, and return which locations have usable signal.
 
     The others become 0. The run is scaled so that its median location has an SD of 1, which keeps
-    the differences between locations and makes runs and scanners comparable.
+    the differences between locations and makes runs and scanners comparable. `level` receives
+    the means that were taken off, in the same units.
     """
     basis = _orthonormal(design).astype(np.float32)
     spread = np.empty(series.shape[1], np.float32)
+    level = np.empty_like(spread) if level is None else level
     for start in range(0, series.shape[1], BLOCK):
         raw = series[:, start : start + BLOCK]
         with np.errstate(invalid="ignore"):
             block = raw - raw[0]  # exact for a constant, so that it stays at exactly 0
-            block[:, ~np.isfinite(block.sum(0))] = 0
+            block[:, ~np.isfinite(total := block.sum(0))] = 0
+            level[start : start + BLOCK] = raw[0] + total / len(raw)
         block -= basis @ (basis.T @ block)
         raw[:] = block
         spread[start : start + BLOCK] = np.sqrt(np.einsum("tv,tv->v", block, block) / len(block))
     usable = has_signal(spread)
     if usable.any():
-        series *= (usable / np.median(spread[usable])).astype(np.float32)
+        series *= (scale := (usable / np.median(spread[usable])).astype(np.float32))
+        level[:] = np.where(usable, level, 0) * scale
     return usable
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from rest2task_app.arrays import Array
 
@@ -19,6 +20,8 @@ class Rest:
     valid: Array  # locations with usable signal
     times: Array  # seconds of each frame; runs lie far apart
     seconds: Array  # the duration of each frame, which is its run's TR
+    starts: tuple[float, ...] = (0.0,)  # of the runs, in seconds
+    levels: Array | None = None  # runs x locations: the means that denoising took off; or 0
 
     @property
     def minutes(self) -> float:
@@ -31,7 +34,7 @@ class Rest:
         return np.asarray(np.divide(1, sd, out=np.zeros_like(sd), where=self.valid & (sd > 0)))
 
     @cached_property
-    def low_pass(self) -> sparse.csr_array:
+    def low_pass(self) -> "scipy.sparse.csr_array":
         """Frames x frames weights that smooth in time, never across runs."""
         frames = len(self.times)
         offsets = range(
@@ -39,8 +42,22 @@ class Rest:
         )
         gaps = [self.times[abs(k) :] - self.times[: frames - abs(k)] for k in offsets]
         bands = [np.exp(-0.5 * np.minimum((gap / SLOW_SECONDS) ** 2, 50)) for gap in gaps]
-        weights = sparse.diags_array(bands, offsets=list(offsets))
-        return (sparse.diags_array(1 / weights.sum(1)) @ weights).tocsr().astype(np.float32)
+        weights = scipy.sparse.diags_array(bands, offsets=list(offsets))
+        return (scipy.sparse.diags_array(1 / weights.sum(1)) @ weights).tocsr().astype(np.float32)
+
+    def runs(self) -> list[tuple[slice, Array]]:
+        """The frames and the level of each run that has any frames."""
+        edges = [*np.searchsorted(self.times, self.starts).tolist(), len(self.times)]
+        levels = np.zeros((len(edges) - 1, len(self.valid))) if self.levels is None else self.levels
+        return [
+            (slice(*ends), level)
+            for ends, level in zip(pairwise(edges), levels, strict=True)
+            if ends[0] < ends[1]
+        ]
+
+    @property
+    def longest_run(self) -> int:
+        return max(frames.stop - frames.start for frames, _ in self.runs())
 
     def blocks(self) -> Iterator[slice]:
         return (slice(start, start + BLOCK) for start in range(0, len(self.valid), BLOCK))

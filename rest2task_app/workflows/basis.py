@@ -49,7 +49,7 @@ def learn_bases(
     for name, options in chosen.items():
         if reason := METHODS[name].refusal(lattice, options):
             raise InputError(f"{study.visits[0].runs[0].files.bold.path}: {reason}")
-    check_storage(job, study, lattice, list(chosen))
+    check_storage(job, study, lattice, chosen)
     cache, seed = job.cache, job.settings.seed
     drawn = np.random.default_rng(seed).permutation(len(study.visits))[:SAMPLED_VISITS]
     visits = [study.visits[at] for at in np.sort(drawn)]

@@ -1,9 +1,12 @@
 """Between bundles on disk and the fits of a run."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,11 +28,13 @@ from rest2task_app.models.typicality import describe_sample
 from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.files import read_text
 from rest2task_app.settings import BASELINE, Settings
-from rest2task_app.stats.summary import RETEST, Summary
 from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.job import Job
 from rest2task_app.workflows.study import Study
 from rest2task_app.workflows.train import Fitting
+
+if TYPE_CHECKING:  # the participant level does without pandas
+    from rest2task_app.stats.summary import Summary
 
 PROFILED_MEMBERS = 200
 LATEST = ".latest"
@@ -137,6 +142,8 @@ def write_model(
 
 
 def _cross_validation(summary: Summary, method: str) -> CrossValidation:
+    from rest2task_app.stats.summary import RETEST
+
     rows = summary.metrics[summary.metrics["method"].isin([method, BASELINE, RETEST])]
     rows = rows[list(Score.model_fields)].round(4).astype(object)
     low = 0 if method == BASELINE else summary.gain(method, "individual_r").low

@@ -14,7 +14,7 @@ from rest2task_app.runtime.cache import Cache, digest
 from rest2task_app.runtime.pool import Pool, attempt
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_map
-from rest2task_app.workflows.prepare import load_visit
+from rest2task_app.workflows.prepare import check_length, load_visit
 from rest2task_app.workflows.stored import StoredGrid, StoredMethod, timed_key
 from rest2task_app.workflows.study import Study
 from rest2task_app.workflows.visits import Visit
@@ -68,13 +68,15 @@ def gather(
 
 def bytes_needed(study: Study, methods: Sequence[StoredMethod]) -> float:
     """An upper estimate of what `gather` and the predictions will add to the cache."""
-    cache, maps = methods[0].grid.cache, 4 * len(study.contrasts) * methods[0].grid.open().size
-    return sum(
-        method.open().feature_bytes + maps * (1 + max(map(len, visit.maps)) / len(methods))
-        for visit in study.visits
-        for method in methods
-        if not cache.has(method.features_key(visit), verify=False)
-    )
+    cache, size = methods[0].grid.cache, methods[0].grid.open().size
+    maps, total = 4 * len(study.contrasts) * size, 0.0
+    for visit in study.visits:
+        frames = sum(int(run.kept.sum()) for run in visit.runs)
+        lacking = [m for m in methods if not cache.has(m.features_key(visit), verify=False)]
+        total += maps * len(lacking) * (1 + max(map(len, visit.maps)) / len(methods))
+        for method in {m.features_key(visit): m.open() for m in lacking}.values():
+            total += method.feature_bytes + size * frames * method.frame_bytes(method.options)
+    return total
 
 
 def _entry(cache: Cache, key: str, name: str) -> Array:
@@ -85,6 +87,8 @@ def _gather(
     stored: StoredGrid, methods: Sequence[StoredMethod], regions_key: str, visit: Visit
 ) -> Member:
     cache, grid = stored.cache, stored.open()
+    for method in methods:
+        check_length(visit, method.name, method.open().fewest_frames)
     rest_key = digest("rest", stored.key, regions_key, timed_key(visit))
     distinct = {method.features_key(visit): method for method in methods}
     lacking = [method for key, method in distinct.items() if not cache.has(key)]

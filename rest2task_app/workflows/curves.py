@@ -22,7 +22,8 @@ def shortened(study: Study, method: StoredMethod) -> list[StoredMethod]:
     lengths = sorted(
         base * 2**k for base in (SHORTEST_MINUTES, 1.5 * SHORTEST_MINUTES) for k in range(6)
     )
-    return [replace(method, minutes=minutes) for minutes in lengths if minutes < 0.9 * usual]
+    window = method.open().fewest_frames * max(r.tr for v in study.visits for r in v.runs) / 60
+    return [replace(method, minutes=m) for m in lengths if 2 * window <= m < 0.9 * usual]
 
 
 def curve_fittings(

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle
+from rest2task_app.models.options import Options
 from rest2task_app.runtime.pool import Pool
-from rest2task_app.settings import BASELINE
+from rest2task_app.settings import BASELINE, TEST_SHARE, Settings
 from rest2task_app.signal.grid import Grid
 from rest2task_app.workflows import curves
 from rest2task_app.workflows.basis import learn_bases
@@ -37,6 +38,11 @@ class Plan:
     written: Sequence[str]  # the labels whose held-out maps are outputs
     shown: Fitting  # whose group mean the report shows
 
+    @property
+    def tested(self) -> list[Member]:
+        """With --splits, the members of fold 0 are never held out."""
+        return [member for member in self.members if member.fold]
+
 
 def check_size(job: Job, study: Study, groups: dict[str, str]) -> None:
     """Refuse a study that has become too small, and leave the list of who was lost."""
@@ -45,9 +51,8 @@ def check_size(job: Job, study: Study, groups: dict[str, str]) -> None:
         if model:
             check_enough(job, study, groups, *((2, 2) if "adapt" in steps else (1, 1)))
         else:
-            check_enough(
-                job, study, groups, FEWEST_PEOPLE, job.settings.folds if "evaluate" in steps else 1
-            )
+            parts = job.settings.splits + 1 if job.settings.splits else job.settings.folds
+            check_enough(job, study, groups, FEWEST_PEOPLE, parts if "evaluate" in steps else 1)
     except InputError:
         if study.excluded and not (job.outputs.group / "folds.tsv").exists():
             job.outputs.describe()
@@ -71,7 +76,9 @@ def _by_fold(
             "All people have the same resting run, so none can be held out. Check the input files."
         )
     return {
-        fold: Fitting.on(method, [m for m in members if m.fold != fold], start) for fold in folds
+        fold: Fitting.on(method, [m for m in members if m.fold != fold], start)
+        for fold in folds
+        if fold
     }
 
 
@@ -85,7 +92,8 @@ def plan_training(
     shorter = curves.shortened(study, methods[0]) if settings.curves else []
     study, members = _gathered(job, pool, study, [*methods, *shorter], bases.regions_key)
     check_size(job, study, groups)
-    members = in_folds(members, groups, settings.folds, settings.seed)
+    count, share = (settings.splits, TEST_SHARE) if settings.splits else (settings.folds, None)
+    members = in_folds(members, groups, count, settings.seed, share)
     # An evaluation alone completes the card of a model that was trained before.
     whole = (Fitting.on(method, members) for method in methods)
     saved = [fitting for fitting in whole if "train" in settings.steps or is_saved(job, fitting)]
@@ -100,16 +108,12 @@ def plan_training(
             (),
             saved[0],
         )
-    together = (
-        f", with people of one {settings.fold_groups} in one fold" if settings.fold_groups else ""
-    )
-    scheme = f"Each person was held out once in {settings.folds}-fold cross-validation{together}."
     held_out = {method.name: _by_fold(method, members) for method in methods}
     return Plan(
         study,
         members,
         bases.regions_key,
-        scheme,
+        _scheme(settings),
         held_out,
         saved,
         names,
@@ -117,12 +121,24 @@ def plan_training(
     )
 
 
+def _scheme(settings: Settings) -> str:
+    together = (
+        f", with people of one {settings.fold_groups} in one fold" if settings.fold_groups else ""
+    )
+    if settings.splits:
+        return (
+            f"Each of {settings.splits} random splits held out another {TEST_SHARE:.0%} of the "
+            f"people{together}."
+        )
+    return f"Each person was held out once in {settings.folds}-fold cross-validation{together}."
+
+
 def plan_given(job: Job, pool: Pool, study: Study, groups: dict[str, str], bundle: Bundle) -> Plan:
     """Test a bundle on people that it has not seen, or adapt it to them."""
     cache, name, adapting = job.cache, bundle.card.method, "adapt" in job.settings.steps
-    check_storage(job, study, bundle.grid, [name, BASELINE])
-    grid = StoredGrid.of(cache, bundle.grid)
     options = bundle.method.options
+    check_storage(job, study, bundle.grid, {BASELINE: Options(), name: options})
+    grid = StoredGrid.of(cache, bundle.grid)
     method = StoredMethod(grid, name, store(cache, bundle.basis), options)
     baseline = StoredMethod(grid, BASELINE, store(cache, {}))
     afresh = (

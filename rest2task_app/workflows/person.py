@@ -84,7 +84,7 @@ def predict_person(
 
 def _case(job: Job, source: Source, visit: Visit) -> Case:
     case = Case.of(job, source.space, visit)
-    for path in filter(None, (*case.files, job.settings.atlas)):
+    for path in filter(None, (*case.files, job.settings.atlas, job.settings.explain)):
         check_present(path)
     return case
 
@@ -106,7 +106,7 @@ def _inputs_key(
     return digest(
         "person",
         (str(job.outputs.root.resolve()), repr(settings), repr(job.datasets), repr(source)),
-        (settings.atlas, settings.group_maps),
+        (settings.atlas, settings.group_maps, settings.explain),
         [(case.files, repr((case.unused_lesion, case.visit.elsewhere))) for case in cases],
         [(run.key, run.tr, run.displacement, run.left_out) for run in runs],
         [design.path for design in design_files(job, cases[0].visit.subject)],

@@ -16,10 +16,11 @@ from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_mask
 from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.verdict import Verdict
+from rest2task_app.workflows.attribution import Explanation
 from rest2task_app.workflows.checks import scan_checks, side_checks, sides, unused_lesion_check
 from rest2task_app.workflows.job import Job
 from rest2task_app.workflows.predictors import Predictor
-from rest2task_app.workflows.prepare import Prepared, load_visit
+from rest2task_app.workflows.prepare import Prepared, check_length, load_visit
 from rest2task_app.workflows.source import Source
 from rest2task_app.workflows.t1w import T1wCopies
 from rest2task_app.workflows.visits import Visit
@@ -72,9 +73,12 @@ def predict_visit(
         predictor.contrasts,
     )
     visit.check_fits(grid)
+    if bundle:
+        check_length(visit, bundle.card.method, bundle.method.fewest_frames)
     wanted = _wanted(predictor, visit)
     place = Destination(job.outputs, visit, source.space, grid, predictor.desc)
     copies = T1wCopies.of(place, case.anatomy) if case.anatomy else None
+    explanation = Explanation.of(job.settings.explain, place) if job.settings.explain else None
     prepared = load_visit(job.cache, grid, visit, lesion=_lesion(case.lesion, source.space, grid))
     rest, seen = prepared.rest, known or bool(bundle and bundle.saw(prepared.fingerprints))
 
@@ -92,13 +96,17 @@ def predict_visit(
     checks += side_checks([contrasts[at] for at in wanted], [found[at] for at in wanted])
     verdict = Verdict(tuple(checks))
 
+    files = []
     if not held_out:
         sidecar = visit_sidecar(job, visit, grid, float(rest.valid.mean())) | predictor.about
         sidecar["Sources"] += [job.outputs.uri(case.lesion)] if case.lesion else []
         sidecar |= {"OutOfFold": False, "SeenInTraining": seen, "Verdict": verdict.to_json()}
         place.write(contrasts, maps, sd, sidecar, [{"Laterality": f.to_json()} for f in found])
+        if explanation and bundle:
+            files += explanation.write(bundle, contrasts, rest, sidecar)
     if copies:
         copies.write(contrasts, maps)
+        files += copies.place.files(contrasts)
 
     predictions = [
         Prediction(
@@ -115,7 +123,7 @@ def predict_visit(
     content = VisitContent(
         str(visit), _qualities(visit), _carpet(rest), rest.valid, verdict, predictions, held_out
     )
-    return content, place.files(contrasts) + (copies.place.files(contrasts) if copies else [])
+    return content, place.files(contrasts) + files
 
 
 def _wanted(predictor: Predictor, visit: Visit) -> list[int]:
@@ -147,6 +155,8 @@ def _holds_held_out_maps(
         new = f"those of another scan, {case.visit.runs[0].files.bold.path},"
     elif case.lesion:
         new = f"maps with the lesion {case.lesion}"
+    elif job.settings.explain:
+        new = "the maps that --explain explains"
     elif not (seen or own_model or about["Model"]["Id"] == source.model_id):
         new = f"the maps of {source.model}"
     else:

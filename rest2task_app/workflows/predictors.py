@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.names import parse
 from rest2task_app.bids.runs import PersonFiles
 from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.bids.statmaps import Contrast, MapFile, maps_in
-from rest2task_app.errors import InputError
+from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models.bundle import Bundle, load_bundle
 from rest2task_app.models.tailoring import tailor
+from rest2task_app.models.volume.method import VolumeNetwork
 from rest2task_app.runtime.cache import digest
 from rest2task_app.settings import TAILORED, Denoising
 from rest2task_app.signal.grid import Grid, VolumeGrid
@@ -66,7 +67,11 @@ class Tailored(Predictor):
 
 def choose_source(job: Job, people: Sequence[PersonFiles]) -> Source:
     if not job.settings.group_maps:
-        card = open_model(folder := model_folder(job), job.settings).card
+        card = (bundle := open_model(folder := model_folder(job), job.settings)).card
+        if job.settings.explain and not isinstance(bundle.method, VolumeNetwork):
+            raise UsageError(
+                f"--explain needs a swifun or brainvolcnn model, and {folder} is {card.method}."
+            )
         return Source(
             space_of(card), card.denoising, folder, card.id, digest(card.model_dump_json())
         )
@@ -113,7 +118,7 @@ def _tailored(maps: Sequence[MapFile], visit: Visit) -> Tailored:
 
 
 def _without_holes(grid: VolumeGrid) -> Grid:
-    filled = ndimage.binary_fill_holes(grid.image(np.ones(grid.size)).dataobj)
+    filled = scipy.ndimage.binary_fill_holes(grid.image(np.ones(grid.size)).dataobj)
     return replace(grid, index=np.flatnonzero(filled.ravel(order="F")))
 
 

@@ -33,7 +33,17 @@ def prepare(cache: Cache, visit: Visit) -> bool:
 
 
 def fingerprints_of(cache: Cache, visit: Visit) -> Array:
-    return np.concatenate([_load(cache, run, keep=False)[0]["fingerprint"] for run in visit.runs])
+    return np.concatenate([_fingerprint_of(cache, run) for run in visit.runs])
+
+
+def check_length(visit: Visit, method: str, fewest: int) -> None:
+    longest = max(visit.runs, key=lambda run: run.kept.sum())
+    if (frames := longest.kept.sum()) < fewest:
+        raise InputError(
+            f"{longest.files.bold.path} has {frames} usable frames, and {method} needs "
+            f"{fewest} in one run for a window. Use a longer run, or a model with "
+            "shorter windows or of another method."
+        )
 
 
 def usable_positions(cache: Cache, lattice: Grid, visit: Visit) -> Array:
@@ -53,13 +63,15 @@ def load_visit(
     ends = np.cumsum([len(own) for own in frames])
     series = np.empty((ends[-1] * (len(frames) > 1), grid.size), np.float32)
     valid, fingerprints = np.ones(grid.size, bool) if lesion is None else ~lesion, []
-    for run, end in zip(visit.runs, ends, strict=True):
+    levels = np.empty((len(frames), grid.size), np.float32)
+    for run, end, level in zip(visit.runs, ends, levels, strict=True):
         clean, source = _load(cache, run, keep)
         placed, present = grid.take(clean.pop("series"), source, clean["usable"])
         if len(frames) == 1:
             series = placed
         else:
             series[end - len(placed) : end] = placed
+        level[:] = grid.take(clean["level"][None], source, clean["usable"])[0][0]
         valid &= present
         fingerprints.append(clean["fingerprint"])
     if valid.mean() < LEAST_COVERAGE:
@@ -68,13 +80,14 @@ def load_visit(
             f"and {LEAST_COVERAGE:.0%} is needed. Check the registration and the brain mask in "
             "fMRIPrep's report."
         )
-    series[:, ~valid] = 0
+    series[:, ~valid] = levels[:, ~valid] = 0
     seconds = np.repeat([run.tr for run in visit.runs], np.diff(ends, prepend=0))
     starts = np.cumsum([0, *(len(run.kept) * run.tr + BETWEEN_RUNS for run in visit.runs)])
     times = np.concatenate(
         [start + own * run.tr for start, own, run in zip(starts, frames, visit.runs, strict=False)]
     )
-    return Prepared(Rest(series, valid, times, seconds), np.concatenate(fingerprints))
+    rest = Rest(series, valid, times, seconds, tuple(starts[:-1].tolist()), levels)
+    return Prepared(rest, np.concatenate(fingerprints))
 
 
 def _load(cache: Cache, run: CheckedRun, keep: bool) -> tuple[Arrays, Grid]:
@@ -91,9 +104,16 @@ def _denoised(run: CheckedRun) -> Arrays:
     index = brain_positions(image, run.files.mask, run.files.denoised)
     series = image.read(index, np.flatnonzero(cleaning.kept))
     fingerprint = _fingerprint(series)
-    usable = denoise(series, cleaning.design[cleaning.kept])
+    level = np.empty(len(index), np.float32)
+    usable = denoise(series, cleaning.design[cleaning.kept], level)
     _check_signal(image, usable)
-    return {"series": series, "index": index, "usable": usable, "fingerprint": fingerprint}
+    return {
+        "series": series,
+        "index": index,
+        "usable": usable,
+        "level": level,
+        "fingerprint": fingerprint,
+    }
 
 
 def _check_signal(image: Image, usable: Array) -> None:
@@ -101,6 +121,15 @@ def _check_signal(image: Image, usable: Array) -> None:
         raise InputError(
             f"{image.path} is constant or NaN throughout the brain. Rerun fMRIPrep for this run."
         )
+
+
+def _fingerprint_of(cache: Cache, run: CheckedRun) -> Array:
+    """Without denoising the run."""
+    if (clean := cache.find_spare(run.key)) is not None:
+        return clean["fingerprint"]
+    image, kept = open_image(run.files.bold.path), np.flatnonzero(run.kept)
+    index = brain_positions(image, run.files.mask, run.files.denoised)
+    return _fingerprint(image.read(index, kept[[len(kept) // 2]]))
 
 
 def _fingerprint(series: Array) -> Array:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rest2task_app.arrays import Array
 from rest2task_app.runtime.cache import Cache, digest
 from rest2task_app.runtime.tensors import as_array
 
@@ -21,13 +20,13 @@ class Receipt:
         """What the user was told when the work was finished, or None if it must be done."""
         if (found := self.cache.find(self.key)) is None:
             return None
-        files = [Path(name) for name in _unpack(found["files"])]
-        whole = (state := _state(files)) and [state] == _unpack(found["state"])
-        return _unpack(found["lines"]) if whole else None
+        signed = json.loads(found["signed"].tobytes())
+        state = _state([Path(name) for name in signed["files"]])
+        return signed["lines"] if state and state == signed["state"] else None
 
     def sign(self, files: Sequence[Path], lines: Sequence[str]) -> None:
-        texts = {"files": list(map(str, files)), "state": [_state(files)], "lines": lines}
-        self.cache.write(self.key, {name: _pack(own) for name, own in texts.items()})
+        signed = {"files": list(map(str, files)), "state": _state(files), "lines": lines}
+        self.cache.write(self.key, {"signed": as_array(json.dumps(signed).encode())})
 
 
 def _state(files: Sequence[Path]) -> str:
@@ -36,11 +35,3 @@ def _state(files: Sequence[Path]) -> str:
         return digest(list(files))
     except FileNotFoundError:
         return ""
-
-
-def _pack(texts: Sequence[str]) -> Array:
-    return as_array(json.dumps(texts).encode())
-
-
-def _unpack(packed: Array) -> list[str]:
-    return list(json.loads(packed.tobytes()))

@@ -45,13 +45,18 @@ def check_enough(
             if job.settings.fold_groups
             else "usable people"
         )
-        raise InputError(
-            f"There are {count} {what}, too few for {folds} folds. Lower --folds, or add people."
-        )
+        asked = f"{folds} folds. Lower --folds"
+        if splits := job.settings.splits:
+            asked = f"{splits} splits. Lower --splits"
+        raise InputError(f"There are {count} {what}, too few for {asked}, or add people.")
 
 
 def in_folds(
-    members: Sequence[Member], groups: dict[str, str], count: int, seed: int
+    members: Sequence[Member],
+    groups: dict[str, str],
+    count: int,
+    seed: int,
+    share: float | None = None,
 ) -> list[Member]:
     """The same run under two labels would leak across folds, so its owners share a group."""
     groups, owners = dict(groups), dict[int, str]()
@@ -65,5 +70,6 @@ def in_folds(
                 groups = {
                     subject: first if group == own else group for subject, group in groups.items()
                 }
-    folds = assign_folds({m.visit.subject: groups[m.visit.subject] for m in members}, count, seed)
+    present = {member.visit.subject: groups[member.visit.subject] for member in members}
+    folds = assign_folds(present, count, seed, share)
     return [replace(m, group=groups[m.visit.subject], fold=folds[m.visit.subject]) for m in members]

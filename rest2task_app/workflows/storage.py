@@ -1,7 +1,9 @@
 """How much disk a group run will take, as far as headers tell."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
+from rest2task_app.models.options import Options
+from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.disk import check_free, same_disk
 from rest2task_app.settings import BASELINE
 from rest2task_app.signal.grid import Grid
@@ -12,14 +14,20 @@ BRAIN_SHARE = 0.2  # of a volume's box, at the least
 FEATURE_BYTES = 180  # for each location and method, about
 
 
-def check_storage(job: Job, study: Study, grid: Grid, methods: Sequence[str]) -> None:
+def check_storage(job: Job, study: Study, grid: Grid, methods: Mapping[str, Options]) -> None:
     """Refuse before any run is read. `Cache.reserve` checks again once the sizes are known."""
     whole_box = grid.kind == "volume" and grid.size == grid.positions
     size = grid.size * (BRAIN_SHARE if whole_box else 1)
     predicted = 4 * len(study.contrasts) * len(methods) * ("evaluate" in job.settings.steps)
-    features = FEATURE_BYTES * len(set(methods) - {BASELINE})
+    kinds = {
+        METHODS[name].features_id(options): METHODS[name].frame_bytes(options)
+        for name, options in methods.items()
+        if name != BASELINE
+    }
+    frames = sum(int(run.kept.sum()) for visit in study.visits for run in visit.runs)
+    features = sum(each * frames or FEATURE_BYTES * len(study.visits) for each in kinds.values())
     measured = 4 * sum(len(runs) for visit in study.visits for runs in visit.maps)
-    cached = size * (measured + len(study.visits) * (features + predicted))
+    cached = size * (measured + features + len(study.visits) * predicted)
     # What the cache holds is either used again or can be evicted.
     cached = max(cached - job.cache.size, 0)
 

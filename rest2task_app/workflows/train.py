@@ -1,9 +1,9 @@
 """Fit methods on sets of members, in parallel, and keep the fits in the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rest2task_app.arrays import Arrays
+from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.adaptation import adapt
 from rest2task_app.models.contract import Fit
 from rest2task_app.models.examples import Example
@@ -48,6 +48,20 @@ def fit_all(pool: Pool, fittings: Sequence[Fitting]) -> None:
     light = [f for f in lacking.values() if f.start or not METHODS[f.method.name].neural]
     list(pool.map(_fit, light, "Fitting"))
     list(pool.in_turn(_fit, [f for f in lacking.values() if f not in light], "Training"))
+
+
+def learning_curves(
+    saved: Sequence[Fitting], held_out: Mapping[str, Mapping[int, Fitting]]
+) -> dict[str, Array]:
+    """Of each neural method's saved model, or else of its first fold: epochs x (loss, validation)."""
+    shown = {label: fits[min(fits)] for label, fits in held_out.items()}
+    shown |= {fitting.method.name: fitting for fitting in saved}
+    return {
+        f"{label}: {stage}": curve
+        for label, fitting in shown.items()
+        if METHODS[fitting.method.name].neural
+        for stage, curve in fitting.method.open().curves(fitting.open()).items()
+    }
 
 
 def _fit(fitting: Fitting) -> None:

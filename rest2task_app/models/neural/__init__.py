@@ -1,1 +1,1 @@
-"""What the neural methods share, and the two volume networks."""
+"""The training loop, and what else the neural methods share."""

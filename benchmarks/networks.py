@@ -1,0 +1,115 @@
+"""The accuracy and cost figures of docs/networks.md: `python -m benchmarks.networks [CASE ...]`.
+
+Each row trains a model with the command and `--preset quick`, and predicts people whom it has not
+seen. The independent scorer reads the maps.
+"""
+
+import argparse
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.performance_meter import measure
+from benchmarks.shared import script
+from rest2task_app.settings import BASELINE, METHOD_NAMES
+
+PEOPLE = [f"{number:03d}" for number in range(1, 61)]
+TESTED = PEOPLE[40:]
+PAPERS_FORM = {"input": "scaled", "target": "map", "joint": False}
+FORMS = {
+    "the paper's form": PAPERS_FORM,
+    "+ one network": PAPERS_FORM | {"joint": True},
+    "+ difference": {"input": "scaled"},
+    "+ z-scores": {"input": "zscore"},
+    "+ denoised (quick)": {},
+    "+ connectivity": {"input": "connectivity"},
+}
+
+
+def cohort(work: Path) -> Path:
+    if not (work / "cohort/truth/truth.npz").exists():
+        script("cohort/make_cohort.py", work / "cohort", "--subjects", len(PEOPLE), "--mm", 8)
+    return work / "cohort"
+
+
+def trial(work: Path, method: str, people: int = 40, **options: object) -> dict[str, float]:
+    """Results are kept, so that the cases share them."""
+    name = "-".join(
+        map(str, [method, people, *(x for pair in sorted(options.items()) for x in pair)])
+    )
+    if not (result := work / f"{name}.json").exists():
+        result.write_text(json.dumps(_trial(cohort(work), work / name, method, people, options)))
+        shutil.rmtree(work / name)
+    print(name, result.read_text(), flush=True)
+    return json.loads(result.read_text())
+
+
+def _trial(study: Path, output: Path, method: str, people: int, options: dict) -> dict[str, float]:
+    shutil.rmtree(output, ignore_errors=True)
+    output.mkdir()
+    lines = [f"[{method}]", *(f"{key} = {json.dumps(value)}" for key, value in options.items())]
+    (config := output / "config.toml").write_text("\n".join(lines))
+    start = "rest2task_app", study / "fmriprep", output
+    common = "--no-reports", "--nprocs", 1, "--participant-label"
+    training = measure(
+        *(*start, "group", "-d", f"statmaps={study / 'statmaps'}", "--steps", "train"),
+        *("--method", method, "--preset", "quick", "--config", config, *common, *PEOPLE[:people]),
+    )
+    predicting = measure(*start, "participant", *common, *TESTED)
+    scores = json.loads(script("cohort/score.py", study, output, method))
+    (weights,) = (output / "models" / method).glob("*.safetensors")
+    return scores[method] | {
+        "group mean's r": scores["group mean"]["r"],
+        "training CPU s": round(training.cpu_seconds),
+        "GB": round(training.peak / 1e9, 2),
+        "CPU s a person": round(predicting.cpu_seconds / len(TESTED), 1),
+        "model MB": round(weights.stat().st_size / 1e6, 1),
+    }
+
+
+def methods(work: Path) -> dict[object, dict[str, float]]:
+    return {name: trial(work, name) for name in METHOD_NAMES if name != BASELINE}
+
+
+def sixteen(work: Path) -> dict[object, dict[str, float]]:
+    return {name: trial(work, name, 16) for name in ("swifun", "brainvolcnn")}
+
+
+def forms(work: Path) -> dict[object, dict[str, float]]:
+    return {
+        (name, label): trial(work, name, **options)
+        for name in ("swifun", "brainvolcnn")
+        for label, options in FORMS.items()
+    }
+
+
+def losses(work: Path) -> dict[object, dict[str, float]]:
+    chosen = {"mse": {}, "contrastive": {"loss": "contrastive"}, "hinged": {"loss": "hinged"}}
+    return {k: trial(work, "swifun", input="connectivity", **own) for k, own in chosen.items()}
+
+
+def laptop(work: Path) -> dict[object, dict[str, float]]:
+    """The default steps, so six fits of each network, on 20 people and two cores."""
+    study, output = cohort(work), work / "laptop"
+    shutil.rmtree(output, ignore_errors=True)
+    usage = measure(
+        *("rest2task_app", study / "fmriprep", output, "group", "--preset", "quick"),
+        *("-d", f"statmaps={study / 'statmaps'}", "--method", "swifun", "brainvolcnn"),
+        *("--participant-label", *PEOPLE[:20], "--nprocs", 2),
+        cores=2,
+    )
+    print(usage)
+    return pd.read_csv(output / "group/overall.tsv", sep="\t", index_col="method").T.to_dict()
+
+
+CASES = {case.__name__: case for case in (methods, sixteen, forms, losses, laptop)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
+    parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work" / "networks")
+    given = parser.parse_args()
+    for case in given.cases or CASES:
+        print(pd.DataFrame(CASES[case](given.work.absolute())).T.to_string())

@@ -1,0 +1,1 @@
+"""SwiFUN and BrainVolCNN: networks from volumes of rest to volumes of activation."""

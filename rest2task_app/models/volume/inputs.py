@@ -1,0 +1,188 @@
+"""What a network sees of a person: windows of their rest, or views of its connectivity."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from rest2task_app.arrays import Array, Arrays
+from rest2task_app.errors import InputError
+from rest2task_app.models.ensemble.method import Ensemble
+from rest2task_app.models.ensemble.views import Viewer
+from rest2task_app.models.examples import Example, Moments
+from rest2task_app.models.options import Options
+from rest2task_app.models.sample import RestSample
+from rest2task_app.models.volume.options import VolumeOptions
+from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.rest import Rest
+
+Person: TypeAlias = Example | Arrays  # their features, in the cache or in memory
+
+
+@dataclass(frozen=True)
+class Inputs(ABC):
+    """A person gives one or more samples, each of channels x locations."""
+
+    grid: Grid
+    basis: Arrays
+    options: VolumeOptions
+    group: Array | None = None  # the group maps, for reading; contrasts x locations, without NaN
+    usual: Arrays | None = None  # what `describe` found
+
+    frame_bytes: ClassVar[int] = 0
+
+    @classmethod
+    @abstractmethod
+    def features_id(cls, options: VolumeOptions) -> str: ...
+
+    @classmethod
+    def learn_basis(cls, sample: RestSample) -> Arrays:
+        return {}
+
+    @abstractmethod
+    def extract(self, rest: Rest) -> Arrays: ...
+
+    @property
+    @abstractmethod
+    def feature_bytes(self) -> int: ...
+
+    def describe(self, examples: Sequence[Example]) -> Arrays:
+        """What reading needs to know of the training people."""
+        return {}
+
+    @abstractmethod
+    def channels(self, contrasts: int) -> int: ...
+
+    @abstractmethod
+    def count(self, person: Person) -> int: ...
+
+    @abstractmethod
+    def read(self, person: Person, index: int, contrasts: Sequence[int]) -> Array: ...
+
+    def blank(self, person: Person, index: int) -> Array:
+        """The part of a sample (locations) that owes nothing to the fluctuations of the rest."""
+        return np.zeros(self.grid.size, np.float32)
+
+
+class Windows(Inputs):
+    """Consecutive usable frames of one run. The voxel means are stored apart from them, as half
+    precision would otherwise lose fluctuations of 1%."""
+
+    frame_bytes = 2
+
+    @classmethod
+    def features_id(cls, options: VolumeOptions) -> str:
+        return f"windows of {options.frames}"
+
+    def extract(self, rest: Rest) -> Arrays:
+        size, runs = self.options.frames, rest.runs()
+        places = [
+            (at, start)
+            for at, (frames, _) in enumerate(runs)
+            for start in range(frames.start, frames.stop - size + 1, size)
+        ]
+        if not places:
+            raise InputError(f"No run has the {size} usable frames of a window.")
+        windows = np.empty((len(places), size, self.grid.size), np.float16)
+        for window, (_, start) in zip(windows, places, strict=True):
+            window[:] = rest.series[start : start + size]
+        peaks = [(rest.series[frames].max(0) + level).max() for frames, level in runs]
+        return {
+            "windows": windows,
+            "run": np.array([at for at, _ in places]),
+            "level": np.array([level for _, level in runs], np.float32),
+            "peak": np.array(peaks, np.float32),
+            "inverse_sd": rest.inverse_sd,
+        }
+
+    @property
+    def feature_bytes(self) -> int:
+        return 9 * self.grid.size
+
+    def channels(self, contrasts: int) -> int:
+        return self.options.frames
+
+    def count(self, person: Person) -> int:
+        return len(_part(person)("run"))
+
+    def read(self, person: Person, index: int, contrasts: Sequence[int]) -> Array:
+        part = _part(person)
+        window = part("windows", index).astype(np.float32)
+        if self.options.input == "zscore":
+            window *= part("inverse_sd")
+        elif self.options.input == "scaled":
+            window /= part("peak")[part("run")[index]]
+            window += self.blank(person, index)
+        return window
+
+    def blank(self, person: Person, index: int) -> Array:
+        if self.options.input != "scaled":
+            return super().blank(person, index)
+        part = _part(person)
+        run = int(part("run")[index])
+        return np.asarray(part("level", run) / part("peak")[run])
+
+
+class Connectivity(Inputs):
+    """The ensemble's views of each group map, less the training people's mean, at unit spread."""
+
+    @classmethod
+    def features_id(cls, options: VolumeOptions) -> str:
+        return Ensemble.features_id(Options())
+
+    @classmethod
+    def learn_basis(cls, sample: RestSample) -> Arrays:
+        return Ensemble.learn_basis(sample, Options())
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.grid, self.basis)
+
+    def extract(self, rest: Rest) -> Arrays:
+        return self.ensemble.extract(rest)
+
+    @property
+    def feature_bytes(self) -> int:
+        return self.ensemble.feature_bytes
+
+    def describe(self, examples: Sequence[Example]) -> Arrays:
+        views = Moments()
+        for example in examples:
+            features = example.features()
+            views.add(np.where(features["valid"], self._view(features), np.nan))
+        spread = np.sqrt(np.nan_to_num(views.variance).mean(-1, keepdims=True))
+        return {"centre": np.nan_to_num(views.mean), "spread": np.where(spread > 0, spread, 1)}
+
+    def channels(self, contrasts: int) -> int:
+        assert self.usual is not None
+        return int(contrasts * self.usual["spread"].shape[1])
+
+    def count(self, person: Person) -> int:
+        return 1
+
+    def read(self, person: Person, index: int, contrasts: Sequence[int]) -> Array:
+        assert self.usual is not None
+        features = person.features() if isinstance(person, Example) else person
+        views = (self._view(features) - self.usual["centre"]) / self.usual["spread"]
+        return np.asarray(views[list(contrasts)].reshape(-1, self.grid.size) * features["valid"])
+
+    @cached_property
+    def _view(self) -> Viewer:
+        assert self.group is not None
+        return self.ensemble.viewer(self.group)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_view"}
+
+
+def inputs_for(options: VolumeOptions) -> type[Inputs]:
+    return Connectivity if options.input == "connectivity" else Windows
+
+
+def _part(person: Person) -> Callable[..., Array]:
+    if isinstance(person, Example):
+        return person.feature
+    return lambda name, *index: np.asarray(person[name][index])

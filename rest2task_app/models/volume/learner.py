@@ -1,0 +1,46 @@
+"""A volume network between columns of locations, with its loss."""
+
+import torch
+from torch import Tensor, nn
+
+from rest2task_app.arrays import Array
+from rest2task_app.models.neural.lesson import Batch, Learner
+from rest2task_app.models.volume import cnn, swin
+from rest2task_app.models.volume.box import Box
+from rest2task_app.models.volume.losses import distances, loss
+from rest2task_app.models.volume.options import BrainVolCnnOptions, SwifunOptions, VolumeOptions
+
+
+class MapLearner(Learner):
+    """A network that learns differences is also shown the group maps, and starts from them."""
+
+    shown: Tensor
+
+    def __init__(self, options: VolumeOptions, voxels: Array, channels: int, group: Array) -> None:
+        super().__init__()
+        self.options, differences = options, options.target == "difference"
+        self.register_buffer("shown", torch.tensor(group[: len(group) * differences]), False)
+        sizes = channels + len(self.shown), len(group)
+        if isinstance(options, SwifunOptions):
+            self.box = Box(voxels, swin.STEP, two_steps=options.norm == "instance")
+            self.network = swin.fused(swin.plain_swin(options, *sizes))
+        else:
+            assert isinstance(options, BrainVolCnnOptions)
+            self.box = Box(voxels, cnn.STEP, two_steps=True)
+            self.network = cnn.ResidualUNet(options.width, *sizes)
+        if differences:
+            for values in self.network.out.parameters():
+                nn.init.zeros_(values)
+        self.network.to(memory_format=torch.channels_last_3d)
+
+    def maps(self, inputs: Tensor) -> Tensor:
+        """From samples x channels x locations to samples x contrasts x locations."""
+        inputs = torch.cat([inputs, self.shown.expand(len(inputs), -1, -1)], 1)
+        return self.box.crop(self.network(self.box.pad(inputs))).float()
+
+    def forward(self, batch: Batch, epoch: int) -> Tensor:
+        return loss(self.options, self.maps(batch["input"]), batch["target"], batch["person"])
+
+    def validate(self, batch: Batch) -> Tensor:
+        """The squared error whatever the loss, as the others reward merely larger deviations."""
+        return distances(self.maps(batch["input"]), batch["target"], batch["target"].isfinite())[0]

@@ -1,0 +1,174 @@
+"""SwiFUN and BrainVolCNN (Kwon et al. 2025), which differ only in their network.
+
+torch and MONAI take seconds to load, so they are imported where they are first needed.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from rest2task_app.arrays import Array, Arrays, prefixed, section
+from rest2task_app.models.contract import CURVES, Fit, Learned, Method
+from rest2task_app.models.ensemble.method import Ensemble
+from rest2task_app.models.examples import Training
+from rest2task_app.models.options import merged
+from rest2task_app.models.sample import RestSample
+from rest2task_app.models.volume.inputs import Inputs, inputs_for
+from rest2task_app.models.volume.options import BrainVolCnnOptions, SwifunOptions, VolumeOptions
+from rest2task_app.models.volume.samples import MapSamples
+from rest2task_app.signal.grid import Grid, VolumeGrid
+from rest2task_app.signal.rest import Rest
+
+if TYPE_CHECKING:
+    from rest2task_app.models.volume.learner import MapLearner
+
+QUICK = {
+    "input": "denoised",
+    "target": "difference",
+    "joint": True,
+    "training": {
+        "epochs": 8,
+        "epoch_samples": 64,
+        "batch_size": 2,
+        "learning_rate": 2e-3,
+        "warm_up": 0.05,
+        "restart": 1.0,
+    },
+}
+
+
+class VolumeNetwork(Method):
+    """Maps are learned in units of their SD between people, so that their own units do not matter."""
+
+    neural = True
+    personal_data = (
+        "No participant label and no person's image. The arrays are averages and network weights, "
+        "and a one-way hash of each resting run. A large network can memorise what it was trained "
+        "on, so share it only where the study's consent allows."
+    )
+    grid: VolumeGrid
+    options: VolumeOptions
+
+    @classmethod
+    def refusal(cls, grid: Grid, options: VolumeOptions) -> str | None:
+        if isinstance(grid, VolumeGrid):
+            return None
+        return (
+            f"{cls.name} takes NIfTI volumes, and this is CIFTI with {grid}. "
+            "Choose a volume with --space, or another --method."
+        )
+
+    @classmethod
+    def features_id(cls, options: VolumeOptions) -> str:
+        return inputs_for(options).features_id(options)
+
+    @classmethod
+    def learn_basis(cls, sample: RestSample, options: VolumeOptions) -> Arrays:
+        return inputs_for(options).learn_basis(sample)
+
+    @property
+    def fewest_frames(self) -> int:
+        return 0 if self.options.input == "connectivity" else self.options.frames
+
+    def extract(self, rest: Rest) -> Arrays:
+        return self._inputs({}).extract(rest)
+
+    @property
+    def feature_bytes(self) -> int:
+        return self._inputs({}).feature_bytes
+
+    @classmethod
+    def frame_bytes(cls, options: VolumeOptions) -> int:
+        return inputs_for(options).frame_bytes
+
+    def learn(self, training: Training) -> Learned:
+        from rest2task_app.models.neural.lesson import Lesson
+        from rest2task_app.models.neural.loop import train
+
+        unit, mean = _spread(training.moments.variance), np.nan_to_num(training.mean)
+        weights = {"unit": unit, "group": Ensemble(self.grid, {}).filled(training.mean) / unit}
+        usual = self._inputs(weights).describe([example for example, _ in training.sampled])
+        inputs = self._inputs(weights := weights | prefixed("usual", usual))
+        origin = mean * (self.options.target == "difference")
+        sides = training.split(self.options.validation_share)
+        for name, contrasts in self._networks(len(mean)).items():
+            taught, checked = (MapSamples(own, inputs, contrasts, origin, unit) for own in sides)
+            if not taught:  # the few who have the contrast were all set aside
+                taught, checked = checked, taught
+            if taught:
+                build, table = self._builder(inputs, contrasts), f"{self.name}.training"
+                lesson = Lesson(name, table, build, taught, checked, self.options.schedule)
+                trained = train(lesson, training.workspace)
+                weights |= prefixed(name, trained.state) | prefixed(CURVES, {name: trained.curve})
+
+        def held_out(features: Arrays, fold: int, others: Array) -> Array:
+            start = others if self.options.target == "difference" else 0
+            return np.asarray(start + self.output(weights, features))
+
+        return Learned(weights, mean - origin, held_out, [(example, 0) for example in sides[1]])
+
+    def output(self, weights: Arrays, features: Arrays) -> Array:
+        from rest2task_app.models.volume.inference import mean_maps
+
+        return self._each_network(weights, features, mean_maps)
+
+    def attribution(self, fit: Fit, features: Arrays, region: Array) -> Array:
+        """Each location's part (contrasts x locations) in the mean prediction inside a mask."""
+        from rest2task_app.models.volume.inference import integrated_gradients
+
+        parts = partial(integrated_gradients, region=region)
+        return np.asarray(fit.gain * self._each_network(fit.weights, features, parts))
+
+    def _each_network(
+        self, weights: Arrays, features: Arrays, apply: Callable[..., Array]
+    ) -> Array:
+        from rest2task_app.models.neural.running import restored
+
+        inputs, result = self._inputs(weights), np.zeros_like(weights["group"])
+        for name, contrasts in self._networks(len(result)).items():
+            if state := section(name, weights):
+                learner = restored(self._builder(inputs, contrasts)(), state)
+                result[contrasts] = apply(learner, inputs, features, contrasts)
+        return np.asarray(weights["unit"] * result)
+
+    def _networks(self, contrasts: int) -> dict[str, list[int]]:
+        """Each network's name and contrasts."""
+        if self.options.joint:
+            return {"network": list(range(contrasts))}
+        return {f"contrast{at + 1}": [at] for at in range(contrasts)}
+
+    def _builder(self, inputs: Inputs, contrasts: list[int]) -> Callable[[], "MapLearner"]:
+        from rest2task_app.models.volume.learner import MapLearner
+
+        assert inputs.group is not None
+        channels = inputs.channels(len(contrasts))
+        return partial(
+            MapLearner, self.options, self.grid.voxels, channels, inputs.group[contrasts]
+        )
+
+    def _inputs(self, weights: Arrays) -> Inputs:
+        group, usual = weights.get("group"), section("usual", weights)
+        return inputs_for(self.options)(self.grid, self.basis, self.options, group, usual)
+
+
+class Swifun(VolumeNetwork):
+    name = "swifun"
+    options_type = SwifunOptions
+    quick: ClassVar[dict[str, Any]] = merged(
+        QUICK, {"width": 12, "attention_window": 4, "dropout": 0.0, "norm": "group"}
+    )
+
+
+class BrainVolCnn(VolumeNetwork):
+    name = "brainvolcnn"
+    options_type = BrainVolCnnOptions
+    quick: ClassVar[dict[str, Any]] = merged(QUICK, {"width": 8})
+
+
+def _spread(variance: Array) -> Array:
+    """Each contrast's SD between people (contrasts x 1), or 1 where it has none."""
+    known = np.isfinite(variance).sum(1, keepdims=True)
+    spread = np.sqrt(np.nansum(variance, 1, keepdims=True) / np.maximum(known, 1))
+    return np.where(spread > 0, spread, 1).astype(np.float32)
