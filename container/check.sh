@@ -2,9 +2,10 @@
 # Test the image without a container engine: run install.sh in a bare Debian, then use that
 # system through chroot. Needs root, mmdebstrap, and a pip that finds torch's CPU build.
 set -euo pipefail
+umask 022
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
-trap 'rm -rf --one-file-system "$work"' EXIT
+trap 'wait; rm -rf --one-file-system "$work"' EXIT
 root=$work/root
 user=54321 # in no password file
 
@@ -36,7 +37,7 @@ contained() {
 }
 
 say "A bare Debian 12"
-unshare --mount mmdebstrap --quiet --variant=apt bookworm "$root"
+unshare --mount mmdebstrap --quiet --variant=apt --dpkgopt=force-unsafe-io bookworm "$root"
 mkdir -p "$root"/{data,out,opt/source} "$work/nothing"
 section files | while read -r from to; do cp -r "$from" "$root$to"; done
 cp /etc/ssl/certs/ca-certificates.crt "$root/mnt/certificates.crt"
@@ -53,20 +54,20 @@ if grep --invert-match --ignore-case --line-regexp --fixed-strings --file requir
     exit 1
 fi
 
+say "The demo, installed from a git URL, beside the next two"
+{
+    python3 -m pip install --quiet --no-deps --target "$root/mnt/git" "git+file://$PWD"
+    contained "$work/nothing" "$work/git" \
+        env PYTHONPATH=/mnt/git python /mnt/git/bin/rest2task-demo /out
+    test -s "$work/git/results/sub-new.html"
+} &
+from_git=$!
+
 say "The demo, installed from a wheel"
 contained "$work/nothing" "$work/demo" rest2task-demo /out
 
 say "The main job"
 contained "$work/demo" "$work/results" bash /opt/source/container/job.sh
 
-say "The demo, installed from a git URL"
-git clone --quiet --bare . "$root/mnt/rest2task.git"
-building bash -ec '
-    apt-get update -qq
-    apt-get install -qq --no-install-recommends git
-    /opt/rest2task/bin/pip uninstall --yes rest2task
-    /opt/rest2task/bin/pip install git+file:///mnt/rest2task.git
-' >"$work/log" 2>&1 || { cat "$work/log"; exit 1; }
-contained "$work/nothing" "$work/from-git" rest2task-demo /out
-test -s "$work/from-git/results/sub-new.html"
+wait "$from_git"
 say "All passed"

@@ -16,6 +16,7 @@ case "${1-} ${2-}" in
 esac
 cd "$(dirname "$0")/.."
 prefix=/opt/rest2task
+packages=$prefix/lib/python3.11/site-packages
 
 # torch.compile builds its kernels at run time, with g++ and Python's headers.
 export DEBIAN_FRONTEND=noninteractive
@@ -29,14 +30,15 @@ export PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 python3 -m venv "$prefix"
 "$prefix/bin/pip" wheel --quiet --no-deps --wheel-dir dist .
 PIP_EXTRA_INDEX_URL=${TORCH_INDEX-https://download.pytorch.org/whl/$build} \
-    "$prefix/bin/pip" install --quiet --constraint requirements.txt \
+    "$prefix/bin/pip" install --quiet --no-compile --constraint requirements.txt \
     "$(grep '^torch==' requirements.txt)+$build" dist/*.whl
 "$prefix/bin/pip" check
+# On all cores, where pip would take one. A few files are for newer Pythons, and fail.
+"$prefix/bin/python" -m compileall -qq -j 0 "$packages" || true
 
 if [ "$2" = yes ]; then
     TEMPLATEFLOW_HOME=/opt/templateflow "$prefix/bin/rest2task-templates"
 fi
 
-packages=$prefix/lib/python3.11/site-packages
 install --mode 644 container/user_caches.py "$packages"
 echo "import user_caches" >"$packages/user_caches.pth"
