@@ -9,12 +9,17 @@ from rest2task_app.cli.main import main as rest2task
 from rest2task_app.errors import UsageError
 
 TRAINING_PEOPLE = 30
+OPTIONS = (
+    "--steps train evaluate traits fuse --method ensemble conntask --maps measured ensemble "
+    "--traits ability unrelated --permutations 500 "
+    "--fusion iva tiva --components 5 --group-column group"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="rest2task-demo",
-        description="Simulate a small study, train and evaluate on it, and predict a new person.",
+        description="Simulate a small study, train, evaluate and analyse it, and predict a new person.",
     )
     parser.add_argument(
         "output_dir", type=Path, metavar="OUTPUT_DIR", help="where the study and the results go"
@@ -22,18 +27,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     root = parser.parse_args(argv).output_dir
     if status := exit_status(lambda: _simulate(root)):
         return status
-    results = root / "results"
+    results, study = root / "results", root / "study"
+    group = [study / "fmriprep", results, "group", "-d", f"statmaps={study / 'statmaps'}"]
+    references = [study / "networks.nii.gz", study / "networks.tsv"]
     for arguments in (
-        [
-            root / "study/fmriprep",
-            results,
-            "group",
-            "-d",
-            f"statmaps={root / 'study/statmaps'}",
-            "--method",
-            "ensemble",
-            "conntask",
-        ],
+        [*group, *OPTIONS.split(), "--references", *references],
         [root / "patient/fmriprep", results, "participant"],
     ):
         print("\n$ rest2task", *arguments, flush=True)
@@ -48,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _simulate(root: Path) -> None:
     from rest2task_app.simulate.population import Population
     from rest2task_app.simulate.study import is_simulation, write_study
+    from rest2task_app.simulate.traits import write_references, write_traits
 
     for folder in (root / "study", root / "patient"):
         if folder.exists() and not is_simulation(folder):
@@ -57,7 +56,9 @@ def _simulate(root: Path) -> None:
         flush=True,
     )
     population = Population(mm=8)
-    write_study(
+    people = write_study(
         root / "study", population, [f"{number:02d}" for number in range(1, TRAINING_PEOPLE + 1)]
     )
+    write_traits(root / "study", population, people)
+    write_references(root / "study", population)
     write_study(root / "patient", population, ["new"], repeats=0)

@@ -8,7 +8,7 @@ from typing import Any
 
 from rest2task_app import __version__
 from rest2task_app.cli.boutiques import PrintDescriptor
-from rest2task_app.cli.values import Number
+from rest2task_app.cli.values import Number, bids_label
 from rest2task_app.settings import (
     DERIVATIVE_NAMES,
     FUSIONS,
@@ -77,14 +77,14 @@ def _inputs(add: Add) -> None:
     add(
         "--participant-label",
         nargs="+",
-        type=_label("sub"),
+        type=bids_label("sub"),
         metavar="LABEL",
         help="people to process, with or without sub- (default: all)",
     )
     add(
         "--session-label",
         nargs="+",
-        type=_label("ses"),
+        type=bids_label("ses"),
         metavar="LABEL",
         help="sessions to process, with or without ses- (default: all)",
     )
@@ -105,7 +105,7 @@ def _inputs(add: Add) -> None:
     add(
         "--task-id",
         nargs="+",
-        type=_label("task"),
+        type=bids_label("task"),
         metavar="LABEL",
         help="the runs to predict from (default: tasks that start with rest)",
     )
@@ -364,13 +364,7 @@ def _resources(add: Add) -> None:
     )
 
 
-def _label(key: str) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9+]+", label := text.strip().removeprefix(f"{key}-")):
-            raise argparse.ArgumentTypeError(f"'{text}' is no BIDS label: use letters and digits")
-        return label
-
-    return parse
+_label = bids_label
 
 
 def _derivative(text: str) -> tuple[str, Path]:

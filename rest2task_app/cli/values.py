@@ -2,6 +2,8 @@
 
 import argparse
 import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -20,3 +22,12 @@ class Number:
             most = f" and at most {self.high}" if self.high < math.inf else ""
             raise argparse.ArgumentTypeError(f"must be at least {self.low}{most}")
         return value
+
+
+def bids_label(key: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9+]+", label := text.strip().removeprefix(f"{key}-")):
+            raise argparse.ArgumentTypeError(f"'{text}' is no BIDS label: use letters and digits")
+        return label
+
+    return parse

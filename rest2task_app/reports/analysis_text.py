@@ -5,7 +5,10 @@ from rest2task_app.settings import Settings
 from rest2task_app.stats.iva import WEIGHT
 from rest2task_app.stats.traits import SPLITS
 
-GUIDED_IVA = "Fusion of multi-task fMRI data: guided solutions for IVA and transposed IVA."
+GUIDED_IVA = (
+    "Kumbasar EE, Yang H, Calhoun VD, Adali T (2026). Fusion of multi-task fMRI data: guided "
+    "solutions for IVA and transposed IVA. Sensors 26, 716."
+)
 
 
 def traits_text(settings: Settings) -> str:
@@ -22,8 +25,8 @@ def traits_text(settings: Settings) -> str:
 
 def fusion_text(settings: Settings) -> str:
     sentences = [
-        "The contrasts were fused by independent vector analysis with a Gaussian model (IVA-G). Of "
-        f"{settings.starts} starts, the one with the lowest cross-joint-ISI was kept."
+        "The contrasts were fused by independent vector analysis with a Gaussian model (IVA-G; "
+        f"Kumbasar et al. 2026). Of {settings.starts} starts, the one with the lowest cross-joint-ISI was kept."
         f"{_covariates(settings, 'from the maps')}"
     ]
     if settings.references:

@@ -8,6 +8,10 @@ def test_the_demo_trains_evaluates_and_predicts_a_new_person(tmp_path, capsys, m
     results, printed = tmp_path / "results", capsys.readouterr().out
     assert table(results, "overall")["individual_r"][0] > 0.25
     assert len(maps_of(results, "new")) == 3
+    assert {"measured", "ensemble", "connectivity", "motion"} == {*table(results, "traits")["maps"]}
+    assert {"iva", "tiva"} == {*table(results, "fusion")["fusion"]}
+    for section in ("comparison", "traits", "fusion"):
+        assert f'<section id="{section}">' in (results / "group.html").read_text()
     for name in ("group.html", "sub-new.html"):
         assert str(results / name) in printed
         assert "simulated" in (results / name).read_text()
