@@ -3,6 +3,7 @@
 import io
 from functools import lru_cache
 from typing import Any
+from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 import nibabel as nib
@@ -15,14 +16,27 @@ from rest2task_app.arrays import Array
 PLACEHOLDER = "<MapName>map</MapName>"
 
 
+def pieces_of(xml: bytes) -> list[bytes]:
+    """A header for each axis alone. A study's files differ in their frames, names and provenance,
+    but share the piece that is slow to parse."""
+    root, pieces = ElementTree.fromstring(xml), {}
+    for axis in root.iterfind("Matrix/MatrixIndicesMap"):
+        dimensions = axis.get("AppliesToMatrixDimension", "").split(",")
+        axis.set("AppliesToMatrixDimension", "0")
+        alone = ElementTree.Element(root.tag, root.attrib)
+        ElementTree.SubElement(alone, "Matrix").append(axis)
+        pieces |= dict.fromkeys(map(int, dimensions), ElementTree.tostring(alone))
+    return [pieces[dimension] for dimension in sorted(pieces)]
+
+
 @lru_cache(maxsize=32)
-def axes_of(xml: bytes) -> tuple[Any, ...]:
+def axis_of(piece: bytes) -> Any:
     parser = Cifti2Parser()
-    parser.parse(string=xml)
+    parser.parse(string=piece)
     declared = (model.index_count for axis in parser.header.matrix for model in axis.brain_models)
-    if sum(map(abs, declared)) > len(xml):
+    if sum(map(abs, declared)) > len(piece):
         raise ValueError("its CIFTI header declares more grayordinates than it lists")
-    return tuple(parser.header.get_axis(i) for i in sorted(parser.header.mapped_indices))
+    return parser.header.get_axis(0)
 
 
 def xml_of(axis: cifti2.BrainModelAxis | cifti2.ParcelsAxis) -> bytes:

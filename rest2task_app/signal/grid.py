@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
 import nibabel as nib
@@ -16,7 +16,7 @@ from nibabel.affines import apply_affine, voxel_sizes
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.runtime.tensors import as_array
-from rest2task_app.signal.cifti import axes_of, cifti_bytes, xml_of
+from rest2task_app.signal.cifti import axis_of, cifti_bytes, pieces_of, xml_of
 from rest2task_app.signal.geometry import Geometry, PatchGeometry, VoxelGeometry
 from rest2task_app.signal.mesh import RADIUS_MM, place_vertices
 from rest2task_app.signal.resampling import matching_grayordinates, selection, voxel_weights
@@ -212,7 +212,7 @@ class CiftiGrid(Grid):
 
     @property
     def axis(self) -> Any:
-        return axes_of(self.xml)[1]
+        return _columns_of(self.xml)
 
     @property
     def positions(self) -> int:
@@ -316,6 +316,11 @@ class ParcelGrid(CiftiGrid):
 
     def describe(self, column: int) -> str:
         return str(self.axis.name[self.index[column]])
+
+
+@lru_cache(maxsize=32)
+def _columns_of(xml: bytes) -> Any:
+    return axis_of(pieces_of(xml)[1])
 
 
 def cifti_grid(axis: cifti2.BrainModelAxis | cifti2.ParcelsAxis) -> CiftiGrid:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 
 import nibabel as nib
@@ -20,7 +21,7 @@ from nibabel.wrapstruct import WrapStructError
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.files import check_present
-from rest2task_app.signal.cifti import axes_of, extension_of
+from rest2task_app.signal.cifti import axis_of, extension_of, pieces_of
 from rest2task_app.signal.grid import CiftiGrid, Grid, GridMismatchError, VolumeGrid, cifti_grid
 
 MAX_POSITIONS = 2**26  # in one frame; a 0.5 mm head has 45 million
@@ -30,7 +31,7 @@ MAX_HEADER_BYTES = 2**26
 MAX_COMPRESSION = 100  # of a file with more than two frames of the largest size; BOLD reaches 10
 DAMAGE: tuple[Any, ...] = (
     *(OSError, EOFError, ValueError, LookupError, OverflowError, isal_zlib.error, ExpatError),
-    *(HeaderDataError, WrapStructError, cifti2.Cifti2HeaderError),
+    *(ParseError, HeaderDataError, WrapStructError, cifti2.Cifti2HeaderError),
 )
 
 
@@ -182,10 +183,15 @@ def _cifti(path: Path, header: Any, extensions: bytes) -> Image:
 
 @lru_cache(maxsize=32)
 def _rows_and_grid(xml: bytes) -> tuple[Any, CiftiGrid]:
-    rows, columns = axes_of(xml)
-    if not isinstance(columns, cifti2.BrainModelAxis | cifti2.ParcelsAxis):
+    rows, columns = pieces_of(xml)
+    return axis_of(rows), _grid_of(columns)
+
+
+@lru_cache(maxsize=32)
+def _grid_of(piece: bytes) -> CiftiGrid:
+    if not isinstance(columns := axis_of(piece), cifti2.BrainModelAxis | cifti2.ParcelsAxis):
         raise ValueError("its columns are neither grayordinates nor parcels")
-    return rows, cifti_grid(columns)
+    return cifti_grid(columns)
 
 
 def _check_limits(path: Path, header: nib.Nifti1Header, frames: int, positions: int) -> None:
