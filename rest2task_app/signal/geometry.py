@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ import scipy
 from rest2task_app.arrays import Array
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
+BLOCK = 4096  # rows of a sparse product at a time, which keeps its result in the processor's cache
 
 
 class Geometry(ABC):
@@ -22,6 +24,9 @@ class Geometry(ABC):
     @abstractmethod
     def blur(self, maps: Array, sigma: float) -> Array:
         """Gaussian-weighted sums (maps x locations), with nothing beyond the locations."""
+
+    def blurs(self, maps: Array, sigmas: Sequence[float]) -> list[Array]:
+        return [self.blur(maps, sigma) for sigma in sigmas]
 
     def smooth(self, maps: Array, sigma: float, valid: Array | None = None) -> Array:
         """Gaussian-weighted means of the valid locations (... x locations), sigma in mm."""
@@ -44,13 +49,13 @@ class Geometry(ABC):
     def derivative(self) -> scipy.sparse.csr_array:
         """Least-squares slopes along x, y and z, stacked: (3 * locations) x locations, per mm."""
         size = len(self.points)
-        here, there = np.concatenate([self.edges, self.edges[:, ::-1]]).T
+        here, there = np.concatenate([self.edges, self.edges[:, ::-1]], dtype=np.int32).T
         steps = self.points[there] - self.points[here]
         outer = (steps[:, :, None] * steps[:, None]).reshape(-1, 9)
         moments = np.stack([np.bincount(here, part, size) for part in outer.T], 1).reshape(-1, 3, 3)
         inverse = _flat_inverse(moments)
         slopes = np.einsum("eab,eb->ae", inverse[here], steps)
-        rows = (np.arange(3)[:, None] * size + here).ravel()
+        rows = (np.arange(3, dtype=np.int32)[:, None] * size + here).ravel()
         columns = np.concatenate([np.tile(there, 3), np.tile(here, 3)])
         values = np.concatenate([slopes.ravel(), -slopes.ravel()])
         matrix = scipy.sparse.csr_array((values, (np.tile(rows, 2), columns)), (3 * size, size))
@@ -62,6 +67,17 @@ class Geometry(ABC):
         """Slopes of locations x maps, as 3 x locations x maps."""
         return np.asarray((self.derivative @ columns).reshape(3, *columns.shape))
 
+    def gradient_in_blocks(self, columns: Array) -> Iterator[tuple[slice, Array]]:
+        """The same for a few locations at a time."""
+        for rows, part in self._derivative_parts:
+            yield rows, (part @ columns).reshape(3, -1, columns.shape[1])
+
+    @cached_property
+    def _derivative_parts(self) -> list[tuple[slice, scipy.sparse.csr_array]]:
+        rows = np.arange(3 * len(self.points)).reshape(3, -1)
+        blocks = _blocks(len(self.points), BLOCK // 4)
+        return [(block, self.derivative[rows[:, block].ravel()]) for block in blocks]
+
     def displace(self, columns: Array, shift: Array) -> Array:
         """Read locations x maps at each point plus its shift (3 x locations, mm).
 
@@ -72,17 +88,18 @@ class Geometry(ABC):
         steps = max(int(np.ceil(np.abs(shift).sum(0).max() / (1.7 * self.spacing))), 1)
         rows = np.arange(3 * size + 1, dtype=np.int32)
         entries = (shift.T.astype(np.float32).ravel() / steps, rows[:-1].reshape(3, -1).T.ravel())
-        carry = (
-            scipy.sparse.csr_array((*entries, rows[::3].copy()), (size, 3 * size)) @ self.derivative
-        )
-        terms = [carry * np.float32(1 / order) for order in (3, 2, 1)]
-        for _ in range(steps):
-            moved = columns
-            for term in terms:
-                moved = term @ moved
-                moved += columns
-            columns = moved
-        return columns
+        along = scipy.sparse.csr_array((*entries, rows[::3].copy()), (size, 3 * size))
+        whole = along @ self.derivative
+        carry = [(block, whole[block]) for block in _blocks(size, BLOCK)]
+        moved = np.array(columns, np.float32, order="C")
+        first, second = np.empty_like(moved), np.empty_like(moved)
+        horner = ((3, moved, first), (2, first, second), (1, second, moved))
+        for order, source, target in horner * steps:
+            for block, part in carry:
+                change = part @ source
+                change /= order
+                np.add(moved[block], change, out=target[block])
+        return moved
 
     def peaks(self, values: Array) -> Array:
         """Locations that no neighbour exceeds."""
@@ -156,29 +173,38 @@ class PatchGeometry(Geometry):
             pairs, rate = _join(points[members], dimension)
             edges.append(members[pairs])
             rates.append(rate)
-        self.edges = np.concatenate(edges)
+        self.edges = np.concatenate(edges, dtype=np.int32)
         links = scipy.sparse.csr_array((np.concatenate(rates), self.edges.T), (len(points),) * 2)
         links = links + links.T
         degree = links.sum(1)
         self._bound = max(2 * float(degree.max()), 1e-6)  # no eigenvalue of the Laplacian is larger
         centred = scipy.sparse.diags_array(1 - 2 * degree / self._bound) + 2 * links / self._bound
-        self._double_step = (2 * centred).tocsr().astype(np.float32)
+        self._double_step = (2 * centred).tocsc().astype(np.float32)  # faster than CSR on few maps
 
     def blur(self, maps: Array, sigma: float) -> Array:
-        # The Chebyshev series of the heat kernel exp(-sigma^2 L / 2).
-        reach = sigma**2 * self._bound / 4
-        terms = 2 * scipy.special.ive(np.arange(int(4.2 * reach**0.5) + 5), reach).astype(
-            np.float32
-        )
+        return self.blurs(maps, [sigma])[0]
+
+    def blurs(self, maps: Array, sigmas: Sequence[float]) -> list[Array]:
+        """By Chebyshev series of the heat kernel exp(-sigma^2 L / 2), which share their polynomials."""
+        series = [_heat_series(sigma**2 * self._bound / 4) for sigma in sigmas]
         before = np.array(maps.T, np.float32, order="C")
         now = self._double_step @ before / 2
-        total = terms[0] / 2 * before + terms[1] * now
-        for term in terms[2:]:
-            after = self._double_step @ now
-            after -= before
-            total += np.multiply(after, term, out=before)
-            before, now = now, after
-        return np.ascontiguousarray(total.T)
+        totals = [terms[0] / 2 * before + terms[1] * now for terms in series]
+        for order in range(2, max(map(len, series))):
+            before, now = now, np.subtract(self._double_step @ now, before, out=before)
+            for terms, total in zip(series, totals, strict=True):
+                if order < len(terms):
+                    scipy.linalg.blas.saxpy(now.ravel(), total.ravel(), a=terms[order])  # in place
+        return [np.ascontiguousarray(total.T) for total in totals]
+
+
+def _heat_series(reach: float) -> Array:
+    orders = np.arange(int(4.2 * reach**0.5) + 5)
+    return np.asarray(2 * scipy.special.ive(orders, reach), np.float32)
+
+
+def _blocks(size: int, length: int) -> list[slice]:
+    return [slice(start, start + length) for start in range(0, size, length)]
 
 
 def _flat_inverse(moments: Array) -> Array:

@@ -15,7 +15,11 @@ def pooled_field(equations: Array, geometry: Geometry, sigma: float, ridge: floa
     `equations` is 14 x locations: the `UPPER` part of each location's normal matrix, then its
     right-hand side. They are pooled over a Gaussian of `sigma` mm; `ridge` is relative to their mean.
     """
-    pooled = geometry.blur(equations, sigma)
+    return solve_field(geometry.blur(equations, sigma), ridge)
+
+
+def solve_field(pooled: Array, ridge: float) -> Array:
+    """The same from equations that are pooled already."""
     matrix = np.empty((4, 4, pooled.shape[1]), np.float32)
     matrix[UPPER] = matrix[UPPER[::-1]] = pooled[:10]
     usual = np.einsum("aav->a", matrix) / pooled.shape[1]
@@ -32,6 +36,6 @@ def _solve_each(matrix: Array, right: Array) -> Array:
     for pivot in range(len(right)):
         for row in set(range(len(right))) - {pivot}:
             factor = matrix[row, pivot] / matrix[pivot, pivot]
-            matrix[row] -= factor * matrix[pivot]
+            matrix[row, pivot + 1 :] -= factor * matrix[pivot, pivot + 1 :]
             right[row] -= factor * right[pivot]
     return np.asarray(right / np.einsum("aav->av", matrix))

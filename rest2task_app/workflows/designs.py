@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from rest2task_app.bids.measured import Recipe, find_designs, record_of
 from rest2task_app.bids.names import BidsFile
@@ -51,6 +50,8 @@ def first_level_sentences(files: Sequence[BidsFile]) -> list[str]:
 
 
 def _read(file: BidsFile) -> Design:
+    import pandas as pd
+
     record, matrix = record_of(file), pd.read_csv(file.path, sep="\t")
     contrasts = {
         name: np.array([terms.get(column, 0.0) for column in matrix])

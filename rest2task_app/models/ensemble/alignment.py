@@ -3,6 +3,7 @@
 Maps are locations x networks here, the layout in which sparse gradients are fastest.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,30 +13,21 @@ from rest2task_app.arrays import Array
 from rest2task_app.runtime.device import product
 from rest2task_app.signal.geometry import Geometry
 from rest2task_app.signal.rest import Rest
-from rest2task_app.signal.shifts import UPPER, pooled_field
+from rest2task_app.signal.shifts import UPPER, pooled_field, solve_field
 
 ROUNDS = 2
 POOLING_MM = 7.0
 RIDGE = 0.06  # of the mean curvature
 
 
-@dataclass(frozen=True)
-class Regression:
-    """A person's rest against the time courses of some network maps."""
-
-    covariance: Array  # networks x networks
-    moments: Array  # locations x networks: each location's covariance with each course
-
-    @classmethod
-    def of(cls, rest: Rest, maps: Array, weights: Array) -> "Regression":
-        """`weights` says how much each location counts in the time courses."""
-        weighted, root = maps - weights @ maps / weights.sum(), np.sqrt(weights)[:, None]
-        weighted *= root
-        unmixing = scipy.linalg.pinvh(product(weighted.T, weighted).astype(float), rtol=1e-6)
-        weighted *= root
-        courses = product(rest.series, weighted) @ unmixing.astype(np.float32)
-        probes = courses / np.float32(len(courses))
-        return cls(courses.T @ probes, product(rest.series.T, probes))
+def time_courses(rest: Rest, maps: Array, weights: Array, gain: Array | float = 1) -> Array:
+    """Frames x networks, of maps times a gain. `weights` says how much each location counts."""
+    weighted, root = maps * gain, np.sqrt(weights)[:, None]
+    weighted -= weights @ weighted / weights.sum()
+    weighted *= root
+    unmixing = scipy.linalg.pinvh(product(weighted.T, weighted).astype(float), rtol=1e-6)
+    weighted *= root
+    return np.asarray(product(rest.series, weighted) @ unmixing.astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -45,11 +37,16 @@ class Alignment:
     geometry: Geometry
     equations: Array  # as `pooled_field` takes them
     field: Array  # 4 x locations: the shift and gain at which they were formed
-    covariance: Array  # of the networks' time courses
-    residual: Array  # locations x networks: covariance that the moved networks leave unexplained
+    loadings: Array  # of the networks' time courses on uncorrelated ones: those x networks
+    unexplained: Array  # locations x those: covariance that the moved networks leave
 
-    def solve(self, sigma: float, ridge: float) -> Array:
-        return pooled_field(self.equations, self.geometry, sigma, ridge)
+    @property
+    def covariance(self) -> Array:
+        """Of the networks' time courses."""
+        return np.asarray(self.loadings.T @ self.loadings)
+
+    def fields(self, sigmas: Sequence[float], ridge: float) -> list[Array]:
+        return [solve_field(own, ridge) for own in self.geometry.blurs(self.equations, sigmas)]
 
 
 def align(
@@ -60,7 +57,7 @@ def align(
     field = np.zeros((4, len(template)), np.float32)
     alignment = _linearise(rest, geometry, template, weights, field)
     for _ in range(rounds):
-        field = alignment.solve(POOLING_MM, RIDGE)
+        field = pooled_field(alignment.equations, geometry, POOLING_MM, RIDGE)
         del alignment
         alignment = _linearise(
             rest, geometry, geometry.displace(template, field[:3]), weights, field
@@ -71,20 +68,28 @@ def align(
 def _linearise(
     rest: Rest, geometry: Geometry, shifted: Array, weights: Array, field: Array
 ) -> Alignment:
-    gain = 1 + field[3][:, None]
-    fitted = Regression.of(rest, shifted * gain, weights)
-    residual, slopes = fitted.moments, geometry.gradient(shifted)
+    """On uncorrelated time courses, every sum over pairs of networks is a plain dot product."""
+    gain, scale = 1 + field[3][:, None], np.float32(len(rest.series) ** -0.5)
+    probes, loadings = np.linalg.qr(time_courses(rest, shifted, weights, gain) * scale)
+    maps = product(shifted, loadings.T)
+    unexplained = product(probes.T * scale, rest.series).T
     matrix, right = np.empty((4, 4, len(gain)), np.float32), np.empty_like(field)
-    for block in rest.blocks():
-        effects = [*slopes[:, block], shifted[block]]
-        mixed = [effect @ fitted.covariance for effect in effects]
-        residual[block] -= mixed[3] * gain[block]
+    for block, slopes in geometry.gradient_in_blocks(maps):
+        effects = [*slopes, maps[block]]
+        left = np.ascontiguousarray(unexplained[block])
+        left -= maps[block] * gain[block]
+        unexplained[block] = left
         for a, b in zip(*UPPER, strict=True):
-            matrix[a, b, block] = matrix[b, a, block] = np.vecdot(effects[a], mixed[b])
-        right[:, block] = [np.vecdot(effect, residual[block]) for effect in effects]
+            matrix[a, b, block] = matrix[b, a, block] = _dots(effects[a], effects[b])
+        right[:, block] = [_dots(effect, left) for effect in effects]
     # The gain scales the effect of a shift. It is applied to the sums, which are far fewer.
     for shifts in (matrix[:3], matrix[:, :3], right[:3]):
         shifts *= gain[:, 0]
     equations = np.vstack([matrix[UPPER], right + np.einsum("abv,bv->av", matrix, field)])
-    residual[~rest.valid] = 0
-    return Alignment(geometry, equations * weights, field, fitted.covariance, residual)
+    unexplained[~rest.valid] = 0
+    return Alignment(geometry, equations * weights, field, loadings, unexplained)
+
+
+def _dots(first: Array, second: Array) -> Array:
+    """Of short rows, for which einsum takes half the time of vecdot."""
+    return np.asarray(np.einsum("vk,vk->v", first, second))

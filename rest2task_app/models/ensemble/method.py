@@ -1,18 +1,23 @@
 """Predict a person's difference from the group mean (Zheng et al. 2022) from views of their rest."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.contract import Fit, Learned, Method, shares
+from rest2task_app.models.ensemble.coarse import Coarse
 from rest2task_app.models.ensemble.flow import FlowViews
 from rest2task_app.models.ensemble.ridge import solve
 from rest2task_app.models.ensemble.spatial import SpatialViews
 from rest2task_app.models.ensemble.views import Viewer, Views
-from rest2task_app.models.examples import INNER_FOLDS, Moments, Training
+from rest2task_app.models.examples import INNER_FOLDS, Example, Training
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
+from rest2task_app.runtime.shelf import Shelf
+from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.networks import regress
 from rest2task_app.signal.rest import Rest
@@ -48,18 +53,15 @@ class Ensemble(Method):
     def learn(self, training: Training) -> Learned:
         unit, emphasis = self._spread(training.moments.variance)
         group = self.filled(training.mean) / unit
-        view, usual = self.viewer(group), Moments()
-        for example, _ in training.sampled:
-            features = example.features()
-            usual.add(np.where(features["valid"], view(features), np.nan))
-        centre = np.nan_to_num(usual.mean)
+        views_of = _remembering(self.viewer(group), training.workspace)
+        centre = _centre([example for example, _ in training.sampled], views_of)
 
         shape = (INNER_FOLDS, *centre.shape[:2])
         grams, moments = np.zeros((*shape, shape[-1])), np.zeros(shape)
         for example, fold in training.examples:
             difference = (example.target().mean - training.mean) / unit
             known = np.isfinite(difference)
-            design = view(example.features())
+            design = views_of(example)
             design -= centre
             design *= (emphasis * known)[:, None]
             # A map's overall level moves no correlation, and rest does not show it.
@@ -67,19 +69,21 @@ class Ensemble(Method):
                 known.sum(1, keepdims=True), 1
             )
             grams[fold] += design @ design.transpose(0, 2, 1)
-            moments[fold] += np.einsum(
-                "cfv,cv->cf", design, np.nan_to_num(difference - level).astype(np.float32)
-            )
+            moments[fold] += np.matvec(design, np.nan_to_num(difference - level).astype(np.float32))
         solution, emphasis = solve(grams, moments), emphasis * unit
         coefficients = solution.coefficients.astype(np.float32)
 
-        def held_out(features: Arrays, fold: int, mean: Array) -> Array:
+        def held_out(own: Arrays, fold: int, mean: Array) -> Array:
             return np.asarray(
-                mean + emphasis * _combine(solution.inner[fold], view(features) - centre)
+                mean + emphasis * _combine(solution.inner[fold], own["views"] - centre)
             )
 
+        def viewed(example: Example) -> Example:
+            return replace(example, features=lambda: {"views": views_of(example)})
+
         weights = {"group": group, "emphasis": emphasis, "coefficients": coefficients}
-        return Learned(weights, emphasis * _combine(coefficients, centre), held_out)
+        unseen = [(viewed(example), fold) for example, fold in training.sampled]
+        return Learned(weights, emphasis * _combine(coefficients, centre), held_out, unseen)
 
     def viewer(self, group: Array) -> Viewer:
         return self.views.viewer(group)
@@ -87,6 +91,20 @@ class Ensemble(Method):
     def output(self, weights: Arrays, features: Arrays) -> Array:
         views = self.viewer(weights["group"])(features)
         return np.asarray(weights["emphasis"] * _combine(weights["coefficients"], views))
+
+    def sketch(self, fit: Fit, rest: Rest) -> Array:
+        """Views are smooth, so a fine volume's are nearly the same in blocks of its voxels."""
+        if (coarse := self._coarse) is None:
+            return super().sketch(fit, rest)
+        features, weights = coarse.features(rest), fit.weights
+        views = coarse.views.viewer(coarse.means(weights["group"]))(features)
+        output = coarse.means(weights["emphasis"]) * _combine(weights["coefficients"], views)
+        known = features["valid"] & np.isfinite(coarse.means(fit.mean))
+        return np.where(known, fit.gain * (output - coarse.means(fit.offset)), np.nan)
+
+    @cached_property
+    def _coarse(self) -> Coarse | None:
+        return Coarse.of(self.views)
 
     def drivers(self, fit: Fit, features: Arrays) -> Array:
         """Views are linear in the group map, so its networks can be passed through one by one."""
@@ -120,6 +138,24 @@ class Ensemble(Method):
             if self.grid.geometry and not known.all():
                 row[~known] = self.grid.geometry.smooth(row, FILL_MM, known)[~known]
         return filled
+
+
+def _remembering(view: Viewer, workspace: Workspace) -> Callable[[Example], Array]:
+    """A fit needs each person's views three times, and reading them is faster than making them."""
+    if workspace.prefix is None:
+        return lambda example: view(example.features())
+    shelf = Shelf(workspace.prefix.parent)
+    return lambda example: shelf.get(id(example), lambda: view(example.features()))
+
+
+def _centre(examples: Sequence[Example], views_of: Callable[[Example], Array]) -> Array:
+    """The mean views of the people who have signal at each location."""
+    total = count = np.zeros(())
+    for example in examples:
+        views, valid = views_of(example), example.feature("valid")
+        views[..., ~valid] = 0
+        total, count = np.add(total, views, out=total if total.ndim else None), count + valid
+    return np.asarray(total / np.maximum(count, 1), np.float32)
 
 
 def _combine(coefficients: Array, views: Array) -> Array:

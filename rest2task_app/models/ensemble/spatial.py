@@ -1,14 +1,15 @@
 """Views for voxels and grayordinates: where a person's networks lie, and how strong they are."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.models.ensemble.alignment import Regression, align
+from rest2task_app.models.ensemble.alignment import align, time_courses
 from rest2task_app.models.ensemble.views import Viewer, Views
 from rest2task_app.models.sample import RestSample
+from rest2task_app.runtime.device import product
 from rest2task_app.signal.geometry import Geometry
 from rest2task_app.signal.networks import regress
 from rest2task_app.signal.rest import Rest
@@ -36,12 +37,16 @@ class SpatialViews(Views):
         assert self.grid.geometry is not None
         return self.grid.geometry
 
+    @cached_property
+    def _template(self) -> Array:
+        return np.ascontiguousarray(self.basis["networks"].T)
+
     @classmethod
     def learn_basis(cls, sample: RestSample) -> Arrays:
         """The group's networks in the units of the rest, and what is usual at each location."""
         first = sample.means(partial(_summarise, sample.networks(NETWORKS).T.copy()))
-        template = first["moments"] @ _inverse(first["covariance"])
-        noise = first["variance"] - np.einsum("vk,vk->v", template, first["moments"])
+        template = first["moments"].T @ _inverse(first["covariance"])
+        noise = first["variance"] - np.einsum("vk,kv->v", template, first["moments"])
         weights = np.median(noise) / np.maximum(noise, np.median(noise) / 2)
         # An average over displaced people is blurred. What it leaves unexplained in each of them,
         # moved back to the group's position, sharpens it.
@@ -56,21 +61,25 @@ class SpatialViews(Views):
         }
 
     def extract(self, rest: Rest) -> Arrays:
-        geometry, template = self.geometry, np.ascontiguousarray(self.basis["networks"].T)
-        aligned = align(rest, geometry, template, self.basis["weights"])
+        return self.extract_given(rest, self.amplitude(rest))
+
+    def amplitude(self, rest: Rest) -> Array:
+        """The log of each location's amplitude over the usual one; 0 where it is not valid."""
+        return np.nan_to_num(_log_amplitude(rest) - self.basis["amplitude"])
+
+    def extract_given(self, rest: Rest, amplitude: Array) -> Arrays:
+        geometry = self.geometry
+        aligned = align(rest, geometry, self._template, self.basis["weights"])
         covariance = aligned.covariance.astype(float)
         ridge = RESIDUAL_RIDGE * np.diag(covariance).mean() * np.eye(len(covariance))
-        residual = np.linalg.inv(covariance + ridge).astype(np.float32) @ aligned.residual.T
-        residual = geometry.smooth(residual, LOCAL_MM, rest.valid)
-        amplitude = np.nan_to_num(_log_amplitude(rest) - self.basis["amplitude"])
+        unmixing = np.linalg.solve(covariance + ridge, aligned.loadings.T).astype(np.float32)
+        residual = geometry.smooth(product(unmixing, aligned.unexplained.T), LOCAL_MM, rest.valid)
         spread = np.sqrt(np.einsum("kv,kv,v->k", residual, residual, rest.valid) / rest.valid.sum())
         energy = np.einsum(
             "kv,kv,k->v", residual, residual, 1 / np.maximum(spread, 1e-9) ** 2
         ) / len(spread)
         return {
-            "fields": np.stack(
-                [aligned.field, *(aligned.solve(mm, SCALE_RIDGE) for mm in SCALES_MM)]
-            ),
+            "fields": np.stack([aligned.field, *aligned.fields(SCALES_MM, SCALE_RIDGE)]),
             "mixing": _mixing(covariance, self.basis["covariance"].astype(float)),
             "residual": (residual / np.maximum(spread, 1e-9)[:, None]).astype(np.float16),
             "spread": spread.astype(np.float32),
@@ -96,9 +105,7 @@ class SpatialViews(Views):
         def view(features: Arrays) -> Array:
             (final, *fields), residual = features["fields"], _single(features["residual"])
             remixed = (loadings @ features["mixing"]).reshape(2 * count, -1) @ networks
-            moved = geometry.displace(np.vstack([group, remixed]).T.copy(), final[:3]).T * (
-                1 + final[3]
-            )
+            moved = geometry.displace(np.vstack([group, remixed]).T, final[:3]).T * (1 + final[3])
             scaled = loadings * features["spread"]
             left = scaled @ residual
             views = [
@@ -133,11 +140,13 @@ def _log_amplitude(rest: Rest) -> Array:
 
 
 def _summarise(networks: Array, rest: Rest) -> Arrays:
-    fitted = Regression.of(rest, networks, rest.valid.astype(np.float32))
-    fitted.moments[~rest.valid] = np.nan
+    courses = time_courses(rest, networks, rest.valid.astype(np.float32))
+    probes = courses.T / np.float32(len(courses))
+    moments = product(probes, rest.series)
+    moments[:, ~rest.valid] = np.nan
     return {
-        "covariance": fitted.covariance,
-        "moments": fitted.moments,
+        "covariance": probes @ courses,
+        "moments": moments,
         "variance": 1 / np.where(rest.valid, rest.inverse_sd, np.nan) ** 2,
         "amplitude": _log_amplitude(rest),
     }
@@ -145,7 +154,7 @@ def _summarise(networks: Array, rest: Rest) -> Arrays:
 
 def _unexplained(geometry: Geometry, template: Array, weights: Array, rest: Rest) -> Arrays:
     aligned = align(rest, geometry, template, weights, rounds=1)
-    residual = geometry.displace(aligned.residual, -aligned.field[:3])
+    residual = geometry.displace(product(aligned.unexplained, aligned.loadings), -aligned.field[:3])
     return {"covariance": aligned.covariance, "residual": residual}
 
 
