@@ -1,4 +1,4 @@
-"""Measure the figures of docs/performance.md. Run it on a machine that is otherwise idle."""
+"""Measure the figures of docs/performance.md. Run it on an idle machine, or with --busy."""
 
 import argparse
 import compileall
@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)} (default: all)")
     parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work")
     parser.add_argument("--repeats", type=int, default=3, help="of the short commands")
+    parser.add_argument("--busy", action="store_true", help="compare CPU times, not the clock's")
     given = parser.parse_args()
     if unknown := set(given.cases) - set(cases):
         parser.error(f"there is no case {', '.join(sorted(unknown))}")
@@ -32,7 +33,7 @@ def main() -> None:
     )
     for name in given.cases or cases:
         print(name, flush=True)
-        for figure in cases[name](Bench(given.work.absolute(), given.repeats)):
+        for figure in cases[name](Bench(given.work.absolute(), given.repeats, given.busy)):
             print(f"  {figure}", flush=True)
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,12 @@ import pandas as pd
 from safetensors import safe_open
 
 from benchmarks import performance_data as data
-from benchmarks.performance_meter import Usage, measure, median
+from benchmarks.performance_meter import Usage, measure
 from rest2task_app.models.bundle import load_bundle
+from rest2task_app.models.contract import Method
+from rest2task_app.models.ensemble.method import Ensemble
 from rest2task_app.signal.images import open_image
+from rest2task_app.stats.scores import correlation
 
 RIVALS = "benchmarks.performance_rivals"
 BASIS_ARRAYS = {"index", "mask", "networks", "regions"}
@@ -38,6 +41,10 @@ class Figure:
 class Bench:
     work: Path
     repeats: int  # of the commands that take seconds
+    busy: bool  # whether other work makes the clock useless
+
+    def time(self, usage: Usage) -> float:
+        return usage.cpu_seconds if self.busy else usage.seconds
 
     def fresh(self, name: str) -> Path:
         shutil.rmtree(folder := self.work / "runs" / name, ignore_errors=True)
@@ -45,35 +52,41 @@ class Bench:
         return folder
 
     def repeated(self, label: str, run: Callable[[], Usage]) -> Usage:
-        return _shown(label, median([run() for _ in range(self.repeats)]))
+        """The run of median time."""
+        usages = sorted((run() for _ in range(self.repeats)), key=self.time)
+        return _shown(label, usages[len(usages) // 2])
 
 
 def startup(bench: Bench) -> Iterator[Figure]:
     usage = bench.repeated("--help", lambda: measure("rest2task_app", "--help"))
-    yield Figure("--help, seconds", usage.seconds, most=0.5)
+    yield Figure("--help, seconds", bench.time(usage), most=0.5)
 
 
 def finding(bench: Bench) -> Iterator[Figure]:
-    def find(root: Path, label: str) -> Usage:
-        options = ("--steps", "prepare", "--dry-run", "--participant-label", label)
+    def find(root: Path, label: str, step: tuple[object, ...] = ("--steps", "prepare")) -> Usage:
+        options = (*step, "--dry-run", "--participant-label", label)
         return _rest2task(root, bench.fresh("finding"), "participant", *options)
 
     crowd, few = data.crowd(bench.work), data.cohort_6mm(bench.work) / "fmriprep"
     among_many = bench.repeated("one of 5,000", lambda: find(crowd, "2500"))
     among_few = bench.repeated("one of 20", lambda: find(few, "001"))
-    yield Figure("one person of 5,000, seconds", among_many.seconds, most=1)
-    yield Figure("seconds more than among 20", among_many.seconds - among_few.seconds)
+    yield Figure("one person of 5,000, seconds", bench.time(among_many), most=1)
+    yield Figure("seconds more than among 20", bench.time(among_many) - bench.time(among_few))
+    _group(few.parent, output := bench.fresh("model"), "--steps", "train")
+    model = ("--model", output / "models" / "ensemble")
+    predicting = bench.repeated("with a model", lambda: find(crowd, "2500", model))
+    yield Figure("the same, checked against a model", bench.time(predicting))
 
 
 def reading(bench: Bench) -> Iterator[Figure]:
     ours, theirs = _reading(bench, data.one_2mm(bench.work))
-    yield Figure("times faster than nilearn", theirs.seconds / ours.seconds, least=4)
+    yield Figure("times faster than nilearn", bench.time(theirs) / bench.time(ours), least=4)
     yield Figure("share of nilearn's memory", ours.peak / theirs.peak, most=0.4)
 
 
 def reading_float(bench: Bench) -> Iterator[Figure]:
     ours, theirs = _reading(bench, data.one_2mm_float(bench.work))
-    yield Figure("times faster than nilearn", theirs.seconds / ours.seconds, least=3)
+    yield Figure("times faster than nilearn", bench.time(theirs) / bench.time(ours), least=3)
     yield Figure("share of nilearn's memory", ours.peak / theirs.peak)
 
 
@@ -86,40 +99,50 @@ def full_91k(bench: Bench) -> Iterator[Figure]:
 
 
 def predicting(bench: Bench) -> Iterator[Figure]:
-    """With the model that `full_2mm` leaves."""
-    if not (model := bench.work / "runs" / "cohort_2mm" / "models" / "ensemble").exists():
-        yield from full_2mm(bench)
-    study = data.one_2mm(bench.work)
+    model, study = _model_2mm(bench), data.one_2mm(bench.work)
     ours = bench.repeated(
         "rest2task",
         lambda: _rest2task(
             study / "fmriprep", bench.fresh("predicting"), "participant", "--model", model
         ),
     )
-    yield Figure("share of nilearn's time", ours.seconds / _nilearn(bench, study).seconds, most=1)
+    yield Figure(
+        "share of nilearn's time", bench.time(ours) / bench.time(_nilearn(bench, study)), most=1
+    )
     yield Figure("peak memory, GB", ours.peak / 1e9, most=2)
 
 
+def halves(bench: Bench) -> Iterator[Figure]:
+    """The check of a person's two halves in blocks of 4 mm, against the same in every voxel."""
+    bundle, study = load_bundle(_model_2mm(bench)), data.cohort_2mm(bench.work)
+    method, rest, rng = bundle.method, data.rest_of(study, bundle.grid), np.random.default_rng(0)
+    for level in (0, 5, 15, 1000):
+        noise = rng.standard_normal(rest.series.shape, np.float32)
+        series = (rest.series + level * noise * rest.valid) / np.float32(np.hypot(1, level))
+        parts = replace(rest, series=series).halves()
+        for name, kind in (("voxels", Method), ("blocks", Ensemble)):
+            pairs = zip(*(kind.sketch(method, bundle.fit, part) for part in parts), strict=True)
+            agreement = np.mean([correlation(*pair) for pair in pairs])
+            yield Figure(f"agreement in {name}, with {level} times as much noise added", agreement)
+
+
 def conntask(bench: Bench) -> Iterator[Figure]:
-    """The ensemble takes the networks that `full_91k` leaves."""
     study, package = data.denoised_91k(bench.work), data.conntask_ni(bench.work)
     output = bench.fresh("conntask")
     whole = _shown("ConnTask with its group ICA", _group(study, output, "--method", "conntask"))
-    ours = _shown("ConnTask", _given_basis(study, output, "conntask"))
+    ours = _shown("ConnTask", _given_basis(study, output))
     bundle = load_bundle(output / "models" / "conntask")
     tasks = sorted({name.split("_")[1][5:] for name in _predictions(output)})
     folds = pd.read_csv(output / "group" / "folds.tsv", sep="\t").sort_values("participant_id")
     basis, result = (folder := bench.fresh("conntask-ni")) / "basis.npz", folder / "maps.npy"
     np.savez(basis, **bundle.basis, folds=folds["fold"].to_numpy(), tasks=tasks)
     theirs = _shown("conntask-ni", measure(RIVALS, "conntask", package, study, basis, result))
-    yield Figure("ConnTask, times faster", theirs.seconds / ours.seconds, least=5)
-    yield Figure("the same, counting our group ICA", theirs.seconds / whole.seconds)
+    yield Figure("ConnTask, times faster", bench.time(theirs) / bench.time(ours), least=5)
+    yield Figure("the same, counting our group ICA", bench.time(theirs) / bench.time(whole))
     yield from _agreement(np.load(result), output)
 
-    if not (output := bench.work / "runs" / study.name).joinpath("models").exists():
-        yield from full_91k(bench)
-    ensemble = _shown("ensemble", _given_basis(study, output, "ensemble"))
-    yield Figure("ensemble, times faster", theirs.seconds / ensemble.seconds, least=1)
+    ensemble = _shown("the ensemble with its group ICA", _group(study, bench.fresh("conntask")))
+    yield Figure("the ensemble, times faster", bench.time(theirs) / bench.time(ensemble), least=1)
 
 
 def growth(bench: Bench) -> Iterator[Figure]:
@@ -127,11 +150,14 @@ def growth(bench: Bench) -> Iterator[Figure]:
     labels = [f"{number:03d}" for number in range(1, data.PEOPLE + 1)]
     few = _shown("20", _group(study, bench.fresh("growth"), "--participant-label", *labels))
     many = _shown("200", _group(study, bench.fresh("growth")))
-    yield Figure("time, 200 people over 20", many.seconds / few.seconds, most=12)
+    yield Figure("time, 200 people over 20", bench.time(many) / bench.time(few), most=12)
     yield Figure("memory, 200 people over 20", many.peak / few.peak, most=1.5)
 
 
-CASES = (startup, finding, reading, reading_float, full_2mm, full_91k, predicting, conntask, growth)
+CASES = (
+    *(startup, finding, reading, reading_float, full_2mm, full_91k),
+    *(predicting, halves, conntask, growth),
+)
 
 
 def _rest2task(*arguments: object, cores: int = 1) -> Usage:
@@ -144,8 +170,8 @@ def _group(study: Path, output: Path, *options: object, cores: int = 1) -> Usage
     return _rest2task(study / "fmriprep", output, "group", "-d", maps, *options, cores=cores)
 
 
-def _given_basis(study: Path, output: Path, method: str) -> Usage:
-    """Run again, with nothing left of an earlier run but its mask, networks and parcels."""
+def _given_basis(study: Path, output: Path) -> Usage:
+    """Run ConnTask again, with nothing left of an earlier run but its mask, networks and parcels."""
     for path in list(output.glob(".cache/*/*.safetensors")):
         with safe_open(path, "numpy") as file:
             names = set(file.keys())
@@ -153,7 +179,7 @@ def _given_basis(study: Path, output: Path, method: str) -> Usage:
             path.unlink()
     for folder in (*output.glob("sub-*/"), output / "models", output / "group"):
         shutil.rmtree(folder)
-    return _group(study, output, "--method", method)
+    return _group(study, output, "--method", "conntask")
 
 
 def _full_size(bench: Bench, study: Path) -> Iterator[Figure]:
@@ -169,6 +195,13 @@ def _full_size(bench: Bench, study: Path) -> Iterator[Figure]:
         size = sum(path.stat().st_size for path in output.glob(pattern))
         yield Figure(f"{name}, MB a person", size / data.PEOPLE / 1e6)
     shutil.rmtree(output / ".cache" / "spare")
+
+
+def _model_2mm(bench: Bench) -> Path:
+    """The one that `full_2mm` leaves."""
+    if not (model := bench.work / "runs" / "cohort_2mm" / "models" / "ensemble").exists():
+        list(full_2mm(bench))
+    return model
 
 
 def _reading(bench: Bench, study: Path) -> tuple[Usage, Usage]:

@@ -46,10 +46,6 @@ def measure(module: str, *arguments: object, cores: int = 1) -> Usage:
     return Usage(seconds, cpu, max(readings))
 
 
-def median(usages: list[Usage]) -> Usage:
-    return sorted(usages, key=lambda usage: usage.seconds)[len(usages) // 2]
-
-
 def _watch(pid: int, readings: list[int], ended: threading.Event) -> None:
     while not ended.is_set():
         with suppress(psutil.Error):
