@@ -13,16 +13,18 @@ import pandas as pd
 
 from benchmarks.performance_meter import measure
 from benchmarks.shared import script
+from rest2task_app.arrays import section
+from rest2task_app.models.bundle import load_bundle
 from rest2task_app.settings import BASELINE, METHOD_NAMES
 
 PEOPLE = [f"{number:03d}" for number in range(1, 61)]
 TESTED = PEOPLE[40:]
+PLAIN = "--no-reports", "--nprocs", 1, "--participant-label"
 PAPERS_FORM = {"input": "scaled", "target": "map", "joint": False}
 FORMS = {
     "the paper's form": PAPERS_FORM,
     "+ one network": PAPERS_FORM | {"joint": True},
     "+ difference": {"input": "scaled"},
-    "+ z-scores": {"input": "zscore"},
     "+ denoised (quick)": {},
     "+ connectivity": {"input": "connectivity"},
 }
@@ -52,12 +54,11 @@ def _trial(study: Path, output: Path, method: str, people: int, options: dict) -
     lines = [f"[{method}]", *(f"{key} = {json.dumps(value)}" for key, value in options.items())]
     (config := output / "config.toml").write_text("\n".join(lines))
     start = "rest2task_app", study / "fmriprep", output
-    common = "--no-reports", "--nprocs", 1, "--participant-label"
     training = measure(
         *(*start, "group", "-d", f"statmaps={study / 'statmaps'}", "--steps", "train"),
-        *("--method", method, "--preset", "quick", "--config", config, *common, *PEOPLE[:people]),
+        *("--method", method, "--preset", "quick", "--config", config, *PLAIN, *PEOPLE[:people]),
     )
-    predicting = measure(*start, "participant", *common, *TESTED)
+    predicting = measure(*start, "participant", *PLAIN, *TESTED)
     scores = json.loads(script("cohort/score.py", study, output, method))
     (weights,) = (output / "models" / method).glob("*.safetensors")
     return scores[method] | {
@@ -91,20 +92,39 @@ def losses(work: Path) -> dict[object, dict[str, float]]:
 
 
 def laptop(work: Path) -> dict[object, dict[str, float]]:
-    """The default steps, so six fits of each network, on 20 people and two cores."""
+    """The default steps, so six fits of each network, on 20 people and one core."""
     study, output = cohort(work), work / "laptop"
     shutil.rmtree(output, ignore_errors=True)
     usage = measure(
         *("rest2task_app", study / "fmriprep", output, "group", "--preset", "quick"),
         *("-d", f"statmaps={study / 'statmaps'}", "--method", "swifun", "brainvolcnn"),
-        *("--participant-label", *PEOPLE[:20], "--nprocs", 2),
-        cores=2,
+        *("--participant-label", *PEOPLE[:20], "--nprocs", 1),
     )
     print(usage)
     return pd.read_csv(output / "group/overall.tsv", sep="\t", index_col="method").T.to_dict()
 
 
-CASES = {case.__name__: case for case in (methods, sixteen, forms, losses, laptop)}
+def full_size(work: Path) -> dict[object, dict[str, float]]:
+    """SwiFUN's paper preset at 2 mm, so at 96^3: one update on one window, and one prediction."""
+    study, output = work / "cohort-2mm", work / "full-size"
+    if not (study / "truth/truth.npz").exists():
+        script("cohort/make_cohort.py", study, "--subjects", 4, "--mm", 2, "--frames", 90)
+    shutil.rmtree(output, ignore_errors=True)
+    (config := work / "one-step.toml").write_text(
+        "[swifun.training]\nepochs = 1\nepoch_samples = 1"
+    )
+    start = "rest2task_app", study / "fmriprep", output
+    training = measure(
+        *(*start, "group", "-d", f"statmaps={study / 'statmaps'}", "--steps", "train"),
+        *("--method", "swifun", "--contrast", "story", "--config", config, *PLAIN, *PEOPLE[:3]),
+    )
+    predicting = measure(*start, "participant", *PLAIN, PEOPLE[3])
+    weights = section("contrast1", load_bundle(output / "models/swifun").fit.weights)
+    print(f"{sum(values.size for values in weights.values()):,} parameters")
+    return {"training": vars(training), "predicting": vars(predicting)}
+
+
+CASES = {case.__name__: case for case in (methods, sixteen, forms, losses, laptop, full_size)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -29,8 +29,8 @@ QUICK = {
     "target": "difference",
     "joint": True,
     "training": {
-        "epochs": 8,
-        "epoch_samples": 64,
+        "epochs": 6,
+        "epoch_samples": 48,
         "batch_size": 2,
         "learning_rate": 2e-3,
         "warm_up": 0.05,
