@@ -8,8 +8,7 @@ from typing import Any
 from rest2task_app import __version__
 from rest2task_app.adaptive.choices import BLOCKS, COMPARED, SNRS, STRATEGIES
 from rest2task_app.cli.main import exit_status
-from rest2task_app.cli.parser import _label
-from rest2task_app.cli.values import Number
+from rest2task_app.cli.values import Number, bids_label
 from rest2task_app.errors import UsageError
 
 PORT = 8642
@@ -68,12 +67,12 @@ def _run_options(add: Any) -> None:
     add("output_dir", type=Path, metavar="OUTPUT_DIR", help="where tasks, the log and results go")
     add(
         *_spellings("participant-label"),
-        type=_label("sub"),
+        type=bids_label("sub"),
         required=True,
         metavar="LABEL",
         help="the person",
     )
-    add(*_spellings("session-label"), type=_label("ses"), metavar="LABEL", help="the session")
+    add(*_spellings("session-label"), type=bids_label("ses"), metavar="LABEL", help="the session")
     add("--run-index", type=Number(int, 1), metavar="N", help="the run's number (default: 1)")
     add(
         "--existing",
@@ -99,14 +98,14 @@ def _analyze_options(add: Any) -> None:
     add("output_dir", type=Path, metavar="OUTPUT_DIR", help="where results go; it may be RUNS_DIR")
     add(
         *_spellings("participant-label"),
-        type=_label("sub"),
+        type=bids_label("sub"),
         nargs="+",
         metavar="LABEL",
         help="only these people",
     )
     add(
         "--task-id",
-        type=_label("task"),
+        type=bids_label("task"),
         metavar="LABEL",
         help="only the experiment with this label",
     )
@@ -153,7 +152,7 @@ def _simulate_options(add: Any) -> None:
     add("--phantom", action="store_true", help="rehearse on a simulated head and networks")
     add(
         *_spellings("participant-label"),
-        type=_label("sub"),
+        type=bids_label("sub"),
         metavar="LABEL",
         help="whose images to rehearse on (default: 01)",
     )

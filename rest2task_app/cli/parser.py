@@ -364,9 +364,6 @@ def _resources(add: Add) -> None:
     )
 
 
-_label = bids_label
-
-
 def _derivative(text: str) -> tuple[str, Path]:
     name, _, folder = text.partition("=")
     if name not in DERIVATIVE_NAMES or not folder:
