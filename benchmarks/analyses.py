@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import analyses_iva, analyses_nulls
-from benchmarks.accuracy_cohorts import SHARED, Cohorts, script
+from benchmarks.accuracy_cohorts import Cohorts
 from benchmarks.performance_meter import measure
+from benchmarks.shared import SHARED, script
 from rest2task_app.bids.outputs import write_map
 from rest2task_app.signal.images import open_image
 

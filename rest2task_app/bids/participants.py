@@ -72,7 +72,7 @@ def _by_subject(
 ) -> dict[str, str]:
     values: dict[str, str] = {}
     listed = set()
-    labels = table.text(next((own for own in table.columns if own.lower() == LABEL), LABEL))
+    labels = table.text(table.spelled(LABEL))
     for line, label, value in zip(table.lines, labels, cells, strict=True):
         listed.add(subject := (label or "").removeprefix("sub-"))
         if subject in subjects and value is not None and values.setdefault(subject, value) != value:
@@ -95,7 +95,7 @@ def check_spellings(table: Table, name: str, values: set[str]) -> None:
     """One family under two spellings would be split across folds."""
     spellings: dict[str, str] = {}
     for value in sorted(values):
-        plain = re.sub(r"\s+|(?<=\d)\.0+$", "", unicodedata.normalize("NFKC", value).casefold())
+        plain = re.sub(r"\s+|(?<=\d)\.0+$|\.$", "", unicodedata.normalize("NFKC", value).casefold())
         if (other := spellings.setdefault(plain, value)) != value:
             raise InputError(
                 f"{table.path}: column '{name}' has both '{other}' and '{value}'. "

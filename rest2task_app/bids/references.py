@@ -78,8 +78,8 @@ def _maps(image: Image, grid: Grid) -> tuple[dict[int, Array], dict[int, str]]:
 def _networks(path: Path) -> dict[str, list[int]]:
     """The maps of each network, in the order of the table. A map with no network is not used."""
     table, networks, seen = read_table(path), defaultdict(list), set()
-    rows = zip(table.lines, table.numbers("index"), table.text("network"), strict=True)
-    for line, index, network in rows:
+    indices, names = table.numbers(table.spelled("index")), table.text(table.spelled("network"))
+    for line, index, network in zip(table.lines, indices, names, strict=True):
         if not (index >= 1 and index == int(index)) or index in seen:
             raise InputError(
                 f"{path}, line {line}: the index is {index:g}. Give each map one row, with its "

@@ -37,6 +37,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def spelled(self, name: str) -> str:
+        """The column's name here, where only its case differs."""
+        alike = [own for own in self.columns if own.casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else name
+
     def text(self, name: str) -> list[str | None]:
         """A column, with None where a value is missing."""
         if name not in self.columns:

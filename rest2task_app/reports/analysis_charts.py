@@ -32,8 +32,8 @@ def profiles(rows: pd.DataFrame) -> Figure:
     for at, (name, own) in enumerate(groups):
         place = own["part"].map(parts.index) + 0.25 * (at - (len(groups) - 1) / 2)
         spread = place + rng.uniform(-0.07, 0.07, len(own))
-        style = {"color": PALETTE[at], "alpha": 0.5, "mew": 0, "rasterized": len(own) > 100}
-        axes.plot(spread, own["value"], ".", label=f" {name}", **style)
+        label, many = f" {name}", len(own) > 100  # a legend would skip a name that starts with _
+        axes.plot(spread, own["value"], ".", c=PALETTE[at], alpha=0.5, label=label, rasterized=many)
         means = own["value"].groupby(place).mean()
         axes.hlines(means, means.index - 0.1, means.index + 0.1, color="k", lw=1.5)
     axes.set(ylabel="Profile", xlim=(-0.5, len(parts) - 0.5))

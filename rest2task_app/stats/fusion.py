@@ -85,7 +85,7 @@ def shuffled_groups(profiles: Array, group: Array, covariates: Array, orders: Ar
     """The size of each profile's partial correlation with the group: orders x profiles."""
     rows = _unit(without(profiles.reshape(-1, len(group)).T.astype(float), covariates))
     batches = np.array_split(orders, -(-len(orders) // REFITS_AT_ONCE))
-    return np.abs(np.concatenate([_shuffled(group, covariates, own) @ rows for own in batches]))
+    return np.concatenate([np.abs(_shuffled(group, covariates, own) @ rows) for own in batches])
 
 
 def refit_shuffled(

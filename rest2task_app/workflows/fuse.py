@@ -1,8 +1,10 @@
 """The `fuse` step: components that the contrasts share, and whether two groups differ in them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,13 @@ MEANINGS = {
     "iva": "A spatial component, of SD 1.",
     "tiva": "What one SD of the component's profile adds to a person's map, in the maps' units.",
 }
+
+
+@dataclass(frozen=True)
+class Sweep:
+    reduced: Reduced
+    guides: list[Guide]
+    solutions: dict[int, list[Solution]]  # by order, one for each guide
 
 
 @dataclass(frozen=True)
@@ -60,8 +69,7 @@ def find_components(job: Job, pool: Pool, library: Library, variables: Variables
     cases = list(fusion_cases(job, library, variables))
     size = max(settings.components, default=20) * max(len(case.stacks) for case in cases)
     pool.task_bytes = 1e9 + 24 * len(library.people) ** 2 + 24 * size * library.grid.size
-    task = partial(_fuse, job, variables, references)
-    fused = [own for results in pool.map(task, cases, "Fusing") for own in results]
+    fused = _fuse(job, pool, variables, references, cases)
 
     maps: Maps = {}
     rows = [row for own in fused for row in _rows(library, variables, own, maps)]
@@ -90,31 +98,52 @@ def find_components(job: Job, pool: Pool, library: Library, variables: Variables
     )
 
 
-def _fuse(job: Job, variables: Variables, sets: Sequence[References], case: Case) -> list[Fused]:
-    settings = job.settings
+def _fuse(
+    job: Job, pool: Pool, variables: Variables, sets: Sequence[References], cases: Sequence[Case]
+) -> list[Fused]:
+    """Kinds of map and reference sets are there to be compared, so they get the same order."""
+    sweeps = list(pool.map(partial(_sweep, job, variables, sets), cases, "Fusing"))
+    worst: dict[tuple[Target | None, int], float] = defaultdict(float)
+    for case, sweep in zip(cases, sweeps, strict=True):
+        for order, solutions in sweep.solutions.items():
+            worst[case.score, order] = max(worst[case.score, order], *(s.isi for s in solutions))
+    tasks = []
+    for case, sweep in zip(cases, sweeps, strict=True):
+        orders = list(sweep.solutions)
+        order = fusion.choose_order(orders, [worst[case.score, own] for own in orders])
+        tasks += [
+            partial(_tested, job, variables, case, sweep, at, order)
+            for at in range(len(sweep.guides))
+        ]
+    return list(pool.map(call, tasks, "Testing components"))
+
+
+def _sweep(job: Job, variables: Variables, sets: Sequence[References], case: Case) -> Sweep:
     reduced, orders = case.reduce(job, variables, max((len(s.networks) for s in sets), default=0))
-    guides = case.guides(reduced, variables, sets)
-    sweeps = [
-        {
-            n: Solution.of(reduced.cross(n), g.correlations, settings.starts, settings.seed)
-            for n in orders
-        }
-        for g in guides
-    ]
-    order = fusion.choose_order(orders, [max(sweep[n].isi for sweep in sweeps) for n in orders])
-    results = []
-    for guide, sweep in zip(guides, sweeps, strict=True):
-        found = Sources.of(reduced, guide.correlations, sweep[order].demixing)
-        values, profiles = found.sources, found.mixing
-        if case.score:
-            values, profiles = found.mixing[:, :1], found.sources[:, :1]
-        maps = np.full((*values.shape[:2], len(reduced.usable)), np.nan, np.float32)
-        maps[..., reduced.usable] = values
-        columns = {"similarity": found.similarity} | _group_tests(job, variables, case, profiles)
-        columns |= _refitted(job, variables, case, reduced, order)
-        isi = {n: solution.isi for n, solution in sweep.items()}
-        results.append(Fused(case, guide, order, isi, maps, profiles, columns))
-    return results
+    guides, starts, seed = (
+        case.guides(reduced, variables, sets),
+        job.settings.starts,
+        job.settings.seed,
+    )
+    solutions = {
+        order: [Solution.of(reduced.cross(order), g.correlations, starts, seed) for g in guides]
+        for order in orders
+    }
+    return Sweep(reduced, guides, solutions)
+
+
+def _tested(job: Job, variables: Variables, case: Case, sweep: Sweep, at: int, order: int) -> Fused:
+    reduced, guide = sweep.reduced, sweep.guides[at]
+    found = Sources.of(reduced, guide.correlations, sweep.solutions[order][at].demixing)
+    values, profiles = found.sources, found.mixing
+    if case.score:
+        values, profiles = found.mixing[:, :1], found.sources[:, :1]
+    maps = np.full((*values.shape[:2], len(reduced.usable)), np.nan, np.float32)
+    maps[..., reduced.usable] = values
+    columns = {"similarity": found.similarity} | _group_tests(job, variables, case, profiles)
+    columns |= _refitted(job, variables, case, reduced, order)
+    isi = {own: solutions[at].isi for own, solutions in sweep.solutions.items()}
+    return Fused(case, guide, order, isi, maps, profiles, columns)
 
 
 def _shuffles(job: Job, variables: Variables, people: Sequence[str]) -> Array:

@@ -32,7 +32,7 @@ class Guide:
 
 @dataclass(frozen=True)
 class Case:
-    """People whose maps are reduced once. Its guides are fitted at the same order."""
+    """People whose maps are reduced once, for all their guides."""
 
     maps: str
     stacks: dict[Contrast, Stack]

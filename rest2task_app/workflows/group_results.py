@@ -37,7 +37,7 @@ def write_results(
 ) -> None:
     study, members, scheme, shown = plan.study, plan.members, plan.scheme, plan.shown
     write_exclusions(job, exclusions := exclusion_table(study.excluded))
-    tables = {}
+    tables: dict[str, pd.DataFrame] = {}
     if summary:
         retire_evaluation(job, summary.people)
         retire_outdated(job)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 from rest2task_app.reports.analysis_text import traits_text
 from rest2task_app.runtime.pool import Pool
@@ -140,7 +141,7 @@ def _score_rows(outcomes: dict[Case, Outcome], files: dict[Case, str]) -> Iterat
 
     Each such family then gets its share of the error rate (Bonferroni).
     """
-    families, corrected = defaultdict(list), {}
+    families, corrected = defaultdict(list), dict[Case, Array]()
     for case in outcomes:
         families[case.target, case.people].append(case)
     for family in families.values():

@@ -15,6 +15,8 @@ from rest2task_app.stats.permutations import design_of, without
 from rest2task_app.workflows.job import Exclusion, Job
 
 FEWEST_IN_CLASS = 3
+OUTLYING = 5  # times the range of the middle 80%, as a code such as -999 is
+LARGEST = 1e30
 log = logging.getLogger(__name__)
 
 
@@ -146,7 +148,15 @@ def _regressors(column: Column) -> list[Target]:
 
 
 def _number(column: Column) -> Target:
-    return Target(column.name, column.path, {p: float(v) for p, v in column.values.items()})
+    values = {person: float(value) for person, value in column.values.items()}
+    low, high = np.percentile([*values.values()] or [0], [10, 90])
+    for person, value in values.items():
+        where = f"{column.path}: sub-{person} has {column.name} {value:g}"
+        if abs(value) > LARGEST:
+            raise InputError(f"{where}, beyond {LARGEST:g}. Rescale the column, or write n/a.")
+        if 0 < OUTLYING * (high - low) < max(low - value, value - high):
+            log.warning("%s, far from the others. If that means missing, write n/a.", where)
+    return Target(column.name, column.path, values)
 
 
 def _indicator(column: Column, known: dict[str, str], level: str, versus: str | None) -> Target:

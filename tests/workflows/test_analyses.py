@@ -143,7 +143,7 @@ def test_reference_sets_are_compared_at_one_order_and_a_table_groups_maps(maps, 
     good = write_references(
         tmp_path / "good", np.array([true[0] + noise[0], true[1], true[0] - noise[0]])
     )
-    (networks := tmp_path / "n.tsv").write_text("index\tnetwork\n2\tability\n1\tother\n3\tother\n")
+    (networks := tmp_path / "n.tsv").write_text("Index\tNETWORK\n2\tability\n1\tother\n3\tother\n")
     poor = write_references(tmp_path / "poor", true[:2] + 3 * noise)
     output, _ = analyse(maps, "fuse --components 2 3 --references", good, networks, poor)
     guided = table(output, "fusion").query("component < 3").groupby("reference")
@@ -203,7 +203,9 @@ def test_classes_are_told_from_the_others_and_a_rare_one_is_left_out(maps):
         (["a"] * 23 + ["b"], "traits --traits x", "too rare: 'b' (1)"),
         ([*range(23), "twelve"], "traits --traits x", "line 25: 'twelve'"),
         ([f"{n},5" for n in range(PEOPLE)], "traits --traits x", "decimal point"),
+        ([*range(23), "1e300"], "traits --traits x", "Rescale"),
         (["M", "m", "F"] * 8, "traits --traits x", "both 'M' and 'm'"),
+        (["a", "a.", "b"] * 8, "traits --traits x", "both 'a' and 'a.'"),
         ([1, 2, 3, 4] + [None] * 20, "traits --traits x", "only 4 people"),
         (2 * COLUMNS["ability"], "traits --traits ability --covariates x", "follows wholly"),
         ([f"id{n}" for n in range(PEOPLE)], "traits --traits ability --covariates x", "too many"),
@@ -235,8 +237,11 @@ def test_what_cannot_be_done_is_refused(maps, line, status, cause):
     assert cause in analyse(maps, line, status=status)[1].err
 
 
-def test_a_dry_run_writes_nothing(maps):
-    output, result = analyse(maps, "traits --traits ability --dry-run")
+def test_a_dry_run_writes_nothing_and_a_code_for_missing_is_noticed(maps):
+    output, result = analyse(
+        with_columns(maps, x=[-999, *ABILITY[1:]]), "traits --traits x --dry-run"
+    )
+    assert "sub-00 has x -999" in result.err
     assert "measured: 24 people; t/a, t/b" in result.out and not output.exists()
 
 
