@@ -60,8 +60,6 @@ class Method(ABC):
     extends: ClassVar[str | None] = None  # a method whose table in --config applies here too
     neural: ClassVar[bool] = False  # one fit takes the whole machine, or all of torchrun's
     personal_data: ClassVar[str | None] = None  # for the card, where a bundle holds more than usual
-    # Where locations are costly and independent of each other: how many suffice for a check.
-    checked_locations: ClassVar[int | None] = None
 
     def __init__(self, grid: Grid, basis: Arrays, options: Options | None = None) -> None:
         self.grid, self.basis, self.options = grid, basis, options or self.options_type()
@@ -138,6 +136,10 @@ class Method(ABC):
         """Contrasts x locations; NaN where the person has no signal."""
         maps = fit.mean + fit.gain * (self.output(fit.weights, features) - fit.offset)
         return np.where(features["valid"], maps, np.nan).astype(np.float32)
+
+    def sketch(self, fit: Fit, rest: Rest) -> Array:
+        """How a prediction differs from the mean, for checks. It may be on fewer locations."""
+        return np.asarray(self.predict(fit, self.features(rest)) - fit.mean)
 
 
 def error_sd(squared_errors: Moments, mean: Array) -> Array:

@@ -1,7 +1,6 @@
 """The checks behind one visit's verdict, and the side that each map may be given."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -81,13 +80,10 @@ def _design(run: CheckedRun) -> Array:
 
 
 def _agreement_of_halves(predictor: Predictor, rest: Rest) -> float:
-    halves, bundle = list(rest.halves()), predictor.bundle
+    halves, bundle = rest.halves(), predictor.bundle
     if bundle and min(half.longest_run for half in halves) < bundle.method.fewest_frames:
         return np.nan
-    if bundle and (most := bundle.method.checked_locations):
-        checked = np.arange(len(rest.valid)) % -(-len(rest.valid) // most) == 0
-        halves = [replace(half, valid=half.valid & checked) for half in halves]
-    first, second = (predictor.predict(half)[0] - predictor.group for half in halves)
+    first, second = map(predictor.sketch, halves)
     agreements = [
         correlation(a, b) for a, b in zip(first, second, strict=True) if np.nansum(np.abs(a)) > 0
     ]

@@ -14,7 +14,7 @@ from rest2task_app.workflows.basis import learn_bases
 from rest2task_app.workflows.cohort import Member, bytes_needed, gather
 from rest2task_app.workflows.config import chosen_options
 from rest2task_app.workflows.earlier import is_saved
-from rest2task_app.workflows.group_tables import exclusion_table, write_group_table
+from rest2task_app.workflows.group_tables import exclusion_table, write_exclusions
 from rest2task_app.workflows.job import Job
 from rest2task_app.workflows.splitting import check_enough, in_folds
 from rest2task_app.workflows.storage import check_storage
@@ -56,7 +56,7 @@ def check_size(job: Job, study: Study, groups: dict[str, str]) -> None:
     except InputError:
         if study.excluded and not (job.outputs.group / "folds.tsv").exists():
             job.outputs.describe()
-            write_group_table(job, "exclusions", exclusion_table(study.excluded))
+            write_exclusions(job, exclusion_table(study.excluded))
         raise
 
 

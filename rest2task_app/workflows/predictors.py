@@ -49,6 +49,12 @@ class Predictor(ABC):
     def predict(self, rest: Rest, explain: bool = False) -> tuple[Array, Array | None]:
         """The maps and, if asked and known, each network's share in them."""
 
+    def sketch(self, rest: Rest) -> Array:
+        """How a prediction differs from the group's maps, as roughly as a check allows."""
+        if self.bundle:
+            return self.bundle.method.sketch(self.bundle.fit, rest)
+        return np.asarray(self.predict(rest)[0] - self.group)
+
 
 @dataclass(frozen=True)
 class Trained(Predictor):
