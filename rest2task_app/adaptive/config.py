@@ -22,6 +22,7 @@ MAX_TASKS = 256
 MAX_AXES = 8
 MAX_VOLUMES = 30_000
 LAST_NUMBER = r"(\d+)\D*$"
+NAME_RULE = "a name is one line with no space at its ends, and does not start with =, +, - or @"
 RESERVED = frozenset(
     {"onset", "duration", "trial_type", "block", "contrast", "source", "task", "participant_id"}
     | {"instruction", "response", "mean", "sd", "blocks", "frequency", "chance", "expected"}
@@ -219,8 +220,8 @@ class Paper(Section):
 
 
 class Stopping(Section):
-    confidence: float = Field(0.95, gt=0.5, lt=1)
-    tolerance: float = Field(0.02, ge=0, lt=1)
+    confidence: float = Field(0.97, gt=0.5, lt=1)
+    tolerance: float = Field(0.01, ge=0, lt=1)
     min_blocks: int = Field(8, ge=3)
 
     def met(self, belief: Belief, measured: int) -> bool:
@@ -288,4 +289,7 @@ def _problem(error: Any) -> str:
         return f"{where} is {'missing' if error['type'] == 'missing' else 'not a known key'}"
     if error["type"] == "value_error":
         return f"{f'in [{where}], ' if where else ''}{error['ctx']['error']}"
-    return f"{where} is {str(error['input'])[:60]!r} ({error['msg'].lower()})"
+    rule = error["msg"].lower()
+    if error["type"] == "string_pattern_mismatch":
+        rule = "use only A to Z and digits" if where == "label" else NAME_RULE
+    return f"{where} is {str(error['input'])[:60]!r} ({rule})"

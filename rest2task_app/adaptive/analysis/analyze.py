@@ -72,7 +72,8 @@ def analyze(request: Request) -> None:
     runs = [run for run in found if run.usable]
     files = GroupFiles(request.output_dir, runs[0].files.task)
     check_output(files.root)
-    group = Group.of(runs)
+    seen = [(run.person, run.measured.observations) for run in runs]
+    group = Group.of(runs[0].measured.history.space, seen)
     projection = back_project(runs, group, request.permutations, request.random_seed)
     tables = _tables(found, runs, group, projection)
     files.clear_maps()
@@ -149,5 +150,8 @@ def _pictures(projection: Projection) -> list[Picture]:
     z, significant = test.mean[-grid.size :], test.p[-grid.size :] < ALPHA
     box = Box.of(index.reshape(grid.shape, order="F"), grid.affine, None)
     panels, scale = box.axial(8, np.ones(grid.size, bool)), Scale.of("signed", z)
-    title = f"The {significant.sum():,} voxels with a corrected p below {ALPHA}"
-    return [picture("Mean z", z, scale, panels), picture(title, z * significant, scale, panels)]
+    title = f"Voxels with a corrected p below {ALPHA}: {significant.sum():,}"
+    return [
+        picture("Mean z", z, scale, panels),
+        picture(title, z * significant, scale, box.axial(8, significant) or panels),
+    ]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rest2task_app.adaptive.analysis.runs import Run
-from rest2task_app.adaptive.search.belief import Belief
+from rest2task_app.adaptive.search.belief import Belief, Observations
 from rest2task_app.adaptive.search.gp import Hyperparameters, Sample, posterior, tune
 from rest2task_app.adaptive.search.space import TaskSpace
 from rest2task_app.arrays import Array
@@ -23,9 +23,8 @@ class Group:
     people: dict[str, Array]  # each person's own estimate of each task
 
     @classmethod
-    def of(cls, runs: list[Run]) -> "Group":
-        space = runs[0].measured.history.space
-        seen = [(run.person, run.measured.observations) for run in runs]
+    def of(cls, space: TaskSpace, seen: list[tuple[str, Observations]]) -> "Group":
+        """From the person and the blocks of each run."""
         blocks = pd.concat(
             pd.DataFrame({"person": person, "task": own.tasks, "contrast": own.values})
             for person, own in seen

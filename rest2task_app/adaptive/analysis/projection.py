@@ -113,15 +113,15 @@ def permutation_tests(
 
     observed = similarities(signs[:1])
     batches = [signs[at : at + BATCH] for at in range(0, len(signs), BATCH)]
-    tests = {SIMILARITY: _max_t(observed, map(similarities, batches), regions)}
+    tests = {SIMILARITY: max_t(observed, map(similarities, batches), regions)}
     if expected is not None:
         gain = observed - np.array([reader.similarity(expected[None]) for reader in readers])
         flipped = (flips.T[:, :, None].astype(np.float32) * gain for flips in batches)
-        tests[BEYOND_EXPECTED] = _max_t(gain, flipped, regions)
+        tests[BEYOND_EXPECTED] = max_t(gain, flipped, regions)
     return tests
 
 
-def _max_t(observed: Array, permuted: Iterable[Array], regions: int) -> Test:
+def max_t(observed: Array, permuted: Iterable[Array], regions: int) -> Test:
     """Arrays are people x permutations x columns."""
     t, p = _t(observed)[0], np.ones(observed.shape[2])
     families = (slice(regions), slice(regions, None))

@@ -102,6 +102,12 @@ class History:
         *_, second, first = sorted([0, 0, *self.volumes])
         return min(first, second + 2)
 
+    @property
+    def pace(self) -> float:
+        """The usual seconds from one volume to the next, or 0 while there are too few."""
+        arrivals = [self.volumes[number]["arrived"] for number in sorted(self.volumes)]
+        return float(np.median(np.diff(arrivals))) if len(arrivals) > RECENT else 0.0
+
     def clock(self, now: float) -> float:
         """Seconds since the scan began, by the recent volumes that came soonest but one."""
         recent, tr = list(self.volumes.values())[-RECENT:], self.experiment.timing.tr

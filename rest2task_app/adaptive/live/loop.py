@@ -25,6 +25,7 @@ from rest2task_app.bids.adaptive import RunFiles
 from rest2task_app.runtime.atomic import write_json
 
 GRACE = 60.0  # seconds after the end of the run, in which its last volumes may still come
+PACE_TOLERANCE = 0.15  # of the repetition time
 log = logging.getLogger(__name__)
 
 
@@ -117,8 +118,18 @@ class Loop:
         fallback = [entry["task"] for entry in content["fallback"]]
         self.record("task", **brief, fallback=fallback, seconds=time.perf_counter() - began)
         log.info("Block %d: %s (%s)", block, content["task"] or "stop", content["source"])
+        with self._surviving("The blocks may be timed wrongly"):
+            self._check_pace()
         with self._surviving("The tables could not be written"):
             self.write()
+
+    def _check_pace(self) -> None:
+        """A rehearsal may run fast, and a replay's volumes come all at once."""
+        ratio = self.history.pace / self._timing.tr
+        if not self.history.simulated and ratio > 0.1 and abs(ratio - 1) > PACE_TOLERANCE:
+            raise ValueError(
+                f"volumes do not come every {self._timing.tr:g} s. Check tr in [timing]"
+            )
 
     def _choose(self, block: int) -> tuple[list[int], str]:
         """The tasks from this block on, and what chose them."""
@@ -155,11 +166,14 @@ class Loop:
         return self._strategy.plan(belief, seen, later), experiment.strategy
 
     def _read_shown(self) -> None:
-        history = self.history
-        for block in range(1, min(len(history.blocks) + 1, self._timing.blocks) + 1):
+        for block in range(1, self._timing.blocks + 1):
             path = shown_file(self.files.live, block)
-            if block in history.shown or (content := read_message(path)) is None:
+            if block in self.history.shown:
                 continue
+            if (content := read_message(path)) is None:
+                if block in self.history.published:
+                    continue
+                return
             with self._surviving(f"{path.name} in shown/ is passed over"):
                 self.record("shown", block=block, **self._checked(content, block))
 

@@ -4,6 +4,8 @@ A motion takes a point of the reference, in mm, to where that tissue now lies. I
 are translations in mm, and rotations in radians about the centre of the head.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy import ndimage
@@ -16,7 +18,7 @@ from rest2task_app.signal.maps import AIR
 PARAMETERS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 HEAD_RADIUS = 50.0  # mm; turns rotations into displacements (Power et al. 2012)
 FWHM = 6.0  # mm, of the images that are compared
-POINTS = 10_000
+POINTS = 6000
 MOST_STEPS = 20
 SETTLED = 0.01  # mm; a smaller step is the last
 RIM = 1.5  # voxels at the faces of the box, where smoothing lacks what lies beyond
@@ -26,26 +28,26 @@ class Realigner:
     def __init__(self, reference: Volume) -> None:
         head = head_mask(reference.values)
         self.centre = head_centre(reference)
-        smoothed = smooth(reference, FWHM)
         near = np.argwhere(ndimage.binary_dilation(head))
         near = near[_within(near, head.shape)]
         voxels = near[np.sort(np.random.default_rng(0).permutation(len(near))[:POINTS])]
-        spline = to_spline(smoothed)
+        spline = to_spline(reference, FWHM)
         slopes = [
             (sample(spline, voxels + step) - sample(spline, voxels - step)) / 0.1
             for step in 0.05 * np.eye(3)
         ]
         gradient = np.column_stack(slopes) @ np.linalg.inv(reference.affine[:3, :3])
         self._points = apply_affine(reference.affine, voxels)
-        self._values = smoothed[tuple(voxels.T)] / smoothed[head].mean()
+        level = reference.values[head].mean()
+        self._values = sample(spline, voxels) / level
         turning = np.cross(self._points - self.centre, gradient)
-        moving = np.hstack([gradient, turning]) / smoothed[head].mean()
+        moving = np.hstack([gradient, turning]) / level
         # The last two columns take up a change of gain and of level.
         self._design = np.column_stack([moving, self._values, np.ones(len(voxels))])
 
     def estimate(self, volume: Volume, guess: Array) -> tuple[Array, float]:
         """The six parameters, and the correlation with the reference that they give."""
-        spline, into = to_spline(smooth(volume, FWHM)), np.linalg.inv(volume.affine)
+        spline, into = to_spline(volume, FWHM), np.linalg.inv(volume.affine)
         motion = to_matrix(guess, self.centre)
         for _ in range(MOST_STEPS):
             at = apply_affine(into @ motion, self._points)
@@ -81,17 +83,23 @@ def head_centre(volume: Volume) -> Array:
     return np.asarray(apply_affine(volume.affine, np.argwhere(head_mask(volume.values)).mean(0)))
 
 
-def smooth(volume: Volume, fwhm: float) -> Array:
-    sigmas = fwhm / np.sqrt(8 * np.log(2)) / voxel_sizes(volume.affine)
-    return np.asarray(ndimage.gaussian_filter(volume.values, sigmas, mode="nearest"))
-
-
-def to_spline(values: Array) -> Array:
-    return np.asarray(ndimage.spline_filter(values, output=np.float32, mode="mirror"))
+def to_spline(volume: Volume, fwhm: float = 0) -> Array:
+    """The cubic spline of the smoothed volume. Both filters are one matrix for each axis."""
+    values = volume.values.astype(np.float32, copy=False)
+    for sigma in fwhm / np.sqrt(8 * np.log(2)) / voxel_sizes(volume.affine):
+        values = np.tensordot(values, _filter(len(values), round(sigma, 4)), (0, 1))
+    return values
 
 
 def sample(spline: Array, voxels: Array) -> Array:
     return np.asarray(ndimage.map_coordinates(spline, voxels.T, mode="mirror", prefilter=False))
+
+
+@lru_cache(maxsize=32)
+def _filter(length: int, sigma: float) -> Array:
+    blur = ndimage.gaussian_filter(np.eye(length), (sigma, 0), mode="nearest")
+    both = ndimage.spline_filter1d(blur, axis=0, mode="mirror")
+    return np.asarray(both.round(12), np.float32)  # smaller weights would be slow in float32
 
 
 def _within(voxels: Array, shape: tuple[int, ...], rim: float = RIM) -> Array:

@@ -59,7 +59,9 @@ def operator_page(loop: Loop) -> str:
         traces=[
             Trace.of("Framewise displacement (mm)", shares, measured.fd, threshold),
             Trace.of("Processing time (s)", shares, seconds, 0.25),
-            Trace.of("Delay of the export (s)", shares, lags - lags.min(initial=np.inf), timing.tr),
+            Trace.of(
+                "Delay of the export (s)", shares, lags - np.minimum.accumulate(lags), timing.tr
+            ),
         ],
         estimate=estimate.to_dict("records"),
         published=list(history.published.values()),

@@ -1,5 +1,6 @@
 """Bring maps onto the voxels of the scan, and refuse those that are in another space."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +40,7 @@ class Placer:
     def __init__(self, reference: Volume, transforms: Sequence[Path]) -> None:
         """Transforms are named from the maps to the scan, in the order of antsApplyTransforms."""
         self._reference, self._transforms = reference, transforms
-        self._points: dict[str, Array] = {}
+        self._points: Array | None = None
 
     def place(self, path: Path) -> Placed:
         source, scan = read_volume(path), self._reference.grid
@@ -48,16 +49,18 @@ class Placer:
                 f"{path} has {source.grid}, which are not the voxels of the reference "
                 f"({scan}). Give the map on the scan's voxels, or name a transform."
             )
-        if (key := source.grid.lattice_id) not in self._points:
-            self._points[key] = self._carried(source)
-        return Placed(path, source, self._points[key])
+        if self._points is None:  # a FLIRT matrix holds for one grid: that of the first map
+            self._points = self._carried(source)
+        return Placed(path, source, self._points)
 
     def _carried(self, source: Volume) -> Array:
         scan = self._reference.grid
         points = np.vstack([apply_affine(scan.affine, scan.voxels), BETWEEN_VOXELS])
         for path in self._transforms:
             if path.name != IDENTITY:
-                points = self._load(path, source).map(points)
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Reference space not set")  # points need none
+                    points = self._load(path, source).map(points)
         return np.asarray(points[:-1], float)
 
     def _load(self, path: Path, source: Volume) -> Any:

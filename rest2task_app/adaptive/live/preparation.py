@@ -112,7 +112,7 @@ def _pilot(path: Path, space: TaskSpace) -> Sample:
     for row in rows:
         if names[row] not in known:
             raise InputError(
-                f"{path}, line {table.lines[row]}: '{names[row]}' is no task of [space]. "
+                f"{path}, line {table.lines[row]}: '{names[row] or 'n/a'}' is no task of [space]. "
                 "Correct the name, or give a pilot of this task space."
             )
     if not len(rows):

@@ -3,7 +3,7 @@
 import numpy as np
 from nibabel.affines import apply_affine
 
-from rest2task_app.adaptive.live.motion import Realigner, sample, smooth, to_matrix, to_spline
+from rest2task_app.adaptive.live.motion import Realigner, sample, to_matrix, to_spline
 from rest2task_app.adaptive.live.preparation import Preparation
 from rest2task_app.adaptive.live.volumes import Volume
 from rest2task_app.arrays import Array
@@ -40,5 +40,5 @@ class Processor:
             if not match >= LEAST_MATCH:
                 raise InputError(f"It does not show the reference's head (r = {match:.2f}).")
             into, self._last = into @ to_matrix(motion, self._realigner.centre), motion
-        spline = to_spline(smooth(volume, self._settings.smoothing))
+        spline = to_spline(volume, self._settings.smoothing)
         return sample(spline, apply_affine(into, self._points)), motion

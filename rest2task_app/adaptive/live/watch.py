@@ -28,9 +28,9 @@ class Watcher:
         self._seen = {name: _Sighting(stamp) for name, stamp in known.items()}
 
     def changes(self, now: float) -> dict[str, Stamp]:
-        """The files that are new or have changed, by their path within the folder."""
+        """The files that are new or have changed, by their path within the folder, oldest first."""
         found = {}
-        for name in sorted(self._names()):
+        for name in self._names():
             last = self._seen.get(name)
             rested = last is None or now - last.looked >= SELDOM
             young = last is not None and now - last.changed < YOUNG
@@ -42,7 +42,7 @@ class Watcher:
                 if last.again:
                     found[name] = stamp
                 last.looked, last.again = now, False
-        return found
+        return dict(sorted(found.items(), key=lambda file: (file[1][1], file[0])))
 
     def retry(self, name: str, now: float) -> None:
         """Offer a young file again, as a share can be slow to show that it has changed."""

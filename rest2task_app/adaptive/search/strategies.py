@@ -59,7 +59,8 @@ class Default(Strategy):
         gains = knowledge_gradient(belief, repeats)[self._order]
         # One block alone says nothing, as it could be the offset. It goes to the favourite.
         merit = belief.mean[self._order] if block == 1 else gains
-        return int(self._order[merit.argmax()])
+        tied = merit >= merit.max() - 1e-6 * np.ptp(merit)  # so that rounding never decides
+        return int(self._order[tied.argmax()])
 
 
 class Cycle(Default):

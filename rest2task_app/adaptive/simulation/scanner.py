@@ -13,6 +13,7 @@ from rest2task_app.adaptive.config import read_experiment
 from rest2task_app.adaptive.live.motion import head_centre, sample, to_matrix, to_spline
 from rest2task_app.adaptive.live.preparation import Paths, Preparation, prepare
 from rest2task_app.adaptive.live.protocol import read_message, shown_file, task_file
+from rest2task_app.adaptive.live.volumes import Volume
 from rest2task_app.adaptive.search.glm import responses
 from rest2task_app.adaptive.simulation.people import head_motion, scanner_noise, true_contrasts
 from rest2task_app.adaptive.simulation.phantom import Phantom, simulated_nifti
@@ -64,7 +65,9 @@ class Person:
         still = reference.values * (1 + change.reshape(reference.values.shape, order="F") / 100)
         moved = to_matrix(self.motion[number - 1], self._centre) @ reference.affine
         at = apply_affine(np.linalg.inv(moved) @ reference.affine, reference.grid.voxels)
-        values = sample(to_spline(still), at).reshape(still.shape, order="F")
+        values = sample(to_spline(Volume(still, reference.affine)), at).reshape(
+            still.shape, order="F"
+        )
         noise = self._rng.normal(0, VOXEL_NOISE / 100 * np.percentile(still, 90), still.shape)
         return np.asarray(np.abs(values + noise), np.float32)
 
