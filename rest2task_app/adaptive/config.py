@@ -43,8 +43,8 @@ class Timing(Section):
     """Time 0 is the start of the first volume. Volumes and blocks count from 1."""
 
     tr: float = Field(ge=0.05, le=20)
-    blocks: int = Field(20, ge=2, le=200)
-    dummy_volumes: int = Field(10, ge=0, le=1000)
+    blocks: int = Field(default=20, ge=2, le=200)
+    dummy_volumes: int = Field(default=10, ge=0, le=1000)
     instruction: Seconds = 5.0
     gap: Seconds = 3.0
     task: Annotated[Seconds, Field(ge=1)] = 35.0
@@ -103,7 +103,7 @@ class Timing(Section):
 class Scan(Section):
     reference: str
     files: str = "*"
-    first_number: int = Field(1, ge=0)
+    first_number: int = Field(default=1, ge=0)
     number_pattern: str = LAST_NUMBER
 
     @model_validator(mode="after")
@@ -150,7 +150,7 @@ class Networks(Section):
 
 class Processing(Section):
     motion_correction: bool = True
-    smoothing: float = Field(5.0, ge=0, le=30)
+    smoothing: float = Field(default=5.0, ge=0, le=30)
     fd_threshold: Positive = 0.9
     despike: Literal["reject", "filter", "off"] | None = None
     drift: Literal["growing", "linear"] | None = None
@@ -204,7 +204,7 @@ class Space(Section):
 
 
 class Paper(Section):
-    burn_in: int = Field(5, ge=1)
+    burn_in: int = Field(default=5, ge=1)
     incumbent: Literal["predicted", "observed"] = "predicted"
     pilot: Texts = []
     variance: Positive | None = None
@@ -220,9 +220,9 @@ class Paper(Section):
 
 
 class Stopping(Section):
-    confidence: float = Field(0.97, gt=0.5, lt=1)
-    tolerance: float = Field(0.01, ge=0, lt=1)
-    min_blocks: int = Field(8, ge=3)
+    confidence: float = Field(default=0.97, gt=0.5, lt=1)
+    tolerance: float = Field(default=0.01, ge=0, lt=1)
+    min_blocks: int = Field(default=8, ge=3)
 
     def met(self, belief: Belief, measured: int) -> bool:
         return measured >= self.min_blocks and belief.sureness(self.tolerance) >= self.confidence
@@ -234,7 +234,7 @@ class WarmStart(Section):
 
 
 class Experiment(Section):
-    label: str = Field("adaptive", pattern=r"^[A-Za-z0-9]+$")
+    label: str = Field(default="adaptive", pattern=r"^[A-Za-z0-9]+$")
     strategy: Literal["default", "paper", "cycle"] = "default"
     scan: Scan
     timing: Timing

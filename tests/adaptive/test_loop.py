@@ -3,6 +3,9 @@
 import errno
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -49,6 +52,14 @@ def test_a_run_ends_as_events_with_the_planted_contrasts(session):
     member = nib.load(session.request.experiment.parent / "a.nii.gz").get_fdata() > 0
     series = read_tsv(session.files.series)["network_a"]
     assert bold.get_fdata()[member].mean(0) == pytest.approx(series, rel=1e-5)
+
+
+def test_the_bids_validator_finds_no_error(session):
+    session.finish()
+    validator = Path(sys.executable).with_name("bids-validator-deno")
+    done = subprocess.run([validator, session.files.root, "--json"], capture_output=True, text=True)
+    issues = json.loads(done.stdout)["issues"]["issues"]
+    assert [issue for issue in issues if issue["severity"] == "error"] == []
 
 
 def test_a_task_is_published_by_the_lead_time_and_no_sooner(session):

@@ -65,7 +65,7 @@ class Reader:
         own, total = unit(references, 1).astype(np.float32), 0
         for profiles, weights in self.runs:
             total += weights @ np.arctanh((profiles.T @ own.T).clip(-STRONGEST, STRONGEST))
-        return np.asarray(total).T / len(self.runs)
+        return np.transpose(total / len(self.runs))
 
 
 def back_project(runs: list[Run], group: Group, permutations: int, seed: int) -> Projection | None:

@@ -1,6 +1,7 @@
 """A run as its log tells it. The loop, a restart and the analysis all build it in the same way."""
 
-from dataclasses import dataclass, field
+import copy
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 import numpy as np
@@ -55,11 +56,8 @@ class History:
                 self.ended = record["event"] == "end"
 
     def copy(self) -> "History":
-        own = (self.files, self.volumes, self.published, self.shown)
-        files, volumes, published, shown = (dict(part) for part in own)
-        return History(
-            self.experiment, files, volumes, published, shown, self.problems[:], self.ended
-        )
+        """Records never change, so only what holds them is copied."""
+        return History(*(copy.copy(getattr(self, own.name)) for own in fields(self)))
 
     @cached_property
     def space(self) -> TaskSpace:

@@ -34,7 +34,8 @@ class Layout:
     def of(cls, reference: Volume, maps: list[Placed], threshold: float | None) -> "Layout":
         head = head_mask(reference.values).ravel(order="F")
         masks = [_mask(placed, threshold) for placed in maps]
-        members, clusters, digest = [], [], hashlib.sha256()
+        members: list[Array] = []
+        clusters, digest = [], hashlib.sha256()
         centres: list[Array] = []
         for placed, mask in zip(maps, masks, strict=True):
             inside = placed.pull(mask.astype(np.float32)) >= 0.5

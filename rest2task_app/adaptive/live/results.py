@@ -45,6 +45,7 @@ class Bold:
 
     def __init__(self, files: RunFiles, grid: VolumeGrid, timing: Timing) -> None:
         self._path, self._grid, self._timing = files.bold, grid, timing
+        self._task = files.task
 
     def size(self, volumes: int) -> int:
         return OFFSET + 4 * self._grid.positions * volumes
@@ -55,7 +56,7 @@ class Bold:
         header.set_zooms((*self._grid.zooms, self._timing.tr))
         header.set_xyzt_units("mm", "sec")
         header.set_data_offset(OFFSET)
-        about = {"RepetitionTime": self._timing.tr, "SkullStripped": True}
+        about = {"RepetitionTime": self._timing.tr, "SkullStripped": True, "TaskName": self._task}
         write_json(self._path.with_suffix(".json"), about)
         self._path.touch()
         with self._path.open("rb+") as stream:
