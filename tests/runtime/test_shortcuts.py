@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+from nibabel import cifti2
 from scipy import ndimage
 
-from rest2task_app.signal.geometry import Geometry, VoxelGeometry
+from rest2task_app.signal import geometry as geometries
+from rest2task_app.signal.cifti import Cifti2Parser
+from rest2task_app.signal.geometry import Geometry, PatchGeometry, VoxelGeometry
+from rest2task_app.signal.images import open_image
 from rest2task_app.signal.networks import OWN_COMPONENTS, own_components
 from rest2task_app.signal.rest import Rest
 
@@ -35,3 +39,43 @@ def test_blurring_by_matrix_products_is_a_gaussian_filter():
     geometry = VoxelGeometry(np.argwhere(inside), np.diag([2, 2, 4, 1.0]))
     expected = ndimage.gaussian_filter(volumes, (0, 2, 2, 1), mode="constant")
     np.testing.assert_allclose(geometry.blur(volumes[:, inside], 4), expected[:, inside], atol=1e-6)
+
+
+def test_heat_series_that_share_their_polynomials_are_each_the_heat_kernel():
+    """On a full box of 2 mm voxels the kernel is known: cosines decay at their own rates."""
+    voxels = np.argwhere(np.ones((12, 9, 9)))
+    geometry = PatchGeometry(2.0 * voxels, [(np.arange(len(voxels)), 3)])
+    angles = np.pi * np.arange(4)[:, None] / 12
+    waves, rates = np.cos(angles * (voxels[:, 0] + 0.5)), (1 - np.cos(angles)) / 2
+    for sigma, blurred in zip((6, 2, 11), geometry.blurs(waves, (6, 2, 11)), strict=True):
+        np.testing.assert_allclose(blurred, waves * np.exp(-(sigma**2) * rates / 2), atol=1e-4)
+
+
+def test_blocks_of_rows_leave_no_seams(monkeypatch):
+    monkeypatch.setattr(geometries, "BLOCK", 52)
+    geometry = VoxelGeometry(np.argwhere(np.ones((7, 8, 9))), np.diag([2, 2, 3, 1.0]))
+    slopes, shift = np.array([[1, -2, 0.5], [0, 3, 1]]).T, np.array([3.0, -2, 4])
+    ramps = (geometry.points @ slopes).astype(np.float32)
+    found = np.concatenate([part for _, part in geometry.gradient_in_blocks(ramps)], 1)
+    np.testing.assert_allclose(found, np.repeat(slopes[:, None], len(ramps), 1), atol=1e-4)
+    moved = geometry.displace(ramps, np.repeat(shift[:, None], len(ramps), 1))
+    np.testing.assert_allclose(moved - shift @ slopes, ramps, atol=1e-3)
+
+
+def test_files_that_share_their_grayordinates_have_them_parsed_once(tmp_path, monkeypatch):
+    parsed, parse = [], Cifti2Parser.parse
+
+    def counted(self, string):
+        parsed.append(b"BrainModel" in string)
+        return parse(self, string=string)
+
+    monkeypatch.setattr(Cifti2Parser, "parse", counted)
+    axis = cifti2.BrainModelAxis.from_surface([3, 14, 159], 2653, "CortexLeft")
+    for frames in (2, 3, 4):
+        rows = cifti2.SeriesAxis(0, frames / 2, frames)
+        image = cifti2.Cifti2Image(np.ones((frames, 3), np.float32), (rows, axis))
+        image.header.matrix.metadata = cifti2.Cifti2MetaData({"Provenance": f"run {frames}"})
+        image.to_filename(path := tmp_path / f"{frames}.dtseries.nii")
+        opened = open_image(path)
+        assert (opened.frames, opened.step, opened.grid.axis) == (frames, frames / 2, axis)
+    assert sum(parsed) == 1
