@@ -76,7 +76,7 @@ def describe(rest: Rest, basis: Arrays, options: EncoderOptions) -> Array:
 
 @torch.inference_mode()
 def _encoded(encoder: Encoder, series: Array, options: EncoderOptions) -> Array:
-    """Always in float32, so that a bundle gives the same features on any device."""
+    """Without autocast: a bundle that was trained on a GPU must find its features on a CPU."""
     width = max(*options.channels, options.latent, 3 * options.heads * options.head_size)
     size = max((GPU_VALUES if on_gpu() else CPU_VALUES) // (width * series.shape[1]), 1)
     with memory_advice("Lower --nprocs, or use --device cpu."):

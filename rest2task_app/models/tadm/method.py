@@ -1,11 +1,12 @@
 """TADM, the first stage. torch is imported only when the method runs."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
-from rest2task_app.models.contract import Learned, Method
+from rest2task_app.models.contract import Fit, Learned, Method
 from rest2task_app.models.examples import Training
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
@@ -13,7 +14,7 @@ from rest2task_app.models.tadm.options import TadmOptions
 from rest2task_app.models.tadm.stage import People, Trust, mean_of
 from rest2task_app.signal.rest import Rest
 
-
+SKETCHED_LOCATIONS = 2000
 WITHOUT_EFFECT = {"workers", "checkpoint_minutes"}  # on the trained encoder
 
 
@@ -82,6 +83,12 @@ class Tadm(Method):
 
         maps = deviations(section("regression", weights), features["latent"][:, None])[0]
         return np.asarray(maps * weights["trust"] * features["valid"])
+
+    def sketch(self, fit: Fit, rest: Rest) -> Array:
+        """Only locations with signal are encoded, and the encoder is nearly all of the cost."""
+        usable, some = np.flatnonzero(rest.valid), np.zeros_like(rest.valid)
+        some[usable[:: -(-len(usable) // SKETCHED_LOCATIONS)]] = True
+        return super().sketch(fit, replace(rest, valid=some))
 
 
 def _trust(people: People, held_out: Array) -> Array:

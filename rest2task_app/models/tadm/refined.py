@@ -34,7 +34,7 @@ class TadmCgan(Tadm):
             trust.add(change, people.maps[at] - mean - first[at])
         slope = trust.slope if self.options.shrink else np.ones_like(trust.slope)
         # A shrunk refiner does no harm, so the first stage's errors stand in for those it has seen.
-        held_out = dict(enumerate(first)) if self.options.shrink else {}
+        held_out = dict(enumerate(first)) if self.options.shrink or not changes else {}
         held_out |= {at: first[at] + slope * change for at, change in changes.items()}
         weights |= prefixed("refiner", arrays | {"trust": slope}) | {f"{CURVES}.refiner": curve}
         return people.learned(weights, held_out)

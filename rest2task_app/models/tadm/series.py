@@ -15,21 +15,40 @@ from rest2task_app.signal.rest import Rest
 
 WIDTH = 0.6  # sigma of the Gaussian that weighs frames, in points
 LEAST_WEIGHT = 0.4  # of what an uncensored stretch gives; a point with less is left out
+LONGEST_BRIDGE = 8.0  # seconds between two frames; over more, a line says little about the series
 
 
 def projection(rest: Rest, seconds: float) -> sparse.csr_array:
-    """Points x frames. There are no points between runs, or where frames were censored."""
-    sigma = np.maximum(WIDTH * seconds, rest.seconds / 3)[:, None]
+    """Points x frames. There are no points between runs, or in a long stretch of censored frames."""
+    bridged = _bridged(rest)
+    weights = _smoothing(bridged @ rest.times, bridged @ rest.seconds, seconds)
+    return (weights @ bridged).astype(np.float32)
+
+
+def _bridged(rest: Rest) -> sparse.csr_array:
+    """The frames, with short gaps filled linearly: closing them would speed the series up."""
+    gaps = np.diff(rest.times, append=np.inf)
+    counts = np.where(gaps <= LONGEST_BRIDGE, np.rint(gaps / rest.seconds), 1).astype(int)
+    before = np.repeat(np.arange(len(counts)), counts)
+    rows = np.arange(len(before))
+    share = (rows - (counts.cumsum() - counts)[before]) / counts[before]
+    return sparse.csr_array(
+        (np.r_[1 - share, share], (np.r_[rows, rows], np.r_[before, before + (share > 0)]))
+    )
+
+
+def _smoothing(times: Array, durations: Array, seconds: float) -> sparse.csr_array:
+    sigma = np.maximum(WIDTH * seconds, durations / 3)[:, None]
     reach = int(np.ceil(4 * sigma.max() / seconds))
-    place = (rest.times - rest.times[0]) / seconds
+    place = (times - times[0]) / seconds
     near = np.rint(place).astype(int)[:, None] + np.arange(-reach, reach + 1)
     density = np.exp(-0.5 * ((near - place[:, None]) * seconds / sigma) ** 2)
-    density *= rest.seconds[:, None] / (sigma * np.sqrt(2 * np.pi))
+    density *= durations[:, None] / sigma
     frames = np.broadcast_to(np.arange(len(place))[:, None], near.shape)
     weights = sparse.csr_array((density.ravel(), (near.ravel() + reach, frames.ravel())))
     total = weights.sum(1)
     kept = np.flatnonzero(total >= LEAST_WEIGHT * total.max())
-    return (sparse.diags_array(1 / total[kept]) @ weights[kept]).astype(np.float32)
+    return sparse.diags_array(1 / total[kept]) @ weights[kept]
 
 
 @dataclass(frozen=True)

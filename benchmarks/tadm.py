@@ -1,0 +1,88 @@
+"""The figures of docs/tadm.md: `python -m benchmarks.tadm [CASE ...]`."""
+
+import argparse
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks import tadm_costs as costs
+from benchmarks import tadm_experiments as experiments
+from benchmarks.accuracy import scored
+from benchmarks.accuracy_cohorts import Cohorts
+from benchmarks.performance_meter import measure
+from benchmarks.shared import script
+
+STAGES = ("tadm", "tadmcgan")
+UNGUARDED = "[tadm]\nshrink = false\n[tadmcgan.refiner]\nremainder = false\n"
+
+
+def evaluated(
+    cohorts: Cohorts, name: str, label: str, *options: object, methods: Sequence[str] = STAGES
+) -> pd.DataFrame:
+    """Run the group level on one core, and score its files with the independent scorer."""
+    output, maps = cohorts.work / f"{name}-{label}", cohorts.folder(name) / "statmaps"
+    shutil.rmtree(output, ignore_errors=True)
+    command = (cohorts.rest(name), output, "group", "-d", f"statmaps={maps}", "--nprocs", 1)
+    print(name, label, measure("rest2task_app", *command, "--method", *methods, *options))
+    return scores(cohorts, name, output, methods)
+
+
+def scores(cohorts: Cohorts, name: str, output: Path, methods: Sequence[str]) -> pd.DataFrame:
+    overall = pd.read_csv(output / "group" / "overall.tsv", sep="\t", index_col="method")
+    rows = {
+        k: row for method in methods for k, row in scored(cohorts, name, output, method).items()
+    }
+    return pd.DataFrame(rows).T.join(overall.filter(regex="individual_r_|coverage_90"))
+
+
+def paper(cohorts: Cohorts) -> pd.DataFrame:
+    """The default preset on real people, and the same without shrinkage and remainder."""
+    shared = ("-w", cohorts.work / "cache", "--no-reports")
+    (config := cohorts.work / "unguarded.toml").write_text(UNGUARDED)
+    return pd.concat(
+        {
+            "default": evaluated(cohorts, "hcp30", "paper", *shared, methods=(*STAGES, "ensemble")),
+            "unguarded": evaluated(cohorts, "hcp30", "unguarded", *shared, "--config", config),
+        }
+    )
+
+
+def quick(cohorts: Cohorts) -> pd.DataFrame:
+    return evaluated(cohorts, "hcp30", "quick", "--preset", "quick", "--folds", 3)
+
+
+def simulated(cohorts: Cohorts) -> pd.DataFrame:
+    """25 people at 8 mm, so that each of five folds trains on 20."""
+    tables = {}
+    for name, flags in (("small", ()), ("small-null", ("--null",))):
+        script("cohort/make_cohort.py", cohorts.work / name, "--subjects", 25, "--mm", 8, *flags)
+        tables[name] = evaluated(cohorts, name, "quick", "--preset", "quick", "--no-reports")
+    return pd.concat(tables)
+
+
+CASES = {
+    case.__name__: case
+    for case in (
+        paper,
+        quick,
+        simulated,
+        experiments.spectra,
+        experiments.shared_encoder,
+        costs.regressions,
+        costs.person,
+    )
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)} (default: all)"
+    )
+    parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work" / "tadm")
+    given = parser.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
+    for chosen in given.cases or CASES:
+        result = CASES[chosen](Cohorts(given.work.absolute()))
+        print(f"\n{chosen}\n{result.to_string(float_format='{:.4f}'.format)}", flush=True)
