@@ -58,7 +58,7 @@ def test_a_sketch_is_the_prediction_at_some_locations(planted, small, monkeypatc
     method, fit, predicted = trial(planted, Tadm, small())
     sketch = method.sketch(fit, planted.cohort.rest(TEST[0]))
     assert np.isfinite(sketch).sum(1).tolist() == [20, 20]
-    np.testing.assert_allclose(sketch[:, ::3], predicted[0, :, ::3], atol=0.1)
+    np.testing.assert_allclose(sketch[:, ::3], (predicted[0] - fit.mean)[:, ::3], atol=0.1)
 
 
 @pytest.mark.parametrize("part", ["attention", "diffusion"])
