@@ -1,5 +1,6 @@
 """The `rest2task` command."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -25,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def exit_status(work: Callable[[], None], verbosity: int = 0) -> int:
     """Do the work with logging to stderr, and turn a refusal into a message and a status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' labels, in any locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler, log = logging.StreamHandler(), logging.getLogger("rest2task_app")
     handler.setFormatter(
         logging.Formatter(

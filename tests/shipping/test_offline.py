@@ -27,11 +27,13 @@ import importlib, pkgutil, sys
 import rest2task_app
 from rest2task_app.cli.main import main
 
-study, patients, out = sys.argv[1:]
+study, patients, out, config = sys.argv[1:]
 for module in pkgutil.walk_packages(rest2task_app.__path__, "rest2task_app."):
     importlib.import_module(module.name)
-maps = f"statmaps={study}/statmaps"
-assert main([f"{study}/fmriprep", out, "group", "-d", maps, "--folds", "2", "--nprocs", "1"]) == 0
+group = [f"{study}/fmriprep", out, "group", "-d", f"statmaps={study}/statmaps", "--nprocs", "1"]
+network = ["--method", "brainvolcnn", "--preset", "quick", "--config", config, "--steps", "train"]
+assert main([*group, *network, "--participant-label", "01", "02", "03", "04"]) == 0
+assert main([*group, "--folds", "2"]) == 0
 assert main([patients, out, "participant", "--participant-label", "a", "--nprocs", "1"]) == 0
 """
 
@@ -63,6 +65,8 @@ def test_the_recorder_sees_an_attempt_whose_failure_is_swallowed(attempts_of):
 def test_importing_training_predicting_and_reporting_try_no_connection(
     attempts_of, study, newcomers, tmp_path
 ):
-    assert attempts_of(RUN, study, newcomers / "fmriprep", tmp_path / "out") == []
+    config = tmp_path / "tiny.toml"
+    config.write_text("[brainvolcnn]\nwidth = 2\ntraining = { epochs = 1, epoch_samples = 4 }")
+    assert attempts_of(RUN, study, newcomers / "fmriprep", tmp_path / "out", config) == []
     assert {page.name for page in (tmp_path / "out").glob("*.html")} == {"group.html", "sub-a.html"}
     assert not list((tmp_path / "home").rglob("templateflow"))
