@@ -56,7 +56,7 @@ def quick(cohorts: Cohorts) -> pd.DataFrame:
 def simulated(cohorts: Cohorts) -> pd.DataFrame:
     """25 people at 8 mm, so that each of five folds trains on 20."""
     tables = {}
-    for name, flags in (("small", ()), ("small-null", ("--null",))):
+    for name, flags in (("small-null", ("--null",)), ("small", ())):
         script("cohort/make_cohort.py", cohorts.work / name, "--subjects", 25, "--mm", 8, *flags)
         tables[name] = evaluated(cohorts, name, "quick", "--preset", "quick", "--no-reports")
     return pd.concat(tables)

@@ -26,21 +26,36 @@ PEOPLE, CONTRASTS, LATENT = 268, 7, 50
 TESTED, LOCATIONS = 68, 116
 
 
-def _problem(directions: int) -> tuple[Array, Array]:
-    """Features that vary in so many directions, and standardised maps that follow one of them."""
+def _simulated(directions: int) -> Array:
+    """Features that vary in so many directions."""
     rng = np.random.default_rng(0)
     sources = rng.standard_normal((LOCATIONS, PEOPLE + TESTED, directions))
     features = sources @ rng.standard_normal((directions, LATENT)) / np.sqrt(directions)
-    features += rng.normal(0, 0.02, features.shape)
-    maps = sources[:, :PEOPLE, 0].T[:, None] / 2 + rng.normal(size=(PEOPLE, CONTRASTS, LOCATIONS))
-    return features.astype(np.float16), ((maps - maps.mean(0)) / maps.std(0)).astype(np.float32)
+    return (features + rng.normal(0, 0.02, features.shape)).astype(np.float16)
+
+
+def _real(model: Path) -> Array:
+    """The features of 30 real people, with those of 12 parcels standing in for more people."""
+    support = load_bundle(model).fit.weights["regression.support"]
+    return support.reshape(len(support) // 12, -1, LATENT)[:, : PEOPLE + TESTED]
+
+
+def _maps(features: Array) -> Array:
+    """Standardised, and partly explained by the first feature."""
+    first = features[:, :PEOPLE, 0].T[:, None].astype(float)
+    noise = np.random.default_rng(1).standard_normal((PEOPLE, CONTRASTS, len(features)))
+    maps = first / first.std(0) / 2 + noise
+    return ((maps - maps.mean(0)) / maps.std(0)).astype(np.float32)
 
 
 def regressions(cohorts: Cohorts) -> pd.DataFrame:
-    """Against a loop over scikit-learn's SVR, in CPU time on one thread each."""
-    rows = {}
-    for directions in (50, 10, 3, 1):
-        features, maps = _problem(directions)
+    """Against a loop over scikit-learn's SVR, in CPU time on one thread each. After the case
+    `paper`, on its features too."""
+    given, rows = {f"{count} directions": _simulated(count) for count in (50, 10, 3, 1)}, {}
+    if (model := cohorts.work / "hcp30-paper" / "models" / "tadm").exists():
+        given["hcp30"] = _real(model)
+    for name, features in given.items():
+        maps = _maps(features)
         centred = features - features[:, :PEOPLE].mean(1, float, keepdims=True)
         with threadpool_limits(1):
             start = time.process_time()
@@ -55,9 +70,9 @@ def regressions(cohorts: Cohorts) -> pd.DataFrame:
             [m.predict(x[PEOPLE:]) for m in own] for x, own in zip(centred, loop, strict=True)
         ]
         ours = deviations(weights, features[:, PEOPLE:])
-        rows[directions] = {
-            "loop, ms a fit": 1000 * seconds[0] / (LOCATIONS * CONTRASTS),
-            "batches, ms a fit": 1000 * seconds[1] / (LOCATIONS * CONTRASTS),
+        rows[name] = {
+            "loop, ms a fit": 1000 * seconds[0] / maps[0].size,
+            "batches, ms a fit": 1000 * seconds[1] / maps[0].size,
             "ratio": seconds[0] / seconds[1],
             "largest difference, % of SD": 100 * np.abs(ours.T - theirs).max(),
         }
@@ -93,7 +108,7 @@ def _write_full_size(template: Path, folder: Path) -> None:
     brief = {"training": {"epochs": 1, "epoch_samples": 16}}
     options = options_with({"encoder": brief, "refiner": brief | {"pretraining": 0}})
     method = TadmCgan(small.grid, TadmCgan.learn_basis(small.sample(range(1)), options), options)
-    latent, maps = _problem(10)
+    maps = _maps(latent := _simulated(10))
     features = [{"latent": own, "valid": np.ones(LOCATIONS, bool)} for own in latent.swapaxes(0, 1)]
     fit = method.fit(examples(features, maps[:, None], range(PEOPLE)))
 
