@@ -38,8 +38,8 @@ def first_metric(output: Path) -> pd.DataFrame:
 def fusions(output: Path) -> pd.DataFrame:
     rows = table(output, "fusion").assign(found=lambda own: own["p_corrected"] < 0.05)
     keys = ["fusion", "maps", "reference"]
-    chosen = table(output, "fusion_orders").query("chosen == 1").set_index(keys)
-    counts = rows.groupby(keys, dropna=False)["found"].agg(["size", "sum"])
+    chosen = table(output, "fusion_orders").query("chosen == 1").fillna("").set_index(keys)
+    counts = rows.fillna({"reference": ""}).groupby(keys)["found"].agg(["size", "sum"])
     return counts.set_axis(["profiles", "differing"], axis=1).join(chosen.drop(columns="chosen"))
 
 

@@ -1,9 +1,10 @@
 """What the reports show. Maps are vectors over the grid's locations, NaN where there is none."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
@@ -12,8 +13,12 @@ from rest2task_app.models.card import Card
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import Atlas
 from rest2task_app.stats.laterality import Laterality
-from rest2task_app.stats.summary import Summary
 from rest2task_app.stats.verdict import Verdict
+
+if TYPE_CHECKING:  # predicting one person does without pandas and scipy.stats
+    import pandas as pd
+
+    from rest2task_app.stats.summary import Summary
 
 
 @dataclass(frozen=True)

@@ -213,10 +213,15 @@ def _profiles(fused: Fused, group: Target | None) -> pd.DataFrame:
 
 
 def _conclusion(name: str, rows: pd.DataFrame, variables: Variables) -> str:
+    """Groups can differ in a guided profile that has nothing to do with its score."""
     start = {"iva": "IVA", "tiva": "Transposed IVA"}[name]
     if not (group := variables.group):
         return f"{start} gave {len(rows)} component maps. No groups were compared."
+    found = rows[rows["p_corrected"] < 0.05]
+    following = (
+        f" Of those, {(found['similarity_p'] < 0.05).sum()} also follow their score beyond chance."
+    )
     return (
-        f"{start}: '{group.level}' and '{group.versus}' differ in {(rows['p_corrected'] < 0.05).sum()} "
-        f"of {len(rows)} profiles, at a false discovery rate of 5%."
+        f"{start}: '{group.level}' and '{group.versus}' differ in {len(found)} of {len(rows)} "
+        f"profiles, at a false discovery rate of 5%.{following * (name == 'tiva' and len(found) > 0)}"
     )
