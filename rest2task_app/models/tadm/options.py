@@ -9,29 +9,35 @@ from rest2task_app.models.options import Options
 
 
 class EncoderOptions(Options):
-    points: int = Field(500, ge=8)  # in a window
-    point_seconds: float = Field(1.728, ge=0.1, le=10)  # 1200 frames of 0.72 s become 500 points
+    points: int = Field(default=500, ge=8)  # in a window
+    point_seconds: float = Field(
+        default=1.728, ge=0.1, le=10
+    )  # 1200 frames of 0.72 s become 500 points
     attention: bool = True
-    heads: int = Field(8, ge=1)
-    head_size: int = Field(16, ge=1)
-    fidelity: float = Field(1.0, ge=0)  # the weight of keeping the attended series near its input
+    heads: int = Field(default=8, ge=1)
+    head_size: int = Field(default=16, ge=1)
+    fidelity: float = Field(
+        default=1.0, ge=0
+    )  # the weight of keeping the attended series near its input
     diffusion: bool = True
-    steps: int = Field(200, ge=1)
-    first_beta: float = Field(1e-4, gt=0, lt=1)
-    last_beta: float = Field(0.02, gt=0, lt=1)
-    channels: tuple[PositiveInt, ...] = Field((64, 128, 256), min_length=1)
-    latent: int = Field(50, ge=1)
-    locations: int = Field(256, ge=2)  # sampled from each person to train on
+    steps: int = Field(default=200, ge=1)
+    first_beta: float = Field(default=1e-4, gt=0, lt=1)
+    last_beta: float = Field(default=0.02, gt=0, lt=1)
+    channels: tuple[PositiveInt, ...] = Field(default=(64, 128, 256), min_length=1)
+    latent: int = Field(default=50, ge=1)
+    locations: int = Field(default=256, ge=2)  # sampled from each person to train on
     training: Schedule = Schedule(epochs=8, epoch_samples=1024, batch_size=16, warm_up=0.05)
 
 
 class RegressionOptions(Options):
     regressor: Literal["svr", "ridge", "lasso", "linear"] = "svr"
-    c: float = Field(1.0, gt=0)
-    epsilon: float = Field(0.1, ge=0)
-    ridge_penalty: float = Field(10.0, gt=0)
-    lasso_penalty: float = Field(0.1, gt=0)
-    people: int = Field(500, ge=5)  # the most; time grows with their square, and size with them
+    c: float = Field(default=1.0, gt=0)
+    epsilon: float = Field(default=0.1, ge=0)
+    ridge_penalty: float = Field(default=10.0, gt=0)
+    lasso_penalty: float = Field(default=0.1, gt=0)
+    people: int = Field(
+        default=500, ge=5
+    )  # the most; time grows with their square, and size with them
 
 
 class TadmOptions(Options):
@@ -41,10 +47,10 @@ class TadmOptions(Options):
 
 
 class LossWeights(Options):
-    adversarial: float = Field(0.01, ge=0)
-    reconstruction: float = Field(1.0, ge=0)
-    correlation: float = Field(1.0, ge=0)
-    cosine: float = Field(0.1, ge=0)
+    adversarial: float = Field(default=0.01, ge=0)
+    reconstruction: float = Field(default=1.0, ge=0)
+    correlation: float = Field(default=1.0, ge=0)
+    cosine: float = Field(default=0.1, ge=0)
 
     @model_validator(mode="after")
     def _some_term(self) -> Self:
@@ -55,13 +61,13 @@ class LossWeights(Options):
 
 class RefinerOptions(Options):
     pca: bool = True
-    components: int = Field(100, ge=1)  # the most
+    components: int = Field(default=100, ge=1)  # the most
     remainder: bool = True  # keep what the first stage predicts outside the components
-    hidden: tuple[PositiveInt, ...] = Field((256, 256), min_length=1)
-    noise: float = Field(0.05, ge=0)  # on the generator's input, in its SDs
+    hidden: tuple[PositiveInt, ...] = Field(default=(256, 256), min_length=1)
+    noise: float = Field(default=0.05, ge=0)  # on the generator's input, in its SDs
     loss: LossWeights = LossWeights()
-    pretraining: int = Field(10, ge=0)  # the first of the schedule's epochs
-    validation: float = Field(0.2, gt=0, lt=1)  # the share of the people
+    pretraining: int = Field(default=10, ge=0)  # the first of the schedule's epochs
+    validation: float = Field(default=0.2, gt=0, lt=1)  # the share of the people
     training: Schedule = Schedule(
         epochs=110,
         batch_size=16,

@@ -74,7 +74,7 @@ def learn_refiner(
     lesson = Lesson(
         "refiner",
         "tadmcgan.refiner.training",
-        partial(Gan, *constant.shape, options),
+        partial(Gan, len(constant), constant.shape[1], options),
         [samples[at] for at in np.flatnonzero(~validating)],
         [samples[at] for at in np.flatnonzero(validating)],
         options.training,
