@@ -37,7 +37,8 @@ This dataset was written by rest2task, which predicts task-fMRI activation maps 
 - sub-*/: activation maps. `desc-` names the method that predicted a map, or is `measured` for a
   map computed from task runs. `stat-sd` is a prediction's uncertainty.
 - sub-*.html and group.html: reports, which open offline in any browser.
-- group/: the tables of an evaluation, each with a JSON file that describes its columns.
+- group/: the tables of an evaluation and of the analyses, each with a JSON file that describes
+  its columns, and the analyses' maps.
 - models/: trained models.
 - logs/CITATION.md: a description of the methods, with references.
 - .cache/, if present: intermediate data of each person. Delete it before sharing this folder.

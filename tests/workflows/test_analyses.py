@@ -157,6 +157,34 @@ def test_reference_sets_are_compared_at_one_order_and_a_table_groups_maps(maps, 
     assert "n.tsv, line 2" in analyse(maps, "fuse --references", good, networks, status=65)[1].err
 
 
+def test_group_tests_allow_for_covariates_and_families(maps):
+    line = "fuse --fusion iva tiva --traits ability --components 3 --group-column"
+    with_columns(maps, proxy=ABILITY + 0.05 * COLUMNS["unrelated"] ** 2)
+    output, _ = analyse(maps, line, "group", "--covariates", "proxy")
+    assert table(output, "fusion")["p_corrected"].min() > 0.05
+
+    # Each family has a patient and a control, so a difference within families stays.
+    output, _ = analyse(maps, line, "group", "--fold-groups", "family")
+    assert table(output, "fusion").groupby("fusion")["p"].min().tolist() == [0.005, 0.005]
+    # Two sites that are the groups are one observation each.
+    output, _ = analyse(maps, line, "group", "--fold-groups", "group")
+    assert table(output, "fusion").query("fusion == 'iva'")["p"].min() == 1
+
+
+def test_sessions_and_runs_are_averaged_into_one_map_a_person(maps):
+    expected = table(analyse(maps, "traits --traits ability")[0], "traits")
+    for path in [*maps.glob("sub-0*/func/*.nii.gz")]:
+        values, noise = open_image(path).read()[0], np.random.default_rng(0).standard_normal(SIZE)
+        for session, sign in (("ses-1", 1), ("ses-2", -1)):
+            name = path.name.replace("_task", f"_{session}_task").removesuffix(".nii.gz")
+            write_map(
+                path.parents[1] / session / "func" / name, VOLUME, values + sign * noise, "", {}
+            )
+        path.unlink()
+    found = table(analyse(maps, "traits --traits ability")[0], "traits")
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-3)
+
+
 def test_an_atlas_gives_a_reference_for_each_label(maps, tmp_path):
     labels = (SOURCES[0, 1] > 0.8) * 4.0 + (SOURCES[0, 1] < -0.8) * 7.0
     output, _ = analyse(
