@@ -108,7 +108,7 @@ def full_size(work: Path) -> dict[object, dict[str, float]]:
     """SwiFUN's paper preset at 2 mm, so at 96^3: one update on one window, and one prediction."""
     study, output = work / "cohort-2mm", work / "full-size"
     if not (study / "truth/truth.npz").exists():
-        script("cohort/make_cohort.py", study, "--subjects", 4, "--mm", 2, "--frames", 90)
+        script("cohort/make_cohort.py", study, "--subjects", 4, "--mm", 2, "--frames", 100)
     shutil.rmtree(output, ignore_errors=True)
     (config := work / "one-step.toml").write_text(
         "[swifun.training]\nepochs = 1\nepoch_samples = 1"

@@ -99,7 +99,10 @@ class Training:
         ]
 
     def split(self, share: float) -> tuple[list[Example], list[Example]]:
-        """Those to learn from, and about `share` of them for validation. No group is in both."""
+        """Those to learn from, and about `share` of them for validation.
+
+        No group is in both, unless there are so few that one would be too large a share.
+        """
         units = _units([example for example, _ in self.examples], INNER_FOLDS)
         order = np.random.default_rng(self.workspace.seed).permutation(max(units) + 1)
         count = min(max(round(share * len(order)), 1), len(order) - 1)

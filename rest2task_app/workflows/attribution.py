@@ -20,7 +20,8 @@ from rest2task_app.workflows.writing import Destination
 
 DESCRIPTION = (
     "Each location's part in the mean prediction inside Region, by integrated gradients. The parts "
-    "sum to that mean's difference from the one for rest without fluctuations. Not an activation map."
+    "sum to that mean's difference from the one for rest without fluctuations, or for connectivity "
+    "input, for the training people's mean views. Not an activation map."
 )
 
 

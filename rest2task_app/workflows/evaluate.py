@@ -13,7 +13,9 @@ from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.errors import InputError
+from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import Cache, digest
+from rest2task_app.runtime.device import DEVICE
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import RETEST
@@ -61,7 +63,10 @@ def predict_held_out(
     simulated: bool,
 ) -> None:
     task = partial(_predict, job, study.space, study.contrasts, candidates, simulated)
-    list(pool.map(task, members, "Predicting held-out people"))
+    fits = (fitting for candidate in candidates for fitting in candidate.fits.values())
+    neural = any(METHODS[fitting.method.name].neural for fitting in fits)
+    each = pool.in_turn if neural and DEVICE.get() != "cpu" else pool.map
+    list(each(task, members, "Predicting held-out people"))
 
 
 def score(

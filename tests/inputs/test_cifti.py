@@ -151,3 +151,5 @@ def test_named_maps_are_contrasts_and_other_axes_are_left_out(study, tmp_path):
     reasons = table(root / "out", "exclusions").reason
     assert "sub-05_task-rest" in reasons[0] and "sub-06_task-all" in reasons[1]
     assert reasons.str.contains("not the same").all()
+    refusal = train(root, root / "network", "--folds", 2, "--method", "swifun", status=65).err
+    assert "dtseries.nii: swifun takes NIfTI volumes" in refusal

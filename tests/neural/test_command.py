@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -127,6 +128,12 @@ def test_a_wrong_config_is_refused(study, tmp_path, text, finding):
     error = train(study, tmp_path / "out", *configured(tmp_path, text), *FEW, status=65).err
     assert "config.toml" in error
     assert finding in error
+
+
+def test_the_example_config_trains_on_connectivity(study, tmp_path):
+    text = (Path(__file__).parents[2] / "data" / "networks.toml").read_text() + "epochs = 1"
+    train(study, tmp_path, *configured(tmp_path, text), *FEW)
+    assert load_bundle(tmp_path / "models" / "brainvolcnn").card.options["input"] == "connectivity"
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")

@@ -9,9 +9,11 @@ import torch
 from torch import nn
 
 from rest2task_app.errors import InputError, ResourceError
+from rest2task_app.models.neural import loading
 from rest2task_app.models.neural.lesson import Learner, Lesson
 from rest2task_app.models.neural.loop import train
 from rest2task_app.models.neural.schedule import Schedule
+from rest2task_app.runtime.cache import digest
 from rest2task_app.runtime.workspace import Workspace
 
 SLOPES = np.array([1.5, -2.0, 0.5], np.float32)
@@ -91,6 +93,34 @@ def test_training_stops_early_and_keeps_the_best_epoch():
     weight, bias = trained.state["line.weight"][0], trained.state["line.bias"][0]
     error = np.mean([(s["x"] @ weight + bias - s["y"]) ** 2 for s in halfway])
     assert error == pytest.approx(trained.curve[best, 1], rel=1e-4)
+
+
+class Overflowing(Line):
+    def __init__(self):
+        super().__init__()
+        self.scores = iter([0.1, np.nan, 5, np.nan])
+
+    def validate(self, batch):
+        return super().validate(batch) if self.training else torch.tensor(next(self.scores))
+
+
+def test_an_epoch_whose_score_overflows_is_never_the_best():
+    trained = train(lesson(Overflowing, epochs=4, patience=2, batch_size=8), Workspace())
+    assert trained.curve[:, 1].tolist() == pytest.approx([0.1 / 8, np.inf, 5 / 8])
+
+
+def test_workers_are_as_many_as_shared_memory_holds(monkeypatch):
+    monkeypatch.setattr(loading, "cores_given", lambda: 1000)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    window = [{"input": np.broadcast_to(np.float32(0), (30, 235_000))}]
+    for free, workers in ((64e6, 0), (1e9, 2), (64e9, 8)):
+        monkeypatch.setattr(loading, "free_bytes", lambda _, free=free: free)
+        assert loading.affordable_workers(window, 4) == workers
+
+
+def test_options_that_change_no_result_keep_the_checkpoints():
+    assert digest(Schedule(workers=0, checkpoint_minutes=1)) == digest(Schedule())
+    assert digest(Schedule(accumulate=2)) != digest(Schedule())
 
 
 def test_the_rate_warms_up_falls_and_restarts_at_half():

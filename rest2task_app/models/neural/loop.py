@@ -2,7 +2,7 @@
 
 import logging
 import math
-import multiprocessing
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,19 +15,18 @@ import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from rest2task_app.errors import InputError
-from rest2task_app.models.neural.lesson import Batch, Lesson, Samples, Trained
+from rest2task_app.models.neural.lesson import Batch, Lesson, Trained
+from rest2task_app.models.neural.loading import loader
 from rest2task_app.models.neural.running import array, memory_advice, on_gpu, resolved
 from rest2task_app.runtime.atomic import replacing
 from rest2task_app.runtime.device import DEVICE
-from rest2task_app.runtime.pool import cores_given
 from rest2task_app.runtime.team import together
 from rest2task_app.runtime.workspace import Workspace
 
-MOST_WORKERS = 8
 COMPILED_FROM = 5000  # batches; compiling takes minutes
+_accelerating = threading.Lock()  # Accelerate keeps one state for the process
 log = logging.getLogger(__name__)
 
 
@@ -41,7 +40,7 @@ def _train(lesson: Lesson, workspace: Workspace) -> Trained:
         f"Lower batch_size under [{lesson.table}] in --config; raising accumulate by the same "
         "factor keeps the size of an update."
     )
-    with memory_advice(remedy), _accelerator(lesson) as accelerator:
+    with _accelerating, memory_advice(remedy), _accelerator(lesson) as accelerator:
         return Trainer(lesson, workspace, accelerator).run()
 
 
@@ -54,6 +53,7 @@ def _accelerator(lesson: Lesson) -> Iterator[Accelerator]:
     if on_gpu():
         torch.cuda.set_device(DEVICE.get())
         torch.backends.cudnn.benchmark = True
+    exactness = torch.get_float32_matmul_precision()  # which Accelerate lowers when it compiles
     try:
         yield Accelerator(
             cpu=not on_gpu(),
@@ -61,8 +61,11 @@ def _accelerator(lesson: Lesson) -> Iterator[Accelerator]:
             dynamo_backend="inductor" if compiled else "no",
         )
     finally:
-        # Accelerate keeps one state for the process, and the next lesson may differ.
         AcceleratorState._reset_state(reset_partial_state=True)
+        torch.set_float32_matmul_precision(exactness)
+        if compiled:  # each lesson compiles anew, and torch gives up after eight
+            torch.compiler.reset()
+        torch.cuda.empty_cache()
 
 
 @dataclass
@@ -115,7 +118,8 @@ class Trainer:
         progress, size = self.progress, self.schedule.accumulate
         batches = self._batches()
         updates = math.ceil(len(batches) / size)
-        loader = iter(self._loader(self.lesson.training, batches[progress.update * size :]))
+        left = batches[progress.update * size :]
+        loaded = iter(loader(self.lesson.training, left, self.schedule.workers))
         self.model.train()
         while progress.update < updates:
             step = (self.seed, progress.epoch, progress.update, self.accelerator.process_index)
@@ -123,7 +127,7 @@ class Trainer:
             done = (progress.epoch + (progress.update + 0.5) / updates) / self.schedule.epochs
             for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
                 group["lr"] = peak * self.schedule.rate(done)
-            progress.loss += self._update(loader, min(size, len(batches) - progress.update * size))
+            progress.loss += self._update(loaded, min(size, len(batches) - progress.update * size))
             progress.update += 1
             self._save()
         return progress.loss / updates
@@ -137,11 +141,11 @@ class Trainer:
         shape = (math.ceil(len(order) / (processes * size)), processes, size)
         return list(np.resize(order, shape)[:, self.accelerator.process_index].tolist())
 
-    def _update(self, loader: Iterator[Batch], batches: int) -> float:
+    def _update(self, loaded: Iterator[Batch], batches: int) -> float:
         total = torch.zeros((), device=self.accelerator.device)
 
         def add() -> None:
-            loss = self.model(self._placed(next(loader)), self.progress.epoch) / batches
+            loss = self.model(self._placed(next(loaded)), self.progress.epoch) / batches
             self.accelerator.backward(loss)
             total.add_(loss.detach())
 
@@ -163,6 +167,7 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self) -> float:
+        """NaN stands for no validation, where each epoch replaces the last."""
         if not (samples := self.lesson.validation):
             return math.nan
         own = range(self.accelerator.process_index, len(samples), self.accelerator.num_processes)
@@ -171,10 +176,11 @@ class Trainer:
         total = torch.zeros((), device=self.accelerator.device)
         self.model.eval()
         torch.manual_seed(self.seed)
-        for batch in self._loader(samples, batches):
+        for batch in loader(samples, batches, self.schedule.workers):
             with self.accelerator.autocast():
                 total += self.learner.validate(self._placed(batch)).float().sum()
-        return float(self.accelerator.reduce(total, "sum")) / len(samples)
+        score = float(self.accelerator.reduce(total, "sum")) / len(samples)
+        return math.inf if math.isnan(score) else score
 
     def _conclude(self, loss: float, score: float) -> None:
         progress = self.progress
@@ -189,20 +195,6 @@ class Trainer:
         log.info(
             "%s, epoch %d: loss %.4g, validation %.4g",
             *(self.lesson.stage, progress.epoch, loss, score),
-        )
-
-    def _loader(self, samples: Samples, batches: list[list[int]]) -> DataLoader[Any]:
-        workers = self.schedule.workers
-        if workers is None:
-            share = cores_given() // torch.cuda.device_count() - 1 if on_gpu() else 0
-            workers = int(np.clip(share, 0, MOST_WORKERS))
-        return DataLoader(
-            samples,  # type: ignore[arg-type]
-            batch_sampler=batches,
-            # A Dask worker may have no children.
-            num_workers=0 if multiprocessing.current_process().daemon else workers,
-            pin_memory=on_gpu(),
-            generator=torch.Generator(),  # leaves the seeded one alone
         )
 
     def _placed(self, batch: Batch) -> Batch:
@@ -221,8 +213,8 @@ class Trainer:
         if not (self.path and self.path.exists()):
             return
         saved = torch.load(self.path, "cpu", weights_only=True)
-        for name, state in saved["state"].items():
-            self._parts[name].load_state_dict(state)
+        for name in saved["state"].keys() & self._parts:  # only fp16 on a GPU has a scaler
+            self._parts[name].load_state_dict(saved["state"][name])
         self.progress = Progress(**saved["progress"])
         if self.progress.processes != (processes := self.accelerator.num_processes):
             self.progress.processes, self.progress.update, self.progress.loss = processes, 0, 0.0

@@ -15,6 +15,7 @@ from rest2task_app.runtime.device import DEVICE
 M = TypeVar("M", bound=nn.Module)
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+FEWER_PROCESSES = "Lower --nprocs, as each process loads the network, or use --device cpu."
 
 
 def on_gpu() -> bool:
@@ -43,19 +44,18 @@ def array(values: Tensor) -> Array:
     return np.array(values.detach().cpu().numpy(), order="C")
 
 
-def state_of(module: nn.Module) -> Arrays:
-    return {name: array(values) for name, values in module.state_dict().items()}
-
-
 def restored(module: M, state: Arrays) -> M:
     """With stored weights, on the device, and ready to predict."""
     module.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
-    return module.to(DEVICE.get()).eval().requires_grad_(False)
+    with memory_advice(FEWER_PROCESSES):
+        return module.to(DEVICE.get()).eval().requires_grad_(False)
 
 
 @contextmanager
 def memory_advice(remedy: str) -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+        if isinstance(error, torch.AcceleratorError) and "out of memory" not in str(error):
+            raise
         raise ResourceError(f"The GPU ran out of memory. {remedy}") from error

@@ -9,20 +9,25 @@ from rest2task_app.models.options import Options
 
 
 class Schedule(Options):
-    epochs: int = Field(10, ge=1)
-    epoch_samples: int = Field(0, ge=0)  # drawn afresh for each epoch; 0 for all
-    batch_size: int = Field(4, ge=1)  # in each process
-    accumulate: int = Field(1, ge=1)  # batches to an update
-    learning_rate: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(0.01, ge=0)
-    warm_up: float = Field(0.01, ge=0, lt=1)  # the share of a cycle
-    restart: float = Field(1.0, gt=0, le=1)  # the share of training after which a cycle starts anew
-    clip: float = Field(1.0, gt=0)  # the largest norm of a gradient
-    patience: int = Field(5, ge=1)  # epochs without a better validation score
+    epochs: int = Field(default=10, ge=1)
+    epoch_samples: int = Field(default=0, ge=0)  # drawn afresh for each epoch; 0 for all
+    batch_size: int = Field(default=4, ge=1)  # in each process
+    accumulate: int = Field(default=1, ge=1)  # batches to an update
+    learning_rate: float = Field(default=1e-3, gt=0)
+    weight_decay: float = Field(default=0.01, ge=0)
+    warm_up: float = Field(default=0.01, ge=0, lt=1)  # the share of a cycle
+    restart: float = Field(
+        default=1.0, gt=0, le=1
+    )  # the share of training after which a cycle starts anew
+    clip: float = Field(default=1.0, gt=0)  # the largest norm of a gradient
+    patience: int = Field(default=5, ge=1)  # epochs without a better validation score
     precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
     compile: bool | None = None  # None: on a GPU, where training is long enough to repay it
-    workers: int | None = Field(None, ge=0)  # None: some for a GPU, and none on the CPU
-    checkpoint_minutes: float = Field(5.0, ge=0)
+    # These change no result, so they stay out of the repr, from which cache keys are made.
+    workers: int | None = Field(
+        default=None, ge=0, repr=False
+    )  # None: some for a GPU, none on the CPU
+    checkpoint_minutes: float = Field(default=5.0, ge=0, repr=False)
 
     def rate(self, progress: float) -> float:
         """The share of the learning rate at 0 < progress < 1: a linear rise and a cosine fall, and

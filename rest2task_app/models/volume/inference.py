@@ -7,7 +7,13 @@ import numpy as np
 import torch
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.models.neural.running import array, autocast, memory_advice, tensor
+from rest2task_app.models.neural.running import (
+    FEWER_PROCESSES,
+    array,
+    autocast,
+    memory_advice,
+    tensor,
+)
 from rest2task_app.models.volume.inputs import Inputs
 from rest2task_app.models.volume.learner import MapLearner
 
@@ -54,7 +60,7 @@ def integrated_gradients(
 @contextmanager
 def _running(learner: MapLearner) -> Iterator[None]:
     with (
-        memory_advice("Lower --nprocs, as each process loads the network, or use --device cpu."),
+        memory_advice(FEWER_PROCESSES),
         autocast(learner.options.schedule.precision),
     ):
         yield

@@ -11,15 +11,15 @@ from rest2task_app.runtime.device import DEVICE
 
 class VolumeOptions(Options):
     input: Literal["scaled", "zscore", "denoised", "connectivity"] = "scaled"
-    frames: int = Field(30, ge=2)  # in a window
+    frames: int = Field(default=30, ge=2)  # in a window
     target: Literal["map", "difference"] = "map"
     joint: bool = False  # one network for all contrasts
     loss: Literal["mse", "contrastive", "hinged"] = "mse"
-    reconstruction_weight: float = Field(0.66, le=1)
+    reconstruction_weight: float = Field(default=0.66, le=1)
     # Those of the hinged loss, in units of the maps' variance between people.
-    own_margin: float = Field(0.5, ge=0)
-    other_margin: float = Field(0.5, ge=0)
-    validation_share: float = Field(15 / 85, gt=0, lt=1)
+    own_margin: float = Field(default=0.5, ge=0)
+    other_margin: float = Field(default=0.5, ge=0)
+    validation_share: float = Field(default=15 / 85, gt=0, lt=1)
     training: Schedule = Schedule(learning_rate=5e-5, restart=0.7, patience=10)
 
     @field_validator("reconstruction_weight")
@@ -44,12 +44,12 @@ class VolumeOptions(Options):
 
 
 class SwifunOptions(VolumeOptions):
-    width: int = Field(24, ge=12, multiple_of=12)
-    depth: int = Field(2, ge=1)  # transformer blocks in each of the four stages
-    attention_window: int = Field(7, ge=2)
-    dropout: float = Field(0.3, ge=0, lt=1)
+    width: int = Field(default=24, ge=12, multiple_of=12)
+    depth: int = Field(default=2, ge=1)  # transformer blocks in each of the four stages
+    attention_window: int = Field(default=7, ge=2)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
     norm: Literal["instance", "group"] = "instance"
 
 
 class BrainVolCnnOptions(VolumeOptions):
-    width: int = Field(64, ge=1)
+    width: int = Field(default=64, ge=1)
