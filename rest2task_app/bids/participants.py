@@ -14,7 +14,8 @@ from rest2task_app.bids.names import children
 from rest2task_app.bids.tables import Table, read_table
 from rest2task_app.errors import InputError
 
-LABEL = "participant_id"
+LABEL, SESSION = "participant_id", "session_id"
+LIKE_MISSING = re.compile(r"null|n[./]?a\.?|nan|<na>|missing|#\w+[!?]|[-.?]+", re.IGNORECASE)
 LIKE_A_NUMBER = re.compile(
     r"[-+\N{MINUS SIGN}(]?[$€£]?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)?[%)]?"
 )
@@ -29,23 +30,48 @@ class Column:
     numeric: bool = False  # then equal numbers have equal text
 
 
-def read_column(datasets: Datasets, name: str, subjects: Collection[str]) -> Column:
+def read_column(
+    datasets: Datasets, name: str, subjects: Collection[str], sessions: Collection[str] = ()
+) -> Column:
     """Labels, such as families or sites."""
-    table = _table_with(datasets, name)
+    table = _of_sessions(_table_with(datasets, name), sessions)
     values = _by_subject(table, name, table.text(name), subjects)
     check_spellings(table, name, set(values.values()))
     return Column(name, table.path, values)
 
 
-def read_measure(datasets: Datasets, name: str, subjects: Collection[str]) -> Column:
+def read_measure(
+    datasets: Datasets, name: str, subjects: Collection[str], sessions: Collection[str]
+) -> Column:
     """Numbers or classes. One number among the cells makes any other text a mistake."""
-    table = _table_with(datasets, name)
+    table = _of_sessions(_table_with(datasets, name), sessions)
     if not any(LIKE_A_NUMBER.fullmatch(cell) for cell in table.columns[name]):
         values = _by_subject(table, name, table.text(name), subjects)
         check_spellings(table, name, set(values.values()))
+        _check_not_missing(table, name, set(values.values()))
         return Column(name, table.path, values)
     cells = [None if math.isnan(value) else f"{value:z.15g}" for value in table.numbers(name)]
     return Column(name, table.path, _by_subject(table, name, cells, subjects), numeric=True)
+
+
+def _of_sessions(table: Table, sessions: Collection[str]) -> Table:
+    """Without the rows that name another session than the chosen ones."""
+    if not (sessions and SESSION in table.columns):
+        return table
+    labels = enumerate(table.text(SESSION))
+    rows = [at for at, label in labels if not label or label.removeprefix("ses-") in sessions]
+    columns = {name: [cells[at] for at in rows] for name, cells in table.columns.items()}
+    return Table(table.path, columns, [table.lines[at] for at in rows])
+
+
+def _check_not_missing(table: Table, name: str, classes: set[str]) -> None:
+    """Another program's word for a missing value must not become a class."""
+    for value in sorted(classes):
+        start = f"{table.path}: column '{name}' has the value '{value}'."
+        if value.casefold() in ("none", "unknown"):
+            log.warning("%s It is taken as a class; if it means missing, write n/a.", start)
+        elif LIKE_MISSING.fullmatch(value) and "+" not in classes:
+            raise InputError(f"{start} If that means missing, write n/a; if not, rename the class.")
 
 
 def _table_with(datasets: Datasets, name: str) -> Table:

@@ -12,10 +12,11 @@ GUIDED_IVA = (
 
 
 def traits_text(settings: Settings) -> str:
+    whole = ", as nearly as whole groups allowed" if settings.fold_groups else ""
     paragraph = (
         "Traits were predicted as in Kwon et al. 2025, by ridge or L2 logistic regression on the "
         f"principal components that explained 90% of the variance, over {SPLITS} splits of 80% to "
-        "20%. Components and penalties were fitted within each split, and out-of-fold maps had "
+        f"20%{whole}. Components and penalties were fitted within each split, and out-of-fold maps had "
         f"first lost the mean of their fold.{_covariates(settings, 'within each split')} Scores were "
         f"tested with {settings.permutations:,} permutations{_within(settings)}, and corrected by "
         "the largest statistic over the sets of features and by Bonferroni's rule over the traits."

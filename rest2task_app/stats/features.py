@@ -46,3 +46,12 @@ class Features:
         """Maps x locations, from weights that are maps x people."""
         parts = [weights @ values + 0 * mean for _, mean, values in self.blocks()]
         return np.concatenate(parts, 1, dtype=np.float32)
+
+
+def centred_within(gram: Array, folds: Array) -> Array:
+    """The Gram matrix of the same features, once each fold has lost its mean."""
+    gram = gram.copy()
+    for own in folds == np.unique(folds)[:, None]:
+        gram[own] -= gram[own].mean(0)
+        gram[:, own] -= gram[:, own].mean(1, keepdims=True)
+    return gram

@@ -58,9 +58,13 @@ class Sources:
         return cls(next(turned), next(turned), np.abs(similarity))
 
 
-def default_orders(transposed: bool, people: int, datasets: int, references: int) -> list[int]:
+def highest_tiva_order(people: int, datasets: int) -> int:
     """With as many components in all as people, tIVA finds perfect correlations in noise."""
-    most = (people - 2) // datasets if transposed else people // 2
+    return (people - 2) // datasets
+
+
+def default_orders(transposed: bool, people: int, datasets: int, references: int) -> list[int]:
+    most = highest_tiva_order(people, datasets) if transposed else people // 2
     orders = {min(order, most) for order in ORDERS[transposed]}
     return sorted({max(order, references, 2) for order in orders})
 

@@ -1,5 +1,7 @@
 """Permutations that respect families and sites, and the p values that come from them."""
 
+import math
+
 import numpy as np
 
 from rest2task_app.arrays import Array
@@ -21,6 +23,18 @@ def permutations(groups: Array, count: int, seed: int) -> Array:
         for order in orders[1:]:
             order[members] = rng.permuted(rng.permutation(members), axis=1)
     return orders
+
+
+def can_reach(level: float, values: Array, groups: Array) -> bool:
+    """Whether `permutations` can give so small a p, for values that may be the same in each group."""
+    _, first, labels, sizes = np.unique(groups, True, True, True)
+    if (values != values[first][labels]).any():
+        return True
+    ways = 0.0  # the logarithm of the number of arrangements
+    for size in np.unique(sizes):
+        counts = np.unique(values[first][sizes == size], return_counts=True)[1]
+        ways += math.lgamma(counts.sum() + 1) - sum(math.lgamma(count + 1) for count in counts)
+    return ways >= -math.log(level) - TIE
 
 
 def p_values(statistics: Array, null: Array | None = None) -> Array:

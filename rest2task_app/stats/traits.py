@@ -56,6 +56,7 @@ class Outcome:
     truths: list[Array]  # of each split's test people, without the covariates' part
     predictions: list[Array]
     dual: Array  # a fit to everybody: its weights are this times the people x features
+    splits: int  # that differ; a few large groups allow few
 
     @property
     def merits(self) -> Array:
@@ -120,13 +121,16 @@ def predict_traits(
                     real[at].append((truth[:, 0].copy(), predicted[:, 0].copy()))
 
     whole, outcomes = _Split.of(gram, sample.covariates, np.zeros(len(gram), bool)), []
+    splits = len({test.tobytes() for test in sample.tests()})
     for trait, target, unit, tallies, own in zip(traits, targets, units, sums, real, strict=True):
         coefficients = unit * whole.fit(target[:, None] / unit, trait.binary)[2][:, 0]
         dual = whole.components.basis @ (coefficients / whole.components.variances)
         scores = _scores(tallies, trait.binary)
         scores[:, 2:] *= unit**2
         truths, predictions = map(list, zip(*own, strict=True))
-        outcomes.append(Outcome(scores, truths, predictions, without(dual, sample.covariates)))
+        outcomes.append(
+            Outcome(scores, truths, predictions, without(dual, sample.covariates), splits)
+        )
     return outcomes
 
 

@@ -7,12 +7,14 @@ TRAIT_COLUMNS = {
     "task": "The task, or all for all contrasts together",
     "contrast": "The contrast, or all for all contrasts together",
     "metric": "r, r2 (against the training mean) or mse for a number; auroc or accuracy for a class",
-    "value": "The metric in the test people of 20 splits; with covariates, a number has lost their part",
+    "value": "The metric in the splits' test people; with covariates, a number has lost their part",
     "p": "One-sided permutation p value against chance",
     "p_corrected": "p after correction for all traits and sets of features (family-wise error)",
     "chance": "Mean of the metric over the permutations",
     "level": "The class that is told from the others",
     "n": "Number of people",
+    "splits": "Number of different splits among the 20; a few large --fold-groups allow few",
+    "test_share": "Mean share of the people that a split held out",
     "file": "The map of the weights, in group/traits/",
 }
 COMPARISON_COLUMNS = {
@@ -20,9 +22,11 @@ COMPARISON_COLUMNS = {
     "versus": "The features whose score is subtracted",
     **{name: TRAIT_COLUMNS[name] for name in ("task", "contrast")},
     "metric": "r for a number, auroc for a class",
-    "difference": "Of the two scores, on the same people and splits",
+    "difference": "value minus versus_value",
     "p": "Two-sided p value, from swapping people's predictions in all splits at once",
     "p_corrected": "p after Holm's correction for all rows of this table",
+    "value": "The score of maps on the people who have both, once both have lost the same folds' means",
+    "versus_value": "The same of versus",
     "level": TRAIT_COLUMNS["level"],
     "n": "Number of people who have both",
 }

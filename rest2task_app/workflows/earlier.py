@@ -1,16 +1,20 @@
 """What earlier group runs left in the output folder: never lose it, and never mistake it for new."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from rest2task_app.bids.sidecars import read_json
 from rest2task_app.bids.tables import read_table
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models.bundle import CARD, Bundle, load_bundle
+from rest2task_app.runtime.atomic import write_json
 from rest2task_app.workflows.job import Job
 from rest2task_app.workflows.train import Fitting
 
+EVALUATION = "evaluation.json"
 log = logging.getLogger(__name__)
 
 
@@ -26,6 +30,20 @@ def check_room_for(job: Job, given: Bundle) -> None:
             f"{job.outputs.group} holds a cross-validation, which the results of "
             f"{job.settings.model} would replace. Choose another OUTPUT_DIR."
         )
+
+
+def record_evaluation(job: Job) -> None:
+    write_json(job.outputs.group / EVALUATION, {"FoldGroups": job.settings.fold_groups})
+
+
+def with_earlier_groups(job: Job) -> Job:
+    """Relatives whom the folder's evaluation kept together stay together in a later analysis."""
+    settings, path = job.settings, job.outputs.group / EVALUATION
+    if settings.fold_groups or {"evaluate", "adapt"} & set(settings.steps) or not path.exists():
+        return job
+    if column := read_json(path).get("FoldGroups"):
+        print(f"The analyses use --fold-groups {column}, as the evaluation in {path.parent} did.")
+    return replace(job, settings=replace(settings, fold_groups=column))
 
 
 def is_saved(job: Job, fitting: Fitting) -> bool:

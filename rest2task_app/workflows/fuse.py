@@ -158,7 +158,7 @@ def _group_tests(job: Job, variables: Variables, case: Case, profiles: Array) ->
     own = profiles[..., np.isin(case.people, people)]
     group, covariates = variables.group.of(people), variables.design(people)
     t, d, p = fusion.group_test(own, group, covariates)
-    if variables.families:
+    if variables.families and not case.score:
         sizes = fusion.shuffled_groups(own, group, covariates, _shuffles(job, variables, people))
         p = p_values(sizes).reshape(t.shape)
     return {"t": t, "d": d, "p": p}

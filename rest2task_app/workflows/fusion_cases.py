@@ -12,7 +12,7 @@ from rest2task_app.bids.references import References
 from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.errors import InputError
 from rest2task_app.settings import MEASURED
-from rest2task_app.stats.fusion import default_orders
+from rest2task_app.stats.fusion import default_orders, highest_tiva_order
 from rest2task_app.stats.permutations import without
 from rest2task_app.stats.reduction import Reduced
 from rest2task_app.workflows.job import Job
@@ -89,11 +89,22 @@ def fusion_cases(job: Job, library: Library, variables: Variables) -> Iterator[C
             if obstacle := _obstacle(job, variables, case):
                 obstacles[name] = obstacle
             else:
+                _warn_of_order(job, case)
                 yield case
         if len(obstacles) == len(library.stacks):
             raise InputError(next(iter(obstacles.values())))
         for name, obstacle in obstacles.items():
             log.warning("The %s maps are not fused. %s", name, obstacle)
+
+
+def _warn_of_order(job: Job, case: Case) -> None:
+    most = highest_tiva_order(len(case.people), len(case.stacks))
+    if case.score and max(job.settings.components, default=2) > most:
+        log.warning(
+            "tiva of the %s maps of %d people with %d contrasts fits noise above order %d. Its p "
+            "values hold, but it will find little. Lower --components, or choose fewer contrasts.",
+            *(case.maps, len(case.people), len(case.stacks), most),
+        )
 
 
 def _obstacle(job: Job, variables: Variables, case: Case) -> str | None:

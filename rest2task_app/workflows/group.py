@@ -14,7 +14,7 @@ from rest2task_app.workflows.analyses import check_analyses, run_analyses
 from rest2task_app.workflows.bundling import open_model, remember_models, write_model
 from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.dry_run import describe_study
-from rest2task_app.workflows.earlier import check_room_for, is_saved
+from rest2task_app.workflows.earlier import check_room_for, is_saved, with_earlier_groups
 from rest2task_app.workflows.evaluate import Candidate, Scored, predict_held_out, score
 from rest2task_app.workflows.group_plan import Plan, check_size, plan_given, plan_training
 from rest2task_app.workflows.group_results import write_results
@@ -30,11 +30,14 @@ log = logging.getLogger(__name__)
 
 def run_group(job: Job, pool: Pool) -> None:
     steps = set(job.settings.steps)
-    variables = check_analyses(job) if steps & set(ANALYSES) else None
+    if not steps & set(ANALYSES):
+        _train(job, pool)
+        return
+    variables = check_analyses(analysing := with_earlier_groups(job))
     members = _train(job, pool) if steps - set(ANALYSES) else []
     # A dry run of a training has no maps to show yet.
-    if variables and (members or steps <= set(ANALYSES)):
-        run_analyses(job, pool, variables, members)
+    if members or steps <= set(ANALYSES):
+        run_analyses(analysing, pool, variables, members)
 
 
 def _train(job: Job, pool: Pool) -> list[Member]:

@@ -11,7 +11,7 @@ from rest2task_app.reports.content import ExampleMaps, GroupContent
 from rest2task_app.stats.summary import Summary
 from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.designs import example_designs, first_level_sentences
-from rest2task_app.workflows.earlier import retire_evaluation
+from rest2task_app.workflows.earlier import record_evaluation, retire_evaluation
 from rest2task_app.workflows.evaluate import Candidate, Scored
 from rest2task_app.workflows.findings import retire_outdated, write_keeping_findings
 from rest2task_app.workflows.group_plan import Plan
@@ -41,6 +41,7 @@ def write_results(
     if summary:
         retire_evaluation(job, summary.people)
         retire_outdated(job)
+        record_evaluation(job)
         tables |= {
             "folds": fold_table(members),
             "metrics": summary.metrics,

@@ -8,6 +8,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.runtime.cache import digest
+from rest2task_app.stats.features import centred_within
 from rest2task_app.stats.summary import ALL
 from rest2task_app.stats.traits import Outcome, Sample, Trait, predict_traits
 from rest2task_app.workflows.map_library import Library, Stack
@@ -34,12 +35,13 @@ class FeatureSet:
         part = self.contrast or "all contrasts" * (len(self.stacks) > 1)
         return f"{self.maps} ({part})" if part else self.maps
 
-    def gram(self, people: Sequence[str]) -> Array:
-        """Contrasts that are taken together get the same total variance."""
+    def gram(self, people: Sequence[str], folds: Sequence[int]) -> Array:
+        """Without the means of `folds`, if any. Contrasts together get the same total variance."""
         total = np.zeros((len(people), len(people)))
         for stack in self.stacks:
             rows = np.searchsorted(sorted(stack.keys), people)
             own = stack.cache.read(store_gram(stack))["gram"][np.ix_(rows, rows)]
+            own = centred_within(own, np.array(folds)) if folds else own
             total += own / (own.trace() or 1) if len(self.stacks) > 1 else own
         return total
 
@@ -50,12 +52,13 @@ class Task:
 
     features: FeatureSet
     people: tuple[str, ...]
+    folds: tuple[int, ...]
     sample: Sample
     traits: Sequence[Trait]
     permutations: int
 
     def run(self) -> list[Outcome]:
-        gram = self.features.gram(self.people)
+        gram = self.features.gram(self.people, self.folds)
         return predict_traits(gram, self.sample, self.traits, self.permutations)
 
 
@@ -76,6 +79,13 @@ def pairs(sets: Sequence[FeatureSet]) -> Iterator[tuple[FeatureSet, FeatureSet]]
                 yield second, first
             elif first.key[0] and not second.key[0] and whole[first.maps] is first:
                 yield first, second
+
+
+def shared_folds(first: FeatureSet, second: FeatureSet, people: Sequence[str]) -> tuple[int, ...]:
+    """Taking a fold's mean away costs signal, so two sets that are compared must both pay it."""
+    fits = [tuple(s.stacks[0].fits.get(person) for s in (first, second)) for person in people]
+    numbers = {fit: at for at, fit in enumerate(dict.fromkeys(fits))}
+    return tuple(numbers[fit] for fit in fits) if len(numbers) > 1 else ()
 
 
 def store_gram(stack: Stack) -> str:

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import call
 from typing import Any
@@ -24,7 +24,14 @@ from rest2task_app.workflows.findings import Findings, Maps, Table, add_map
 from rest2task_app.workflows.job import Job
 from rest2task_app.workflows.map_library import Library
 from rest2task_app.workflows.resting import resting_stacks
-from rest2task_app.workflows.trait_sets import FeatureSet, Task, feature_sets, pairs, store_gram
+from rest2task_app.workflows.trait_sets import (
+    FeatureSet,
+    Task,
+    feature_sets,
+    pairs,
+    shared_folds,
+    store_gram,
+)
 from rest2task_app.workflows.variables import Target, Variables, lacking
 
 FEWEST_PEOPLE = 8
@@ -38,6 +45,7 @@ class Case:
     features: FeatureSet
     people: tuple[str, ...]
     target: Target
+    folds: tuple[int, ...] = ()  # of each person, where a comparison takes their means away
 
     @property
     def row(self) -> dict[str, Any]:
@@ -120,16 +128,17 @@ def _predict(
 ) -> dict[Case, Outcome]:
     shared = defaultdict(list)
     for case in cases:
-        shared[case.features, case.people].append(case)
+        shared[case.features, case.people, case.folds].append(case)
     tasks = [
         Task(
             features,
             people,
+            folds,
             _sample(job, variables, people),
             [Trait(case.target.of(people), case.binary) for case in own],
             permutations,
         )
-        for (features, people), own in shared.items()
+        for (features, people, folds), own in shared.items()
     ]
     results = zip(shared.values(), pool.map(Task.run, tasks, "Predicting traits"), strict=True)
     found = {case: o for own, outcomes in results for case, o in zip(own, outcomes, strict=True)}
@@ -156,8 +165,10 @@ def _score_rows(outcomes: dict[Case, Outcome], files: dict[Case, str]) -> Iterat
             "p_corrected": corrected[case],
             "chance": outcome.scores[1:].mean(0),
         }
+        row = case.row | {"splits": outcome.splits, "file": files.get(case)}
+        row["test_share"] = np.mean([len(own) for own in outcome.truths]) / len(case.people)
         for values in zip(*columns.values(), strict=True):
-            yield case.row | dict(zip(columns, values, strict=True)) | {"file": files.get(case)}
+            yield row | dict(zip(columns, values, strict=True))
 
 
 def _comparisons(
@@ -167,13 +178,14 @@ def _comparisons(
     sets: Sequence[FeatureSet],
     outcomes: dict[Case, Outcome],
 ) -> pd.DataFrame:
-    """Two sets are compared on the people who have both."""
+    """Two sets are compared on the people who have both, and centred on the same folds."""
     compared = []
     for target in variables.traits:
         for first, second in pairs(sets):
             people = variables.placed(sorted({*first.people} & {*second.people}), target)
-            if not _obstacle(job, variables, case := Case(first, people, target)):
-                compared.append((case, Case(second, people, target)))
+            case = Case(first, people, target, shared_folds(first, second, people))
+            if not _obstacle(job, variables, case):
+                compared.append((case, replace(case, features=second)))
     others = dict.fromkeys(case for both in compared for case in both if case not in outcomes)
     outcomes = outcomes | _predict(job, pool, variables, list(others), 0)
     count = job.settings.permutations
@@ -185,7 +197,9 @@ def _comparisons(
     ]
     results = pool.map(call, tests, "Comparing kinds of map")
     rows = [
-        a.row | {"versus": b.features.maps, "metric": METRICS[a.binary][0], "difference": d, "p": p}
+        a.row
+        | {"versus": b.features.maps, "metric": METRICS[a.binary][0], "difference": d, "p": p}
+        | {"value": outcomes[a].scores[0, 0], "versus_value": outcomes[b].scores[0, 0]}
         for (a, b), (d, p) in zip(compared, results, strict=True)
     ]
     table = pd.DataFrame(rows, columns=list(COMPARISON_COLUMNS))

@@ -11,7 +11,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.participants import Column, read_column, read_measure
 from rest2task_app.errors import InputError
-from rest2task_app.stats.permutations import design_of, without
+from rest2task_app.stats.permutations import can_reach, design_of, without
 from rest2task_app.workflows.job import Exclusion, Job
 
 FEWEST_IN_CLASS = 3
@@ -50,11 +50,11 @@ class Variables:
         settings = job.settings
 
         def measure(name: str) -> Column:
-            return read_measure(job.datasets, name, subjects)
+            return read_measure(job.datasets, name, subjects, settings.sessions)
 
         covariates = [measure(name) for name in settings.covariates]
         name = settings.fold_groups
-        families = read_column(job.datasets, name, subjects) if name else None
+        families = read_column(job.datasets, name, subjects, settings.sessions) if name else None
         return cls(
             [target for name in settings.traits for target in _targets(measure(name))],
             _group(measure(settings.group_column)) if settings.group_column else None,
@@ -86,6 +86,11 @@ class Variables:
         if np.ptp(values) == 0:
             return (
                 f"{start} is the same in all {len(people)} people with maps. Choose another column."
+            )
+        if self.families and not can_reach(0.05, values, self.groups(people)):
+            return (
+                f"{start} is the same within each '{self.families.name}', and too few of those are "
+                "alike in size to be exchanged, so it cannot be tested. Choose other --fold-groups."
             )
         if 2 * (rank := np.linalg.matrix_rank(design_of(design))) > len(people):
             return (

@@ -74,7 +74,7 @@ def maps(original, tmp_path):
 
 def analyse(maps, line, *more, **checks):
     output = maps.with_name("out")
-    result = rest2task(maps, output, "group", "--steps", *line.split(), *more, *QUICK, **checks)
+    result = rest2task(maps, output, "group", *QUICK, "--steps", *line.split(), *more, **checks)
     return output, result
 
 
@@ -167,8 +167,42 @@ def test_group_tests_allow_for_covariates_and_families(maps):
     output, _ = analyse(maps, line, "group", "--fold-groups", "family")
     assert table(output, "fusion").groupby("fusion")["p"].min().tolist() == [0.005, 0.005]
     # Two sites that are the groups are one observation each.
-    output, _ = analyse(maps, line, "group", "--fold-groups", "group")
-    assert table(output, "fusion").query("fusion == 'iva'")["p"].min() == 1
+    assert (
+        "cannot be tested"
+        in analyse(maps, line, "group", "--fold-groups", "group", status=65)[1].err
+    )
+
+
+def test_few_sites_give_few_splits_and_a_high_order_a_warning(maps):
+    with_columns(maps, site=np.arange(PEOPLE) < 9)
+    line = "traits fuse --traits ability --fold-groups site --fusion tiva --group-column group"
+    output, result = analyse(maps, line, "--components", 12, "--permutations", 9)
+    assert table(output, "traits").loc[0, ["splits", "test_share"]].tolist() == [1, 9 / 24]
+    assert "fits noise above order 11" in result.err
+
+
+def test_a_session_label_chooses_among_a_persons_rows(maps):
+    rows = [
+        COLUMNS.assign(session_id=f"ses-{name}", x=COLUMNS[name])
+        for name in ("unrelated", "ability")
+    ]
+    (maps / "phenotype").mkdir()
+    pd.concat(rows).to_csv(maps / "phenotype" / "scores.tsv", sep="\t", index=False)
+    assert "one value for each person" in analyse(maps, "traits --traits x", status=65)[1].err
+    output, _ = analyse(maps, "traits --traits x --session-label ability")
+    assert table(output, "traits")["value"][0] > 0.9
+
+
+def test_predictions_that_equal_the_measured_maps_tell_just_as_much(maps):
+    for at, label in enumerate(COLUMNS["participant_id"]):
+        for path in (maps / label).glob("func/*.nii.gz"):
+            name = path.name.replace("statmap.nii.gz", "desc-ensemble_statmap")
+            about = {"OutOfFold": True, "SeenInTraining": False, "Fold": 1 + at // 4}
+            stem = maps.with_name("out") / label / "func" / name
+            write_map(stem, VOLUME, open_image(path).read()[0], "", about)
+    compared = table(analyse(maps, "traits --traits ability group")[0], "traits_comparisons")
+    assert len(compared) == 6 and (compared["value"] > 0.5).all()
+    assert (compared["difference"].abs() < 1e-4).all() and (compared["p"] > 0.05).all()
 
 
 def test_sessions_and_runs_are_averaged_into_one_map_a_person(maps):
@@ -232,6 +266,7 @@ def test_classes_are_told_from_the_others_and_a_rare_one_is_left_out(maps):
         ([*range(23), "twelve"], "traits --traits x", "line 25: 'twelve'"),
         ([f"{n},5" for n in range(PEOPLE)], "traits --traits x", "decimal point"),
         ([*range(23), "1e300"], "traits --traits x", "Rescale"),
+        (["a", "b", "NULL"] * 8, "traits --traits x", "If that means missing"),
         (["M", "m", "F"] * 8, "traits --traits x", "both 'M' and 'm'"),
         (["a", "a.", "b"] * 8, "traits --traits x", "both 'a' and 'a.'"),
         ([1, 2, 3, 4] + [None] * 20, "traits --traits x", "only 4 people"),

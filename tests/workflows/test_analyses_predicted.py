@@ -24,7 +24,7 @@ def cohort(tmp_path_factory):
     write_traits(root, population, write_study(root, population, LABELS, frames=150, repeats=1))
     path = root / "fmriprep" / "participants.tsv"
     columns = pd.read_csv(path, sep="\t")
-    columns.loc[0, "ability"] = np.nan
+    columns.loc[0, "ability"], columns["family"] = np.nan, columns.index // 2
     columns.to_csv(path, sep="\t", index=False, na_rep="n/a")
     return root
 
@@ -60,8 +60,8 @@ def test_predicted_maps_are_set_beside_measured_ones_and_the_rest(together):
     r = r.set_index(["maps", "contrast"])["value"]
     assert r["measured", "story"] > 0.6
     compared = table(together, "traits_comparisons").set_index(["maps", "versus", "contrast"])
-    difference = compared["difference"]["ensemble", "measured", "story"]
-    assert difference == pytest.approx(r["ensemble", "story"] - r["measured", "story"], abs=1e-4)
+    row = compared.loc["ensemble", "measured", "story"]
+    assert row["difference"] == pytest.approx(row["value"] - row["versus_value"], abs=1e-4)
     assert ("ensemble", "motion", "all") in compared.index
     assert {*table(together, "fusion")["maps"]} == {"measured", "ensemble"}
 
@@ -118,3 +118,10 @@ def test_the_group_means_of_the_folds_predict_nothing(cohort, output):
 def test_a_wrong_column_is_refused_before_training(cohort, tmp_path):
     train(cohort, tmp_path / "out", "--steps", "train", "traits", "--traits", "iq", status=65)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_later_call_keeps_together_whom_the_evaluation_did(cohort, output):
+    train(cohort, output, *TRAINING, "--fold-groups", "family")
+    result = train(cohort, output, "--steps", "traits", *TRAITS)
+    assert "--fold-groups family" in result.out
+    assert "kept each family together" in (output / "logs" / "CITATION.md").read_text()
