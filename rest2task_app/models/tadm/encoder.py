@@ -10,7 +10,14 @@ from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.models.contract import CURVES
 from rest2task_app.models.neural.lesson import Lesson
 from rest2task_app.models.neural.loop import train
-from rest2task_app.models.neural.running import array, memory_advice, on_gpu, restored, tensor
+from rest2task_app.models.neural.running import (
+    FEWER_PROCESSES,
+    array,
+    memory_advice,
+    on_gpu,
+    restored,
+    tensor,
+)
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.network import Denoiser, Encoder
 from rest2task_app.models.tadm.options import EncoderOptions
@@ -76,8 +83,8 @@ def describe(rest: Rest, basis: Arrays, options: EncoderOptions) -> Array:
 
 @torch.inference_mode()
 def _encoded(encoder: Encoder, series: Array, options: EncoderOptions) -> Array:
-    """Without autocast: a bundle that was trained on a GPU must find its features on a CPU."""
+    """In full float32: a bundle that was trained on a GPU must find its features on a CPU."""
     width = max(*options.channels, options.latent, 3 * options.heads * options.head_size)
     size = max((GPU_VALUES if on_gpu() else CPU_VALUES) // (width * series.shape[1]), 1)
-    with memory_advice("Lower --nprocs, or use --device cpu."):
+    with memory_advice(FEWER_PROCESSES), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         return array(torch.cat([encoder(batch) for batch in tensor(series).split(size)]))

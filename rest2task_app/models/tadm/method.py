@@ -15,7 +15,6 @@ from rest2task_app.models.tadm.stage import People, Trust, mean_of
 from rest2task_app.signal.rest import Rest
 
 SKETCHED_LOCATIONS = 2000
-WITHOUT_EFFECT = {"workers", "checkpoint_minutes"}  # on the trained encoder
 
 
 class Tadm(Method):
@@ -42,7 +41,7 @@ class Tadm(Method):
 
     @classmethod
     def features_id(cls, options: TadmOptions) -> str:
-        return f"tadm {options.encoder.model_dump_json(exclude={'training': WITHOUT_EFFECT})}"
+        return f"tadm {options.encoder!r}"
 
     @classmethod
     def learn_basis(cls, sample: RestSample, options: TadmOptions) -> Arrays:

@@ -10,19 +10,24 @@ import torch
 from torch import Tensor
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.models.neural.running import array, memory_advice, on_gpu, tensor
+from rest2task_app.models.neural.running import (
+    FEWER_PROCESSES,
+    array,
+    memory_advice,
+    on_gpu,
+    tensor,
+)
 from rest2task_app.models.tadm import linear, svr
 from rest2task_app.models.tadm.options import RegressionOptions
 
 CPU_VALUES, GPU_VALUES = 2**21, 2**27  # in a batch's kernels
-REMEDY = "Lower --nprocs, or use --device cpu."
 
 
 def regress(features: Array, maps: Array, options: RegressionOptions) -> Arrays:
     """Weights that predict how a person differs from the mean of `maps`, whose NaN are passed over."""
     weights: Arrays = {"support": features} if options.regressor == "svr" else {}
     for block in _blocks(*features.shape):
-        with memory_advice(REMEDY):
+        with memory_advice(FEWER_PROCESSES):
             fitted = _fitted(*_batch(features[block], maps[..., block]), options)
         for name, values in fitted.items():
             if name not in weights:
@@ -36,7 +41,7 @@ def deviations(weights: Arrays, features: Array) -> Array:
     size, contrasts = weights["intercept"].shape
     maps = np.empty((features.shape[1], contrasts, size), np.float32)
     for block in _blocks(*weights.get("support", features).shape):
-        with memory_advice(REMEDY):
+        with memory_advice(FEWER_PROCESSES):
             own = {name: tensor(values[block]).float() for name, values in weights.items()}
             maps[..., block] = array(_predicted(own, tensor(features[block]).float())).T
     return maps
@@ -46,7 +51,7 @@ def out_of_fold(features: Array, maps: Array, folds: Array, options: RegressionO
     """Each person's deviations, predicted by regressions that were fitted without their fold."""
     predicted = np.zeros_like(maps)
     for block in _blocks(*features.shape):
-        with memory_advice(REMEDY):
+        with memory_advice(FEWER_PROCESSES):
             x, y = _batch(features[block], maps[..., block])
             for own in (folds == fold for fold in np.unique(folds)):
                 if (others := tensor(~own)).any():
