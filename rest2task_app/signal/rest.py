@@ -57,7 +57,7 @@ class Rest:
 
     @property
     def longest_run(self) -> int:
-        return max(frames.stop - frames.start for frames, _ in self.runs())
+        return int(max(frames.stop - frames.start for frames, _ in self.runs()))
 
     def blocks(self) -> Iterator[slice]:
         return (slice(start, start + BLOCK) for start in range(0, len(self.valid), BLOCK))

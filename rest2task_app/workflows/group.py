@@ -13,6 +13,7 @@ from rest2task_app.workflows import curves
 from rest2task_app.workflows.analyses import check_analyses, run_analyses
 from rest2task_app.workflows.bundling import open_model, remember_models, write_model
 from rest2task_app.workflows.cohort import Member
+from rest2task_app.workflows.config import chosen_options
 from rest2task_app.workflows.dry_run import describe_study
 from rest2task_app.workflows.earlier import check_room_for, is_saved, with_earlier_groups
 from rest2task_app.workflows.evaluate import Candidate, Scored, predict_held_out, score
@@ -41,7 +42,7 @@ def run_group(job: Job, pool: Pool) -> None:
 
 
 def _train(job: Job, pool: Pool) -> list[Member]:
-    bundle = _given_model(job)
+    bundle, chosen = _given_model(job), chosen_options(job.settings)
     study, groups = grouped(job, study_with_maps(job, pool, bundle))
     if job.settings.dry_run:
         print(describe_study(_placed(study, bundle)))
@@ -52,7 +53,7 @@ def _train(job: Job, pool: Pool) -> list[Member]:
     job.outputs.describe()
 
     if bundle is None:
-        plan = plan_training(job, pool, study, groups, lattice)
+        plan = plan_training(job, pool, study, groups, lattice, chosen)
     else:
         plan = plan_given(job, pool, study, groups, bundle)
     for exclusion in plan.study.excluded:

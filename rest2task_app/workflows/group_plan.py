@@ -1,6 +1,6 @@
 """What the group level is to fit and compare: new models, or a given one, tested or adapted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rest2task_app.errors import InputError
@@ -12,7 +12,6 @@ from rest2task_app.signal.grid import Grid
 from rest2task_app.workflows import curves
 from rest2task_app.workflows.basis import learn_bases
 from rest2task_app.workflows.cohort import Member, bytes_needed, gather
-from rest2task_app.workflows.config import chosen_options
 from rest2task_app.workflows.earlier import is_saved
 from rest2task_app.workflows.group_tables import exclusion_table, write_exclusions
 from rest2task_app.workflows.job import Job
@@ -83,10 +82,15 @@ def _by_fold(
 
 
 def plan_training(
-    job: Job, pool: Pool, study: Study, groups: dict[str, str], lattice: Grid
+    job: Job,
+    pool: Pool,
+    study: Study,
+    groups: dict[str, str],
+    lattice: Grid,
+    chosen: Mapping[str, Options],
 ) -> Plan:
     settings = job.settings
-    names = list(chosen := chosen_options(settings))
+    names = list(chosen)
     bases = learn_bases(job, pool, study, lattice, chosen)
     methods = list(bases.methods.values())
     shorter = curves.shortened(study, methods[0]) if settings.curves else []

@@ -125,7 +125,7 @@ def test_the_papers_form_has_a_network_for_each_contrast_that_sees_anatomy(
     ],
 )
 def test_a_wrong_config_is_refused(study, tmp_path, text, finding):
-    error = train(study, tmp_path / "out", *configured(tmp_path, text), *FEW, status=65).err
+    error = train(study, tmp_path / "out", *configured(tmp_path, text), "--dry-run", status=65).err
     assert "config.toml" in error
     assert finding in error
 
