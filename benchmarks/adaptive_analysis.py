@@ -1,6 +1,6 @@
 """How often the tests of `rest2task-adaptive analyze` find an effect in simulated noise.
 
-    python -m benchmarks.adaptive_analysis [--studies 200] [--mixed 60]
+    python -m benchmarks.adaptive_analysis [--studies 500] [--mixed 60]
 
 Ten people do 20 blocks each, chosen by `default`. Each has a response surface of their own, so the
 group has none. Each of ten regions follows the person's blocks, with more noise.
@@ -59,7 +59,7 @@ def study(seed, mixed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=200)
+    parser.add_argument("--studies", type=int, default=500)
     parser.add_argument(
         "--mixed", type=int, default=60, help="studies that get the slow mixed models"
     )

@@ -60,6 +60,8 @@ class Timing(Section):
                 f"lead is {self.lead:g} s, and must be longer than tr ({self.tr:g} s) and no longer "
                 f"than response and rest together ({self.response + self.rest:g} s)"
             )
+        if self.patience >= self.lead:
+            raise ValueError(f"patience must be shorter than lead ({self.lead:g} s)")
         if self.volumes(self.blocks) > MAX_VOLUMES:
             raise ValueError(f"the run would have more than {MAX_VOLUMES:,} volumes")
         return self

@@ -119,7 +119,7 @@ def readers_of(profiles):
     return [Reader([(unit(own, 0), weights)]) for own in profiles]
 
 
-def test_the_paired_test_is_scipys_max_t():
+def test_the_paired_test_is_no_bolder_than_the_plain_max_t():
     rng = np.random.default_rng(0)
     profiles, estimates, expected = (
         rng.normal(size=(6, 8, 3)),
@@ -137,7 +137,7 @@ def test_the_paired_test_is_scipys_max_t():
     t = stats.ttest_1samp(gains, 0).statistic
     null = np.abs(stats.ttest_1samp(sign_flips(6, 64, 0)[:, :, None] * gains, 0, axis=1).statistic)
     assert ours["beyond_expected"].t == pytest.approx(t, abs=1e-4)
-    assert ours["beyond_expected"].p == pytest.approx((null.max(1)[:, None] >= np.abs(t)).mean(0))
+    assert (ours["beyond_expected"].p >= (null.max(1)[:, None] >= np.abs(t)).mean(0)).all()
 
 
 def test_noise_is_not_found_similar_though_the_group_is_made_of_it():
@@ -145,6 +145,6 @@ def test_noise_is_not_found_similar_though_the_group_is_made_of_it():
     for _ in range(200):
         estimates = rng.normal(size=(8, 12))
         profiles = estimates[:, :, None] + rng.normal(0, 0.3, (8, 12, 4))
-        test = permutation_tests(readers_of(profiles), estimates, None, signs, 4)["similarity"]
-        alarms.append(test.p.min() < 0.05)
-    assert np.mean(alarms) < 0.09
+        tests = permutation_tests(readers_of(profiles), estimates, rng.normal(size=12), signs, 4)
+        alarms.append([test.p.min() < 0.05 for test in tests.values()])
+    assert np.mean(alarms, 0).max() < 0.09

@@ -212,6 +212,57 @@ def test_dicom_of_one_series_is_followed(session, write):
     assert all("another series" in text for text in session.problems)
 
 
+@pytest.mark.parametrize("mended", [True, False])
+def test_a_hollow_first_dicom_file_costs_at_most_itself(session, mended):
+    whole = siemens.mosaic(session.image(), session.affine, 1)
+    (session.export / "1.dcm").write_bytes(whole[:6000].ljust(len(whole), b"\0"))
+    session.step()
+    if mended:
+        (session.export / "1.dcm").write_bytes(whole)
+    for number in (2, 3):
+        content = siemens.mosaic(session.image(), session.affine, number)
+        (session.export / f"{number}.dcm").write_bytes(content)
+        session.step()
+    assert sorted(session.loop.history.volumes) == [1] * mended + [2, 3]
+
+
+@pytest.mark.parametrize("dicom", [True, False])
+def test_the_end_of_the_scan_before_does_not_begin_the_run(session, dicom):
+    still, affine = session.prepared.reference.values, session.affine
+    for number, series in ((39, "1.1"), (40, "1.1"), (1, "1.2"), (2, "1.2")):
+        content = (
+            siemens.mosaic(still, affine, number, series)
+            if dicom
+            else simulated_nifti(still, affine)
+        )
+        (session.export / f"{number}.{'dcm' if dicom else 'nii'}").write_bytes(content)
+        session.step()
+    assert sorted(session.loop.history.volumes) == [1, 2]
+    assert list(session.loop.history.published) == [1] and len(session.problems) == 2
+
+
+def test_a_wrong_numbering_can_be_corrected_during_the_scan(tmp_path):
+    path = experiment(tmp_path, scan="first_number = 0")
+    with Session(path) as session:
+        session.scan(until=4)
+        path.write_text(path.read_text().replace("first_number = 0", ""))
+        for _ in range(2):
+            session.restart()
+            names = {n: record["file"] for n, record in session.loop.history.volumes.items()}
+            assert names == {n: f"vol_000{n}.nii" for n in range(1, 5)}
+
+
+def test_a_replay_needs_the_tasks_that_were_shown(session):
+    session.scan(stepping=False)
+    assert "shown/" in run_again(session, "--existing", "--run-index", 2, status=2).err
+    shown = session.files.live.with_name("sub-01_task-adaptive_run-2") / "shown"
+    for block in (1, 2, 3):
+        (shown / f"000{block}.json").write_text(json.dumps({"task": f"level-{block}"}))
+    result = run_again(session, "--existing", "--run-index", 2, status=0)
+    events = read_tsv(next(session.files.events.parent.glob("*run-2_events.tsv")))
+    assert events["level"][:3].tolist() == [1, 2, 3] and "Block 4 is assumed" in result.err
+
+
 def test_a_wrong_repetition_time_is_pointed_out(session):
     for number in range(1, 13):
         nib.Nifti1Image(session.image(), session.affine).to_filename(

@@ -115,9 +115,15 @@ def permutation_tests(
     batches = [signs[at : at + BATCH] for at in range(0, len(signs), BATCH)]
     tests = {SIMILARITY: max_t(observed, map(similarities, batches), regions)}
     if expected is not None:
-        gain = observed - np.array([reader.similarity(expected[None]) for reader in readers])
-        flipped = (flips.T[:, :, None].astype(np.float32) * gain for flips in batches)
-        tests[BEYOND_EXPECTED] = max_t(gain, flipped, regions)
+        rival = np.array([reader.similarity(expected[None]) for reader in readers])
+        gain, turns = observed - rival, [flips.T[:, :, None].astype("f4") for flips in batches]
+        # Neither fits better if both fit equally, as the paper tests, or if people share nothing.
+        equal = max_t(gain, (turn * gain for turn in turns), regions)
+        empty = (
+            similarities(flips) - turn * rival for flips, turn in zip(batches, turns, strict=True)
+        )
+        p = np.maximum(equal.p, max_t(gain, empty, regions).p)
+        tests[BEYOND_EXPECTED] = Test(equal.mean, equal.t, p)
     return tests
 
 

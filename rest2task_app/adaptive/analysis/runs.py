@@ -68,8 +68,9 @@ def _check_alike(first: Run, other: Run) -> None:
     alike = ours.space.names == theirs.space.names and np.array_equal(
         ours.space.coordinates, theirs.space.coordinates
     )
+    alike = alike and first.files.task == other.files.task
     if not alike or ours.experiment.networks.label != theirs.experiment.networks.label:
         raise InputError(
-            f"{first.files.log} and {other.files.log} differ in their tasks or their contrast. "
+            f"{first.files.log} and {other.files.log} differ in their tasks, contrast or label. "
             "Choose runs of one experiment with --task-id or --participant-label."
         )

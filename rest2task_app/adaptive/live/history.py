@@ -42,8 +42,10 @@ class History:
         if "stamp" in record:
             self.files[record["file"]] = tuple(record["stamp"])
         match record["event"]:
-            case "start":
-                self.files |= {name: tuple(stamp) for name, stamp in record["earlier"].items()}
+            case "start" | "renumber":
+                self.experiment = Experiment.model_validate(record["experiment"])
+                self.files = {name: tuple(stamp) for name, stamp in record["earlier"].items()}
+                self.volumes = {}
             case "volume":
                 self.volumes[record["volume"]] = record
             case "task":

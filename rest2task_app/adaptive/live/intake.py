@@ -2,7 +2,9 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -13,6 +15,8 @@ from rest2task_app.adaptive.live.volumes import Volume, read_volume
 from rest2task_app.adaptive.live.watch import YOUNG, Stamp, Watcher
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
+
+RESTARTED = "If the scan was started again, stop it and the loop, and use the next --run-index"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,26 +38,35 @@ class Intake:
     keep: Callable[[int, Array], None]
 
     def __post_init__(self) -> None:
-        self._firsts: dict[str, Arrival] = {}  # of each DICOM series, until the run's is known
+        self._held: dict[str, Arrival] = {}  # until the run has begun
         self._unread: dict[str, tuple[float, str | None]] = {}  # since when, and why
 
     def poll(self, now: float) -> None:
         for name, stamp in self.watcher.changes(now).items():
             began = time.perf_counter()
-            try:
-                for arrival in self._admit(self._read(name, stamp, now)):
+            with self._trying(name, now):
+                self._held[name] = self._read(name, stamp, now)
+            for arrival in self._admitted():
+                with self._trying(arrival.name, now):
                     self._take(arrival, began)
-                self._unread.pop(name, None)
-            except Exception as error:  # no file may end the run
-                self.watcher.retry(name, now)
-                since, why = self._unread.get(name, (now, ""))
-                self._unread[name] = since, None if why is None else str(error)
+        for arrival in [own for own in self._held.values() if not self._early(own)]:
+            del self._held[arrival.name]
+            self._pass_over(arrival, f"it is volume {arrival.number}, and the run has not begun")
         self.report(now - self.history.experiment.timing.tr)
+
+    @contextmanager
+    def _trying(self, name: str, now: float) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # no file may end the run
+            self.watcher.retry(name, now)
+            since, why = self._unread.get(name, (now, ""))
+            self._unread[name] = since, None if why is None else str(error)
 
     def report(self, before: float) -> None:
         """Log, once, the files that have been unreadable for longer than writing one takes."""
         for name, (since, why) in self._unread.items():
-            if why is not None and since <= before:
+            if why is not None and since <= before and name not in self._held:
                 self.record("problem", file=name, text=f"{name} cannot be used. {why}")
                 self._unread[name] = since, None
 
@@ -66,24 +79,39 @@ class Intake:
             raise InputError("Its name holds no volume number: see number_pattern in [scan].")
         return Arrival(name, stamp, now, int(found[1]) - scan.first_number + 1, volume)
 
-    def _admit(self, arrival: Arrival) -> list[Arrival]:
-        """The run's series is the first to bring two volumes, so a single-band image is not."""
-        series = arrival.volume.series
-        if not series or self.history.series is not None:
-            return [arrival]
-        first = self._firsts.setdefault(series, arrival)
-        return [] if first.number == arrival.number else [first, arrival]
+    def _admitted(self) -> list[Arrival]:
+        """The run begins with a volume of its first block, so not with the end of another scan.
+
+        A DICOM series must bring two, which a single-band reference does not.
+        """
+        held, series = list(self._held.values()), self.history.series
+        if series is None:
+            early = {(own.volume.series, own.number) for own in held if self._early(own)}
+            counts = Counter(name for name, _ in early)
+            series = next((name for name, count in counts.items() if count > bool(name)), None)
+        if series is None:
+            return []
+        self._held.clear()
+        return sorted(held, key=lambda own: own.volume.series != series)
+
+    def _early(self, arrival: Arrival) -> bool:
+        return arrival.number <= self.history.experiment.timing.volumes(1)
+
+    def _pass_over(self, arrival: Arrival, why: str) -> None:
+        text = f"{arrival.name} is passed over: {why}."
+        self.record("problem", file=arrival.name, stamp=arrival.stamp, text=text)
+        self._unread.pop(arrival.name, None)
 
     def _take(self, arrival: Arrival, began: float) -> None:
-        about = {"file": arrival.name, "stamp": arrival.stamp}
         if why := self._objection(arrival):
-            self.record("problem", **about, text=f"{arrival.name} is passed over: {why}.")
+            self._pass_over(arrival, why)
             return
         values, motion = self.processor.process(arrival.volume)
         self.keep(arrival.number, values)
         self.record(
             "volume",
-            **about,
+            file=arrival.name,
+            stamp=arrival.stamp,
             volume=arrival.number,
             series=arrival.volume.series,
             simulated=arrival.volume.simulated,
@@ -92,15 +120,16 @@ class Intake:
             arrived=arrival.seen,
             seconds=time.perf_counter() - began,
         )
+        self._unread.pop(arrival.name, None)
 
     def _objection(self, arrival: Arrival) -> str | None:
         timing, earlier = self.history.experiment.timing, self.history.volumes.get(arrival.number)
         if self.history.series not in (None, arrival.volume.series):
-            return "it belongs to another series"
+            return f"it belongs to another series. {RESTARTED}"
         if not 1 <= arrival.number <= (last := timing.volumes(timing.blocks)):
             hint = " (see first_number in [scan])" if arrival.number < 1 else ""
             return f"it would be volume {arrival.number}, and the run has 1 to {last}{hint}"
         # A file that changes soon after it was read had not been whole.
         if earlier and (earlier["file"] != arrival.name or arrival.seen - earlier["time"] > YOUNG):
-            return f"volume {arrival.number} has come before"
+            return f"volume {arrival.number} has come before. {RESTARTED}"
         return None

@@ -64,6 +64,10 @@ class Loop:
     def finish(self) -> pd.DataFrame:
         self._intake.report(math.inf)
         self._read_shown()
+        for at, block in enumerate(self.history.scanned, 1):
+            if block.source == "fallback" and at not in self.history.shown:
+                text = f"Block {at} is assumed to have had its planned task: shown/ has no file for it."
+                self.record("problem", text=text)
         estimate = self.write()
         self._bold.resize(max(self.history.volumes, default=1))
         self.record("end", best=estimate["task"].iloc[0] if estimate["blocks"].any() else None)

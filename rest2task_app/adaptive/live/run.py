@@ -1,6 +1,7 @@
 """`rest2task-adaptive run`: start or resume a run, and see it to its end."""
 
 import hashlib
+import logging
 import time
 import zlib
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ from rest2task_app.runtime.disk import check_free
 
 POLL = 0.02  # seconds
 FORMAT = 1  # of the log
+MANY_FILES = 2000
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def opened(request: Request) -> Iterator[Loop]:
         if records := read_journal(files.log):
             history = _resumed(records, start, request, files)
         else:
-            _begin(prepared, files, start)
+            _begin(prepared, files, start, request.existing)
             history = History.of([start])
         seed = zlib.crc32(f"{files.name} {request.random_seed}".encode())
         loop = Loop(prepared, prepared.strategy(seed), history, request.watch_dir, files)
@@ -110,7 +113,7 @@ def _locked(files: RunFiles) -> Iterator[None]:
 
 
 def _start(request: Request, prepared: Preparation, files: RunFiles) -> Record:
-    watcher = Watcher(request.watch_dir, prepared.experiment.scan.files, {})
+    watcher = Watcher(request.watch_dir, "*", {})
     images = prepared.reference.values.tobytes() + prepared.layout.members.tobytes()
     return {
         "event": "start",
@@ -124,9 +127,14 @@ def _start(request: Request, prepared: Preparation, files: RunFiles) -> Record:
     }
 
 
-def _begin(prepared: Preparation, files: RunFiles, start: Record) -> None:
+def _begin(prepared: Preparation, files: RunFiles, start: Record, replay: bool) -> None:
     if files.events.exists() or task_file(files.live, 1).exists():
         raise UsageError(f"{files.name} has files but no log. Give another --run-index.")
+    if replay and not shown_file(files.live, 1).exists():
+        raise UsageError(
+            "Only the stimulus client knows which tasks those volumes show. For a replay, copy "
+            f"the files of the run's shown/ folder to {shown_file(files.live, 1).parent}."
+        )
     layout, timing = prepared.layout, prepared.experiment.timing
     size = Bold(files, layout.grid, timing).size(timing.volumes(timing.blocks))
     check_free(files.root, size, "OUTPUT_DIR")
@@ -135,18 +143,28 @@ def _begin(prepared: Preparation, files: RunFiles, start: Record) -> None:
     append(files.log, start)
     if count := len(start["earlier"]):
         print(f"{count} files are in the scanner's folder already, and are not part of this run.")
+    if count > MANY_FILES:
+        log.warning("So many old files slow every poll. Watch a subfolder, or move them away.")
 
 
 def _resumed(records: list[Record], start: Record, request: Request, files: RunFiles) -> History:
     history, other = History.of(records), f"For a new scan, give --run-index {files.run + 1}."
     if history.ended and not request.existing:
         raise UsageError(f"{files.name} has ended. {other} --existing adds volumes that came late.")
-    for key, what in (("experiment", "settings"), ("images", "images")):
-        if records[0][key] != start[key]:
+    before, now = history.experiment.model_dump(), start["experiment"]
+    for what, same in (
+        ("settings", before | {"scan": now["scan"]} == now),
+        ("images", records[0]["images"] == start["images"]),
+    ):
+        if not same:
             raise InputError(
                 f"{request.experiment} has other {what} than {files.name} began with. Undo the "
                 f"change to resume. {other}"
             )
+    if before != now:  # the files were chosen or numbered wrongly, so all are taken again
+        again = {**records[0], "event": "renumber", "time": start["time"], "experiment": now}
+        append(files.log, again)
+        history.add(again)
     if request.existing:
         taken = {record["file"] for record in history.volumes.values()}
         history.files = {name: history.files[name] for name in taken}
