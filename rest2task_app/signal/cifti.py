@@ -19,7 +19,8 @@ PLACEHOLDER = "<MapName>map</MapName>"
 def pieces_of(xml: bytes) -> list[bytes]:
     """A header for each axis alone. A study's files differ in their frames, names and provenance,
     but share the piece that is slow to parse."""
-    root, pieces = ElementTree.fromstring(xml), {}
+    root = ElementTree.fromstring(xml)
+    pieces: dict[int, bytes] = {}
     for axis in root.iterfind("Matrix/MatrixIndicesMap"):
         dimensions = axis.get("AppliesToMatrixDimension", "").split(",")
         axis.set("AppliesToMatrixDimension", "0")

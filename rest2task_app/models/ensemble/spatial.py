@@ -3,13 +3,12 @@
 from functools import cached_property, partial
 
 import numpy as np
-import scipy
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.ensemble.alignment import align, time_courses
 from rest2task_app.models.ensemble.views import Viewer, Views
 from rest2task_app.models.sample import RestSample
-from rest2task_app.runtime.device import product
+from rest2task_app.runtime.device import one_thread, product
 from rest2task_app.signal.geometry import Geometry
 from rest2task_app.signal.networks import regress
 from rest2task_app.signal.rest import Rest
@@ -45,14 +44,14 @@ class SpatialViews(Views):
     def learn_basis(cls, sample: RestSample) -> Arrays:
         """The group's networks in the units of the rest, and what is usual at each location."""
         first = sample.means(partial(_summarise, sample.networks(NETWORKS).T.copy()))
-        template = first["moments"].T @ _inverse(first["covariance"])
+        template = _slopes(first["moments"].T, first["covariance"])
         noise = first["variance"] - np.einsum("vk,kv->v", template, first["moments"])
         weights = np.median(noise) / np.maximum(noise, np.median(noise) / 2)
         # An average over displaced people is blurred. What it leaves unexplained in each of them,
         # moved back to the group's position, sharpens it.
         assert sample.grid.geometry is not None
         second = sample.means(partial(_unexplained, sample.grid.geometry, template, weights))
-        template += second["residual"] @ _inverse(second["covariance"])
+        template += _slopes(second["residual"], second["covariance"])
         return {
             "networks": template.T.copy(),
             "covariance": second["covariance"],
@@ -65,7 +64,7 @@ class SpatialViews(Views):
 
     def amplitude(self, rest: Rest) -> Array:
         """The log of each location's amplitude over the usual one; 0 where it is not valid."""
-        return np.nan_to_num(_log_amplitude(rest) - self.basis["amplitude"])
+        return np.asarray(np.nan_to_num(_log_amplitude(rest) - self.basis["amplitude"]))
 
     def extract_given(self, rest: Rest, amplitude: Array) -> Arrays:
         geometry = self.geometry
@@ -129,8 +128,11 @@ def _single(half: Array) -> Array:
     return half.astype(np.float32)
 
 
-def _inverse(covariance: Array) -> Array:
-    return np.asarray(scipy.linalg.pinvh(covariance.astype(float), rtol=1e-6), np.float32)
+@one_thread()
+def _slopes(moments: Array, covariance: Array) -> Array:
+    """Of each location on the networks' time courses, to the same last digit for any `--nprocs`."""
+    inverse = np.linalg.pinv(covariance.astype(float), rtol=1e-6, hermitian=True)
+    return np.asarray(moments @ inverse.astype(np.float32))
 
 
 def _log_amplitude(rest: Rest) -> Array:
