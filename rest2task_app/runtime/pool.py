@@ -125,6 +125,10 @@ class Pool:
             log.info("%s: %d of %d", label, number, len(items))
             yield function(item)
 
+    def mapping(self, neural: bool) -> Callable[[Callable[[T], R], Sequence[T], str], Iterator[R]]:
+        """`map`, unless each worker would load a network onto this machine's one GPU."""
+        return self.in_turn if neural and DEVICE.get() != "cpu" else self.map
+
     def _in_workers(self, function: Callable[[T], R], items: Sequence[T], most: int) -> Iterator[R]:
         executor, waiting = self._executor or self._start(), iter(items)
         running: deque[Future[R]] = deque()

@@ -15,7 +15,6 @@ from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.errors import InputError
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import Cache, digest
-from rest2task_app.runtime.device import DEVICE
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import RETEST
@@ -65,8 +64,7 @@ def predict_held_out(
     task = partial(_predict, job, study.space, study.contrasts, candidates, simulated)
     fits = (fitting for candidate in candidates for fitting in candidate.fits.values())
     neural = any(METHODS[fitting.method.name].neural for fitting in fits)
-    each = pool.in_turn if neural and DEVICE.get() != "cpu" else pool.map
-    list(each(task, members, "Predicting held-out people"))
+    list(pool.mapping(neural)(task, members, "Predicting held-out people"))
 
 
 def score(

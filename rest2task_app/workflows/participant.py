@@ -89,7 +89,7 @@ def _predicted(job: Job, pool: Pool, source: Source, study: Study) -> list[Exclu
     for exclusion in study.excluded:
         work[exclusion.subject][1].append(exclusion)
     task, refused = partial(predict_person, job, source), []
-    for exclusions, lines in pool.map(task, list(work.values()), "Predicting"):
+    for exclusions, lines in pool.mapping(source.neural)(task, list(work.values()), "Predicting"):
         refused += exclusions
         for line in lines:
             print(line)

@@ -78,9 +78,8 @@ def choose_source(job: Job, people: Sequence[PersonFiles]) -> Source:
             raise UsageError(
                 f"--explain needs a swifun or brainvolcnn model, and {folder} is {card.method}."
             )
-        return Source(
-            space_of(card), card.denoising, folder, card.id, digest(card.model_dump_json())
-        )
+        known_by = card.id, digest(card.model_dump_json())
+        return Source(space_of(card), card.denoising, folder, *known_by, bundle.method.neural)
     maps = _group_maps(job.settings.group_maps)
     space = find_space(job, people, [Space.of(found.file) for found in maps])
     for path in job.settings.group_maps:

@@ -17,4 +17,5 @@ class Source:
     model: Path | None = None
     model_id: str = ""
     card_digest: str = ""  # the same weights may come with another evaluation
+    neural: bool = False
     maps: tuple[MapFile, ...] = ()

@@ -182,6 +182,6 @@ def _check_length(visit: Visit) -> None:
             for run in visit.checked
         )
         raise InputError(
-            f"only {visit.minutes:.1f} usable minutes of rest, and {FEWEST_MINUTES:g} are needed "
+            f"only {int(10 * visit.minutes) / 10} usable minutes of rest, and {FEWEST_MINUTES:g} are needed "
             f"({runs}). Acquire more rest, with less head motion."
         )
