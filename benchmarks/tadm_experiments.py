@@ -63,8 +63,13 @@ def spectra(cohorts: Cohorts) -> pd.DataFrame:
 
 
 def shared_encoder(cohorts: Cohorts) -> pd.DataFrame:
-    """Train the encoder on everybody's rest, or on each fold's training people alone."""
-    data, options, rows = Data.read(cohorts, "hcp30"), options_with(Tadm.quick), {}
+    """Train the encoder on everybody's rest, or on each fold's training people alone. There is
+    no shrinkage, which would hide a difference wherever it gives the group mean."""
+    data, options, rows = (
+        Data.read(cohorts, "hcp30"),
+        options_with(Tadm.quick, {"shrink": False}),
+        {},
+    )
 
     def encoded(people: list[int]) -> tuple[Tadm, list]:
         sample = RestSample(data.grid, lambda function: (function(data.rests[i]) for i in people))

@@ -8,6 +8,7 @@ from rest2task_app.models.tadm import method as first_stage
 from rest2task_app.models.tadm import refiner
 from rest2task_app.models.tadm.method import Tadm
 from rest2task_app.models.tadm.refined import TadmCgan
+from rest2task_app.models.tadm.stage import Trust
 
 TRAIN, TEST = range(20), range(20, 32)
 both = pytest.mark.parametrize("kind", [Tadm, TadmCgan])
@@ -118,3 +119,14 @@ def test_the_refiner_is_given_maps_that_did_not_see_their_person(planted, small,
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_very_few_people_give_finite_maps(planted, small, kind, count):
     assert np.isfinite(trial(planted, kind, small(), people=range(count))[2]).all()
+
+
+def test_a_slope_is_trusted_only_where_the_people_agree():
+    rng, trust = np.random.default_rng(0), Trust(400)
+    for _ in range(12):
+        predicted, wanted = rng.standard_normal((2, 400, 300))
+        wanted[0] += 0.5 * predicted[0]
+        wanted[1] = np.nan
+        trust.add(predicted, wanted)
+    assert trust.slope[:2, 0] == pytest.approx([0.5, 0], abs=0.05)
+    assert np.mean(trust.slope[2:] > 0) < 0.05
