@@ -53,13 +53,11 @@ def quick(cohorts: Cohorts) -> pd.DataFrame:
     return evaluated(cohorts, "hcp30", "quick", "--preset", "quick", "--folds", 3)
 
 
-def simulated(cohorts: Cohorts) -> pd.DataFrame:
+def null(cohorts: Cohorts) -> pd.DataFrame:
     """25 people at 8 mm, so that each of five folds trains on 20."""
-    tables = {}
-    for name, flags in (("small-null", ("--null",)), ("small", ())):
-        script("cohort/make_cohort.py", cohorts.work / name, "--subjects", 25, "--mm", 8, *flags)
-        tables[name] = evaluated(cohorts, name, "quick", "--preset", "quick", "--no-reports")
-    return pd.concat(tables)
+    name = "small-null"
+    script("cohort/make_cohort.py", cohorts.work / name, "--subjects", 25, "--mm", 8, "--null")
+    return evaluated(cohorts, name, "quick", "--preset", "quick", "--no-reports")
 
 
 CASES = {
@@ -67,9 +65,8 @@ CASES = {
     for case in (
         paper,
         quick,
-        simulated,
+        null,
         experiments.spectra,
-        experiments.shared_encoder,
         costs.regressions,
         costs.person,
     )

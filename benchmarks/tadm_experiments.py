@@ -4,10 +4,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy_cohorts import Cohorts
-from benchmarks.accuracy_experiments import Data
 from benchmarks.tadm_spectra import Spectra, examples, individual_r, mean_r, options_with
 from rest2task_app.arrays import Array
-from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.method import Tadm
 from rest2task_app.models.tadm.refined import TadmCgan
 
@@ -60,26 +58,3 @@ def spectra(cohorts: Cohorts) -> pd.DataFrame:
             others = (method.features(cohort.rest(i, **scan)) for i in TEST)
             rows[name] = _scores([method.predict(fit, own) for own in others], measured)
     return pd.DataFrame(rows | {"group mean": {"r": mean_r(fit.mean, measured)}}).T
-
-
-def shared_encoder(cohorts: Cohorts) -> pd.DataFrame:
-    """Train the encoder on everybody's rest, or on each fold's training people alone. There is
-    no shrinkage, which would hide a difference wherever it gives the group mean."""
-    data, options, rows = (
-        Data.read(cohorts, "hcp30"),
-        options_with(Tadm.quick, {"shrink": False}),
-        {},
-    )
-
-    def encoded(people: list[int]) -> tuple[Tadm, list]:
-        sample = RestSample(data.grid, lambda function: (function(data.rests[i]) for i in people))
-        method = Tadm(data.grid, Tadm.learn_basis(sample, options), options)
-        return method, [method.features(rest) for rest in data.rests]
-
-    shared = encoded(list(data.everybody))
-    for fold, (train, test) in enumerate(data.splits()):
-        for label, (method, features) in {"shared": shared, "in fold": encoded(train)}.items():
-            fit = method.fit(examples(features, data.runs, train))
-            predicted = [method.predict(fit, features[i]) for i in test]
-            rows[label, fold] = _scores(predicted, data.runs[test, 0])
-    return pd.DataFrame(rows).T.groupby(level=0).mean()
