@@ -11,6 +11,7 @@ from rest2task_app.arrays import Array
 from rest2task_app.settings import BASELINE
 from rest2task_app.stats import inference
 from rest2task_app.stats.scores import DICE_FRACTIONS
+from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
 
 RETEST = "retest"
 ALL = "all"  # stands for the task and contrast of a mean over the contrasts
@@ -71,7 +72,7 @@ class Summary:
         figures = f"r = {own:.3f} against {mean:.3f}"
         if np.isnan(individual.low):
             return f"Each fold has too few people to tell whether {method} beats the group mean ({figures})."
-        if individual.low <= 0:
+        if individual.low <= LEAST_INDIVIDUAL:
             finding = "does not beat the group mean: it shows no knowledge of the individual"
         elif r.low <= 0:
             finding = "does not beat the group mean, although it finds something individual"

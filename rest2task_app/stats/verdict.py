@@ -7,6 +7,9 @@ import numpy as np
 
 Level: TypeAlias = Literal["good", "caution", "poor"]
 LEVELS: tuple[Level, ...] = ("good", "caution", "poor")
+# What the interval of `individual_r` must exceed. Folds share training people, which the interval
+# ignores, so that it excludes 0 too often where there is nothing to find.
+LEAST_INDIVIDUAL = 0.02
 HEADLINES = {
     "good": "The scan passes every check",
     "caution": "Read these maps with caution",

@@ -28,6 +28,7 @@ from rest2task_app.models.typicality import describe_sample
 from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.files import read_text
 from rest2task_app.settings import BASELINE, Settings
+from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
 from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.job import Job
 from rest2task_app.workflows.study import Study
@@ -150,7 +151,7 @@ def _cross_validation(summary: Summary, method: str) -> CrossValidation:
     return CrossValidation(
         folds=summary.people["fold"].nunique(),
         conclusion=summary.conclusion(method),
-        finds_individual=None if np.isnan(low) else bool(low > 0),
+        finds_individual=None if np.isnan(low) else bool(low > LEAST_INDIVIDUAL),
         scores=[
             Score.model_validate(row) for row in rows.where(rows.notna(), None).to_dict("records")
         ],

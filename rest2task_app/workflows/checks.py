@@ -14,7 +14,7 @@ from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.dominance import Calibration, assess, contradicts
 from rest2task_app.stats.laterality import Laterality, balanced_curve, resting_indices
 from rest2task_app.stats.scores import correlation
-from rest2task_app.stats.verdict import Check, Verdict, judge
+from rest2task_app.stats.verdict import LEAST_INDIVIDUAL, Check, Verdict, judge
 from rest2task_app.workflows.predictors import Predictor
 from rest2task_app.workflows.visits import CheckedRun, Visit, cleaning_of
 
@@ -69,7 +69,7 @@ def _doubt(bundle: Bundle | None, contrast: Contrast, scan: Verdict) -> str | No
     if bundle and (validation := bundle.card.cross_validation):
         for score in validation.scores:
             own = (score.method, score.task, score.contrast) == (bundle.card.method, *contrast.key)
-            if own and (score.individual_r_low or 0) <= 0:
+            if own and (score.individual_r_low or 0) <= LEAST_INDIVIDUAL:
                 return "In cross-validation, rest told nothing individual about this contrast."
     return None
 
