@@ -71,6 +71,7 @@ def test_folds_keep_groups_whole_and_sizes_close():
         (0.05, 0.3, "beats the group mean on people it never saw"),
         (-0.05, 0.3, "does not beat the group mean, although"),
         (0.05, 0.0, "does not beat the group mean: it shows no knowledge"),
+        (0.05, 0.015, "it shows no knowledge"),
         (0.05, np.nan, "too few people"),
     ],
 )
