@@ -4,7 +4,6 @@ These cases run the command and score its files with the independent scorer. Tho
 method apart are in accuracy_experiments.py.
 """
 
-import argparse
 import json
 import shutil
 from pathlib import Path
@@ -15,6 +14,7 @@ import pandas as pd
 
 from benchmarks import accuracy_experiments as experiments
 from benchmarks.accuracy_cohorts import Cohorts
+from benchmarks.cases import run_cases
 from benchmarks.shared import script
 from rest2task_app.cli.main import main as rest2task
 
@@ -112,12 +112,4 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)} (default: all)"
-    )
-    parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work" / "accuracy")
-    given = parser.parse_args()
-    for chosen in given.cases or CASES:
-        result = CASES[chosen](Cohorts(given.work.absolute()))
-        print(f"\n{chosen}\n{result.to_string(float_format='{:.3f}'.format)}", flush=True)
+    run_cases("accuracy", __doc__, CASES, Cohorts)

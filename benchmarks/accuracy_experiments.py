@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks.accuracy_cohorts import Cohorts
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.adaptation import adapt
-from rest2task_app.models.contract import Fit
+from rest2task_app.models.contract import Fit, Method
 from rest2task_app.models.ensemble.method import Ensemble
 from rest2task_app.models.ensemble.views import Viewer
 from rest2task_app.models.examples import Example
@@ -44,7 +44,7 @@ class Ablated(Ensemble):
 class Trial:
     """One basis, and the features of whoever has been asked for."""
 
-    method: Ablated
+    method: Method
     data: "Data"
     cached: dict[int, Arrays]
 

@@ -3,7 +3,6 @@
 These cases run the command. Those on simulated arrays are in analyses_nulls.py and analyses_iva.py.
 """
 
-import argparse
 import shutil
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import pandas as pd
 
 from benchmarks import analyses_iva, analyses_nulls
 from benchmarks.accuracy_cohorts import Cohorts
+from benchmarks.cases import run_cases
 from benchmarks.performance_meter import measure
 from benchmarks.shared import SHARED, script
 from rest2task_app.bids.outputs import write_map
@@ -102,13 +102,4 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)} (default: all)"
-    )
-    parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work" / "analyses")
-    given = parser.parse_args()
-    for chosen in given.cases or CASES:
-        print(f"\n{chosen}", flush=True)
-        result = CASES[chosen](given.work.absolute())
-        print(result.to_string(float_format="{:.4f}".format), flush=True)
+    run_cases("analyses", __doc__, CASES)

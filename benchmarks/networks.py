@@ -4,13 +4,13 @@ Each row trains a model with the command and `--preset quick`, and predicts peop
 seen. The independent scorer reads the maps.
 """
 
-import argparse
 import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.cases import run_cases
 from benchmarks.performance_meter import measure
 from benchmarks.shared import script
 from rest2task_app.arrays import section
@@ -70,28 +70,30 @@ def _trial(study: Path, output: Path, method: str, people: int, options: dict) -
     }
 
 
-def methods(work: Path) -> dict[object, dict[str, float]]:
-    return {name: trial(work, name) for name in METHOD_NAMES if name != BASELINE}
+def methods(work: Path) -> pd.DataFrame:
+    return pd.DataFrame({name: trial(work, name) for name in METHOD_NAMES if name != BASELINE}).T
 
 
-def sixteen(work: Path) -> dict[object, dict[str, float]]:
-    return {name: trial(work, name, 16) for name in ("swifun", "brainvolcnn")}
+def sixteen(work: Path) -> pd.DataFrame:
+    return pd.DataFrame({name: trial(work, name, 16) for name in ("swifun", "brainvolcnn")}).T
 
 
-def forms(work: Path) -> dict[object, dict[str, float]]:
-    return {
+def forms(work: Path) -> pd.DataFrame:
+    rows = {
         (name, label): trial(work, name, **options)
         for name in ("swifun", "brainvolcnn")
         for label, options in FORMS.items()
     }
+    return pd.DataFrame(rows).T
 
 
-def losses(work: Path) -> dict[object, dict[str, float]]:
+def losses(work: Path) -> pd.DataFrame:
     chosen = {"mse": {}, "contrastive": {"loss": "contrastive"}, "hinged": {"loss": "hinged"}}
-    return {k: trial(work, "swifun", input="connectivity", **own) for k, own in chosen.items()}
+    rows = {k: trial(work, "swifun", input="connectivity", **own) for k, own in chosen.items()}
+    return pd.DataFrame(rows).T
 
 
-def laptop(work: Path) -> dict[object, dict[str, float]]:
+def laptop(work: Path) -> pd.DataFrame:
     """The default steps, so six fits of each network, on 20 people and one core."""
     study, output = cohort(work), work / "laptop"
     shutil.rmtree(output, ignore_errors=True)
@@ -101,10 +103,10 @@ def laptop(work: Path) -> dict[object, dict[str, float]]:
         *("--participant-label", *PEOPLE[:20], "--nprocs", 1),
     )
     print(usage)
-    return pd.read_csv(output / "group/overall.tsv", sep="\t", index_col="method").T.to_dict()
+    return pd.read_csv(output / "group/overall.tsv", sep="\t", index_col="method").iloc[:, :3]
 
 
-def full_size(work: Path) -> dict[object, dict[str, float]]:
+def full_size(work: Path) -> pd.DataFrame:
     """SwiFUN's paper preset at 2 mm, so at 96^3: one update on one window, and one prediction."""
     study, output = work / "cohort-2mm", work / "full-size"
     if not (study / "truth/truth.npz").exists():
@@ -121,15 +123,10 @@ def full_size(work: Path) -> dict[object, dict[str, float]]:
     predicting = measure(*start, "participant", *PLAIN, PEOPLE[3])
     weights = section("contrast1", load_bundle(output / "models/swifun").fit.weights)
     print(f"{sum(values.size for values in weights.values()):,} parameters")
-    return {"training": vars(training), "predicting": vars(predicting)}
+    return pd.DataFrame({"training": vars(training), "predicting": vars(predicting)}).T
 
 
 CASES = {case.__name__: case for case in (methods, sixteen, forms, losses, laptop, full_size)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work" / "networks")
-    given = parser.parse_args()
-    for case in given.cases or CASES:
-        print(pd.DataFrame(CASES[case](given.work.absolute())).T.to_string())
+    run_cases("networks", __doc__, CASES)

@@ -1,6 +1,5 @@
 """The figures of docs/tadm.md: `python -m benchmarks.tadm [CASE ...]`."""
 
-import argparse
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +10,14 @@ from benchmarks import tadm_costs as costs
 from benchmarks import tadm_experiments as experiments
 from benchmarks.accuracy import scored
 from benchmarks.accuracy_cohorts import Cohorts
+from benchmarks.accuracy_experiments import Data, Trial
+from benchmarks.cases import run_cases
 from benchmarks.performance_meter import measure
 from benchmarks.shared import script
+from rest2task_app.models.options import merged
+from rest2task_app.models.sample import RestSample
+from rest2task_app.models.tadm.method import Tadm
+from rest2task_app.models.tadm.options import TadmOptions
 
 STAGES = ("tadm", "tadmcgan")
 UNGUARDED = "[tadm]\nshrink = false\n[tadmcgan.refiner]\nremainder = false\n"
@@ -53,6 +58,23 @@ def quick(cohorts: Cohorts) -> pd.DataFrame:
     return evaluated(cohorts, "hcp30", "quick", "--preset", "quick", "--folds", 3)
 
 
+def shared_encoder(cohorts: Cohorts) -> pd.DataFrame:
+    """Train the quick encoder on everybody's rest, or on each fold's training people's alone."""
+    data = Data.read(cohorts, "hcp30")
+    options = TadmOptions.model_validate(merged(TadmOptions().model_dump(), Tadm.quick))
+
+    def trial(people: Sequence[int]) -> Trial:
+        sample = RestSample(data.grid, lambda function: (function(data.rests[i]) for i in people))
+        return Trial(Tadm(data.grid, Tadm.learn_basis(sample, options), options), data, {})
+
+    shared = trial(data.everybody)
+    rows = {
+        "shared": [shared.run(*split) for split in data.splits()],
+        "in fold": [trial(train).run(train, test) for train, test in data.splits()],
+    }
+    return pd.DataFrame({name: pd.DataFrame(own).mean() for name, own in rows.items()}).T
+
+
 def null(cohorts: Cohorts) -> pd.DataFrame:
     """25 people at 8 mm, so that each of five folds trains on 20."""
     name = "small-null"
@@ -65,6 +87,7 @@ CASES = {
     for case in (
         paper,
         quick,
+        shared_encoder,
         null,
         experiments.spectra,
         costs.regressions,
@@ -73,13 +96,4 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)} (default: all)"
-    )
-    parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work" / "tadm")
-    given = parser.parse_args()
-    given.work.mkdir(parents=True, exist_ok=True)
-    for chosen in given.cases or CASES:
-        result = CASES[chosen](Cohorts(given.work.absolute()))
-        print(f"\n{chosen}\n{result.to_string(float_format='{:.4f}'.format)}", flush=True)
+    run_cases("tadm", __doc__, CASES, Cohorts)

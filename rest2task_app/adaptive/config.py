@@ -2,7 +2,6 @@
 
 import math
 import re
-import tomllib
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,7 +15,7 @@ from rest2task_app.adaptive.search.space import TaskSpace
 from rest2task_app.arrays import Array
 from rest2task_app.bids.tables import MISSING
 from rest2task_app.errors import InputError
-from rest2task_app.runtime.files import read_text
+from rest2task_app.runtime.files import read_toml
 
 MAX_TASKS = 256
 MAX_AXES = 8
@@ -272,12 +271,7 @@ class Experiment(Section):
 
 def read_experiment(path: Path) -> Experiment:
     try:
-        return Experiment.model_validate(tomllib.loads(read_text(path, 2**20)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Put text in straight quotation marks, and write "
-            "paths with / or between single quotes."
-        ) from error
+        return Experiment.model_validate(read_toml(path))
     except ValidationError as error:
         problems = "; ".join(map(_problem, error.errors()[:5]))
         raise InputError(

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rest2task_app import __version__
-from rest2task_app.bids.datasets import DESCRIPTION, description, generators
-from rest2task_app.errors import UsageError
+from rest2task_app.bids.datasets import DESCRIPTION, description
+from rest2task_app.bids.outputs import check_owner, visit_parts
 from rest2task_app.runtime.atomic import write_json, write_text
 
 NAME = "rest2task-adaptive"
@@ -71,7 +71,7 @@ class RunFiles:
 
     @property
     def _visit(self) -> list[str]:
-        return [f"sub-{self.subject}", *([f"ses-{self.session}"] if self.session else [])]
+        return visit_parts(self.subject, self.session)
 
     def _func(self, ending: str) -> Path:
         return self.root.joinpath(*self._visit, "func", f"{self.name}_{ending}")
@@ -101,10 +101,7 @@ class GroupFiles:
 
 
 def check_output(root: Path) -> None:
-    if root.exists() and not root.is_dir():
-        raise UsageError(f"{root} is a file. OUTPUT_DIR must be a folder.")
-    if description(root) and NAME not in generators(root):
-        raise UsageError(f"{root} already holds another dataset. Choose a new OUTPUT_DIR.")
+    check_owner(root, NAME)
 
 
 def logs(root: Path) -> list[Path]:

@@ -67,7 +67,7 @@ class Outputs:
 
     def stem(self, subject: str, session: str | None, rest: str) -> Path:
         """A file of a visit, from the part of its name that follows the visit's own entities."""
-        visit = [f"sub-{subject}", *([f"ses-{session}"] if session else [])]
+        visit = visit_parts(subject, session)
         return self.root.joinpath(*visit, "func", "_".join([*visit, rest]))
 
     def statmap(
@@ -97,11 +97,7 @@ class Outputs:
         return path.name
 
     def check(self) -> None:
-        """Refuse a folder that belongs to another tool."""
-        if self.root.exists() and not self.root.is_dir():
-            raise UsageError(f"{self.root} is a file. OUTPUT_DIR must be a folder.")
-        if description(self.root) and NAME not in generators(self.root):
-            raise UsageError(f"{self.root} already holds another dataset. Choose a new OUTPUT_DIR.")
+        check_owner(self.root, NAME)
 
     def describe(self) -> None:
         """Write the top-level files, keeping what earlier runs and the user put there."""
@@ -137,6 +133,19 @@ class Outputs:
             names = (f"{kind}{number if number > 1 else ''}" for number in itertools.count(1))
             links[next(name for name in names if links.get(name, link) == link)] = link
         return links
+
+
+def check_owner(root: Path, tool: str) -> None:
+    """Refuse an output folder that belongs to another tool."""
+    if root.exists() and not root.is_dir():
+        raise UsageError(f"{root} is a file. OUTPUT_DIR must be a folder.")
+    if description(root) and tool not in generators(root):
+        raise UsageError(f"{root} already holds another dataset. Choose a new OUTPUT_DIR.")
+
+
+def visit_parts(subject: str, session: str | None) -> list[str]:
+    """A visit's folders, which also start its files' names."""
+    return [f"sub-{subject}", *([f"ses-{session}"] if session else [])]
 
 
 def map_path(stem: Path, grid: Grid) -> Path:

@@ -1,6 +1,8 @@
 """Checks that every input file gets before it is opened."""
 
+import tomllib
 from pathlib import Path
+from typing import Any
 
 from rest2task_app.errors import InputError
 
@@ -36,6 +38,16 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, 2**20))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Put text in straight quotation marks, and write "
+            "paths with / or between single quotes."
+        ) from error
 
 
 def _first_bytes(path: Path) -> bytes | None:

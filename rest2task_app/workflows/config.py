@@ -1,6 +1,5 @@
 """The options of each method, from `--preset` and `--config`."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from pydantic import ValidationError
 from rest2task_app.errors import InputError
 from rest2task_app.models.options import Options, merged
 from rest2task_app.models.registry import METHODS
-from rest2task_app.runtime.files import read_text
+from rest2task_app.runtime.files import read_toml
 from rest2task_app.settings import BASELINE, Settings
 
 
@@ -42,10 +41,7 @@ def _options(settings: Settings, name: str, tables: dict[str, Any]) -> Options:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        tables = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is no valid TOML: {error}. Correct it.") from error
+    tables = read_toml(path)
     for name, table in tables.items():
         if name not in METHODS or not isinstance(table, dict):
             known = ", ".join(f"[{name}]" for name, kind in METHODS.items() if kind.neural)

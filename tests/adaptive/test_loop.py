@@ -15,7 +15,7 @@ from rest2task_app.adaptive.live import loop as loop_module
 from rest2task_app.adaptive.live.journal import read_journal
 from rest2task_app.adaptive.live.run import opened
 from rest2task_app.adaptive.simulation.phantom import simulated_nifti
-from rest2task_app.errors import UsageError
+from rest2task_app.errors import InputError, UsageError
 from tests.adaptive import siemens
 from tests.adaptive.bench import Session, adaptive, experiment, read_tsv
 from tests.adaptive.haxby import replay
@@ -323,3 +323,9 @@ def test_a_real_run_ends_at_the_offline_estimate(tmp_path):
     events, offline = replay(1, tmp_path)
     assert events["trial_type"][1] == "face"
     assert events["contrast"].to_numpy() == pytest.approx(offline, abs=0.01 * np.ptp(offline))
+
+
+def test_the_log_of_a_newer_release_is_refused(tmp_path):
+    (path := tmp_path / "log.jsonl").write_text('{"event": "start", "format": 99}\n')
+    with pytest.raises(InputError, match="newer rest2task"):
+        read_journal(path)

@@ -11,9 +11,9 @@ from urllib.request import ProxyHandler, build_opener
 import numpy as np
 
 from rest2task_app.adaptive.live.journal import read_journal
-from rest2task_app.adaptive.live.motion import PARAMETERS
 from rest2task_app.adaptive.simulation.phantom import Phantom
 from rest2task_app.bids.adaptive import RunFiles
+from rest2task_app.signal.confounds import MOTION
 from tests.adaptive.bench import experiment, read_tsv
 
 COMMAND = "import sys; from rest2task_app.cli.adaptive import main; sys.exit(main())"
@@ -64,5 +64,5 @@ def test_the_loop_finds_the_best_task_though_it_is_killed(tmp_path):
     faults = {fault: series["status"][int(n) - 1] for n, fault in truth["faults"].items()}
     assert [f for f, status in faults.items() if status == "missing"] == ["missing", "cut"]
     assert faults["jolt"] == "motion" and (series["status"] == "missing").sum() == 2
-    errors = (series[list(PARAMETERS)] - np.array(truth["motion"])).dropna() * np.repeat([1, 50], 3)
+    errors = (series[list(MOTION)] - np.array(truth["motion"])).dropna() * np.repeat([1, 50], 3)
     assert np.sqrt(np.square(errors).mean()).max() < 0.1

@@ -10,7 +10,7 @@ from nilearn.glm.first_level import FirstLevelModel
 
 from rest2task_app.signal.confounds import MOTION, TISSUE
 from rest2task_app.simulate.study import describe
-from rest2task_app.simulate.tasks import response
+from tests.glm.tasks import response
 from tests.support import rest2task
 
 SPACE = "space-MNI152NLin2009cAsym"

@@ -8,8 +8,8 @@ import pytest
 from nibabel import cifti2
 
 from rest2task_app.signal.mesh import sphere
-from rest2task_app.simulate.tasks import response
 from tests.glm.lab import BLOCKS, FRAMES, HALVES, MASK, PERCENT, SPACE, TR
+from tests.glm.tasks import response
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(mask|contrast given)")
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from rest2task_app.simulate.study import write_study
-from rest2task_app.simulate.tasks import write_tasks
 from tests.glm.lab import stats_model, weighted
+from tests.glm.tasks import write_tasks
 from tests.support import maps_of, rest2task, table
 
 LABELS = [f"{number:02d}" for number in range(1, 14)]

@@ -121,7 +121,7 @@ def test_the_papers_form_has_a_network_for_each_contrast_that_sees_anatomy(
         ("[swifun.training]\nepoch = 3", "swifun.training.epoch: There is no such option"),
         ("[swifun]\nwidth = 20", "multiple of 12"),
         ("epochs = 3", "Put options under"),
-        ("[swifun", "no valid TOML"),
+        ("[swifun", "not valid TOML"),
     ],
 )
 def test_a_wrong_config_is_refused(study, tmp_path, text, finding):

@@ -1,6 +1,5 @@
 """`rest2task-adaptive analyze`: the tables, maps and report of a study."""
 
-import gzip
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +14,13 @@ from rest2task_app.adaptive.analysis.projection import SIMILARITY, Projection, b
 from rest2task_app.adaptive.analysis.runs import Run, read_runs
 from rest2task_app.adaptive.live.results import axis_columns, task_table
 from rest2task_app.bids.adaptive import GroupFiles, check_output
+from rest2task_app.bids.outputs import write_map
 from rest2task_app.bids.tables import write_table
 from rest2task_app.reports.page import render
 from rest2task_app.reports.painting import Picture, Scale, picture
 from rest2task_app.reports.panels import NONE
 from rest2task_app.reports.slices import Box
-from rest2task_app.runtime.atomic import write_text, write_with_sidecar
+from rest2task_app.runtime.atomic import write_text
 
 ALPHA = 0.05
 COLUMNS = {
@@ -134,12 +134,8 @@ def _write_maps(files: GroupFiles, projection: Projection) -> None:
         return
     for name, test in projection.tests.items():
         for stat, values in zip(MAPS, (test.mean, test.t, -np.log10(test.p)), strict=True):
-            content = gzip.compress(grid.encode(values[-grid.size :], name), 1, mtime=0)
             about = {"Description": MAPS[stat], "Permutations": projection.permutations}
-            stem = files.map(name, stat)
-            write_with_sidecar(
-                stem.with_suffix(".nii.gz"), content, stem.with_suffix(".json"), about
-            )
+            write_map(files.map(name, stat), grid, values[-grid.size :], name, about)
 
 
 def _pictures(projection: Projection) -> list[Picture]:

@@ -9,6 +9,8 @@ from rest2task_app.errors import InputError
 
 Record = dict[str, Any]
 
+FORMAT = 1  # of the log
+
 
 def read_journal(path: Path) -> list[Record]:
     """Lines that a crash or a full disk cut short are passed over."""
@@ -21,6 +23,8 @@ def read_journal(path: Path) -> list[Record]:
     records = [record for record in records if isinstance(record, dict) and "event" in record]
     if records and records[0]["event"] != "start":
         raise InputError(f"{path} has lost its first line. Restore it from a copy.")
+    if records and records[0].get("format", FORMAT) > FORMAT:
+        raise InputError(f"{path} was written by a newer rest2task. Upgrade rest2task.")
     return records
 
 

@@ -13,10 +13,10 @@ from scipy.spatial.transform import Rotation
 
 from rest2task_app.adaptive.live.volumes import Volume
 from rest2task_app.arrays import Array
+from rest2task_app.signal.confounds import HEAD_RADIUS_MM
+from rest2task_app.signal.geometry import FWHM_PER_SIGMA
 from rest2task_app.signal.maps import AIR
 
-PARAMETERS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
-HEAD_RADIUS = 50.0  # mm; turns rotations into displacements (Power et al. 2012)
 FWHM = 6.0  # mm, of the images that are compared
 POINTS = 6000
 MOST_STEPS = 20
@@ -72,7 +72,7 @@ def to_matrix(parameters: Array, centre: Array) -> Array:
 
 def displacement(changes: Array) -> Array:
     """Framewise displacement in mm, from changes of the six parameters."""
-    return np.asarray(np.abs(changes) @ np.repeat([1, HEAD_RADIUS], 3))
+    return np.asarray(np.abs(changes) @ np.repeat([1, HEAD_RADIUS_MM], 3))
 
 
 def head_mask(values: Array) -> Array:
@@ -86,7 +86,7 @@ def head_centre(volume: Volume) -> Array:
 def to_spline(volume: Volume, fwhm: float = 0) -> Array:
     """The cubic spline of the smoothed volume. Both filters are one matrix for each axis."""
     values = volume.values.astype(np.float32, copy=False)
-    for sigma in fwhm / np.sqrt(8 * np.log(2)) / voxel_sizes(volume.affine):
+    for sigma in fwhm / FWHM_PER_SIGMA / voxel_sizes(volume.affine):
         values = np.tensordot(values, _filter(len(values), round(sigma, 4)), (0, 1))
     return values
 

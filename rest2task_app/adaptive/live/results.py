@@ -8,13 +8,13 @@ import pandas as pd
 
 from rest2task_app.adaptive.config import Timing
 from rest2task_app.adaptive.live.measurement import MISSING, Measurement
-from rest2task_app.adaptive.live.motion import PARAMETERS
 from rest2task_app.adaptive.search.belief import Belief
 from rest2task_app.adaptive.search.space import TaskSpace
 from rest2task_app.arrays import Array
 from rest2task_app.bids.adaptive import RunFiles
 from rest2task_app.bids.tables import write_table
 from rest2task_app.runtime.atomic import write_bytes, write_json
+from rest2task_app.signal.confounds import MOTION
 from rest2task_app.signal.grid import VolumeGrid
 
 OFFSET = 352  # of a NIfTI file's data
@@ -35,8 +35,8 @@ COLUMNS = {
     "status": "used, or why the GLM leaves it out: dummy, motion, spike or missing",
     "framewise_displacement": "From the volume before, in mm",
     "seconds": "From opening the file to the network means",
-    **dict.fromkeys(PARAMETERS[:3], "Translation from the reference, in mm"),
-    **dict.fromkeys(PARAMETERS[3:], "Rotation about the centre of the head, in radians"),
+    **dict.fromkeys(MOTION[:3], "Translation from the reference, in mm"),
+    **dict.fromkeys(MOTION[3:], "Rotation about the centre of the head, in radians"),
 }
 
 
@@ -126,7 +126,7 @@ def _series(measured: Measurement, names: list[str]) -> pd.DataFrame:
     table = pd.DataFrame(
         np.column_stack([measured.means, measured.motion, measured.fd]),
         numbers,
-        [*names, *PARAMETERS, "framewise_displacement"],
+        [*names, *MOTION, "framewise_displacement"],
     )
     table["seconds"] = [measured.history.volumes[n]["seconds"] for n in numbers]
     table.insert(0, "status", measured.status)

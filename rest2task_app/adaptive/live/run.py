@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from rest2task_app import __version__
 from rest2task_app.adaptive.live.history import History
-from rest2task_app.adaptive.live.journal import Record, append, read_journal
+from rest2task_app.adaptive.live.journal import FORMAT, Record, append, read_journal
 from rest2task_app.adaptive.live.loop import Loop
 from rest2task_app.adaptive.live.page import operator_page, serving
 from rest2task_app.adaptive.live.preparation import Paths, Preparation, prepare
@@ -27,7 +27,6 @@ from rest2task_app.errors import InputError, ResourceError, UsageError
 from rest2task_app.runtime.disk import check_free
 
 POLL = 0.02  # seconds
-FORMAT = 1  # of the log
 MANY_FILES = 2000
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,8 @@ from rest2task_app.models.examples import Training
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.options import TadmOptions
-from rest2task_app.models.tadm.stage import People, Trust, mean_of
+from rest2task_app.models.tadm.stage import People, mean_of
+from rest2task_app.models.tadm.trust import Trust
 from rest2task_app.signal.rest import Rest
 
 SKETCHED_LOCATIONS = 2000

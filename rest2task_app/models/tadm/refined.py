@@ -10,7 +10,8 @@ from rest2task_app.models.examples import Training
 from rest2task_app.models.options import Options
 from rest2task_app.models.tadm.method import Tadm
 from rest2task_app.models.tadm.options import TadmCganOptions
-from rest2task_app.models.tadm.stage import Trust, mean_of
+from rest2task_app.models.tadm.stage import mean_of
+from rest2task_app.models.tadm.trust import Trust
 
 
 class TadmCgan(Tadm):
