@@ -65,11 +65,14 @@ def diagonal_statistics(own: Array, others: list[Array]) -> Callable[[Array], Ar
     return statistic
 
 
-def paired_test(differences: Array, units: Array) -> dict[str, float]:
-    """Student's t on each unit's mean difference, with its 95% interval and Cohen's dz."""
+def paired_test(differences: Array, units: Array, free: float = 1) -> dict[str, float]:
+    """Student's t on each unit's mean difference, with its 95% interval and Cohen's dz.
+
+    Only the share `free` of the units counts as independent.
+    """
     means = pd.Series(differences).groupby(units).mean().dropna().to_numpy()
     result = dict.fromkeys(("difference", "low", "high", "t", "dz", "p"), np.nan)
-    if len(means) < 2:
+    if (count := round(free * len(means), 6)) < 2:
         return result
     mean, sd = float(means.mean()), float(means.std(ddof=1))
     if sd < 1e-9:
@@ -79,15 +82,15 @@ def paired_test(differences: Array, units: Array) -> dict[str, float]:
             "high": mean,
             "p": float(abs(mean) < 1e-9),
         }
-    test = stats.ttest_1samp(means, 0)
-    low, high = test.confidence_interval()
+    error = sd / np.sqrt(count)
+    low, high = stats.t.interval(0.95, count - 1, mean, error)
     return {
         "difference": mean,
         "low": low,
         "high": high,
-        "t": test.statistic,
+        "t": mean / error,
         "dz": mean / sd,
-        "p": test.pvalue,
+        "p": 2 * stats.t.sf(abs(mean) / error, count - 1),
     }
 
 

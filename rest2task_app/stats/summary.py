@@ -34,7 +34,7 @@ TESTED = ("r", "individual_r")
 
 @dataclass(frozen=True)
 class Summary:
-    """Input rows have `KEY`, participant_id, group, mean_fd, `MEANS`, and `others` (an array)."""
+    """Input rows have `KEY`, participant_id, fold, group, mean_fd, `MEANS`, and `others` (an array)."""
 
     people: pd.DataFrame
     metrics: pd.DataFrame  # for each method and contrast
@@ -52,7 +52,7 @@ class Summary:
             rows.drop(columns=["others", "group"]),
             _intervals(by_contrast, seed),
             overall_scores(rows, seed),
-            _comparisons(both),
+            _comparisons(both, _free_share(rows)),
             _motion(both),
         )
 
@@ -122,6 +122,8 @@ def _intervals(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
         )
         values = np.hstack([inference.with_interval(s, _units(part), seed) for s in statistics])
         found = dict(zip([*MEANS, "diagonal_median", "ks_d"], values.T, strict=True))
+        if part["individual_r"].count() <= 2:  # one fold of two, whose values are the same
+            found["individual_r"][1:] = np.nan
         names = [*MEANS[:3], "diagonal_median", *MEANS[3:5], "ks_d", *MEANS[5:]]
         line |= {name: found[name][0] for name in names} | {"n": len(part)}
         lines.append(
@@ -135,7 +137,13 @@ def _intervals(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
-def _comparisons(rows: pd.DataFrame) -> pd.DataFrame:
+def _free_share(rows: pd.DataFrame) -> float:
+    """Taking off a fold's mean costs one person: in a fold of two, both get the same individual_r."""
+    scored = rows.dropna(subset="individual_r")
+    return float(1 - scored["fold"].nunique() / max(scored["participant_id"].nunique(), 1))
+
+
+def _comparisons(rows: pd.DataFrame, free: float) -> pd.DataFrame:
     order = sorted(
         rows["method"].unique(), key=lambda method: (method == BASELINE, method == RETEST)
     )
@@ -146,7 +154,8 @@ def _comparisons(rows: pd.DataFrame) -> pd.DataFrame:
             paired = own.merge(other, on=["participant_id", "group"], suffixes=("", "_other"))
             for metric in TESTED if len(paired) else ():
                 differences = (paired[metric] - paired[f"{metric}_other"]).to_numpy()
-                test = inference.paired_test(differences, _units(paired))
+                share = free if metric == "individual_r" else 1
+                test = inference.paired_test(differences, _units(paired), share)
                 lines.append(
                     {
                         "method": method,

@@ -52,5 +52,6 @@ class Explanation:
         parts = method.attribution(bundle.fit, method.features(rest), region)
         known = rest.valid & np.isfinite(bundle.fit.mean).any(1, keepdims=True)
         about = {"Description": DESCRIPTION, "Region": self.place.outputs.uri(self.path)}
+        contrasts = [replace(contrast, stat="attribution") for contrast in contrasts]
         self.place.write(contrasts, np.where(known, parts, np.nan), None, sidecar | about)
         return self.place.files(contrasts)

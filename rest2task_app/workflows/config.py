@@ -1,5 +1,6 @@
 """The options of each method, from `--preset` and `--config`."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,18 @@ from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.files import read_toml
 from rest2task_app.settings import BASELINE, Settings
 
+log = logging.getLogger(__name__)
+
 
 def chosen_options(settings: Settings) -> dict[str, Options]:
     """For the methods asked for, and the baseline. The file's other tables are checked too."""
     tables = _read(settings.config) if settings.config else {}
     for name in tables:
         _options(settings, name, tables)
+    used = {table for name in settings.methods for table in (name, METHODS[name].extends)}
+    if settings.config and not used & set(tables):
+        methods = ", ".join(settings.methods)
+        log.warning("%s has no table for %s. Is --method missing?", settings.config, methods)
     return {name: _options(settings, name, tables) for name in (*settings.methods, BASELINE)}
 
 

@@ -69,7 +69,9 @@ def test_attribution_is_greatest_near_the_region(network, newcomers, population,
     region = near(population, (-48, 22, 10), 15)
     population.grid.image(region).to_filename(mask := tmp_path / "left_broca.nii.gz")
     predict(newcomers / "fmriprep", out := tmp_path / "out", "--model", network, "--explain", mask)
-    parts = np.abs(list(maps_of(out, desc="brainvolcnnAttributionLeftbroca").values()))
+    parts = np.abs(
+        list(maps_of(out, desc="brainvolcnnAttributionLeftbroca", stat="attribution").values())
+    )
     close = volume(population, near(population, (-48, 22, 10), 40)) > 0
     assert len(parts) == 3
     assert parts[:, close].sum() > 0.7 * parts.sum() > 0
@@ -128,6 +130,11 @@ def test_a_wrong_config_is_refused(study, tmp_path, text, finding):
     error = train(study, tmp_path / "out", *configured(tmp_path, text), "--dry-run", status=65).err
     assert "config.toml" in error
     assert finding in error
+
+
+def test_a_config_for_other_methods_is_pointed_out(study, tmp_path):
+    result = train(study, tmp_path / "out", *configured(tmp_path)[-2:], "--dry-run")
+    assert "has no table for ensemble" in result.err
 
 
 def test_the_example_config_trains_on_connectivity(study, tmp_path):

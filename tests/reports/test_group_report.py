@@ -49,7 +49,7 @@ def evaluated(methods=("ensemble",), people=10, folds=1, motion=True, contrast=S
         exclusions=pd.DataFrame(columns=["participant_id", "reason"]),
         methods_text="How it was done.",
         means=mean[None],
-        summary=Summary.of(pd.DataFrame(rows), 0),
+        summary=Summary.of(pd.DataFrame(rows).assign(fold=1), 0),
         matrices=matrices,
         examples=[ExampleMaps(labels[0], contrast, "median", measured[0], first)],
     )

@@ -80,9 +80,29 @@ def test_the_conclusion_needs_both_a_better_fit_and_something_individual(
 ):
     base = pd.DataFrame({"participant_id": list(map(str, range(60))), "r": VALUES, "mean_fd": 0.1})
     base = base.assign(
-        group=base["participant_id"], task="t", contrast="c", others=[VALUES[:3]] * 60
+        group=base["participant_id"], task="t", contrast="c", others=[VALUES[:3]] * 60, fold=1
     )
     wobble = 0.02 * (-1) ** np.arange(60)
     model = base.assign(method="m", r=VALUES + gain + wobble, individual_r=individual + wobble)
     rows = pd.concat([model, base.assign(method="groupmean", individual_r=0.0)])
     assert sentence in Summary.of(rows, 0).conclusion("m")
+
+
+@pytest.mark.parametrize("folds", [1, 30])
+def test_a_fold_of_two_counts_once(folds):
+    """Once their mean is taken off, two people are each other's mirror image."""
+    values = np.repeat(VALUES[:folds], 2)
+    base = pd.DataFrame({"participant_id": list(map(str, range(2 * folds))), "r": 0.7})
+    base = base.assign(group=base["participant_id"], fold=np.arange(2 * folds) // 2, mean_fd=0.1)
+    base = base.assign(task="t", contrast="c", others=[VALUES[:1]] * 2 * folds)
+    own = {"m": values, "groupmean": 0.0}
+    summary = Summary.of(
+        pd.concat(base.assign(method=k, individual_r=v) for k, v in own.items()), 0
+    )
+    if folds == 1:
+        assert "too few people" in summary.conclusion("m")
+        assert summary.overall["individual_r_low"].isna().all()
+    else:
+        low, high = stats.ttest_1samp(VALUES[:folds], 0).confidence_interval()
+        found = summary.gain("m", "individual_r")
+        assert found.high - found.low == pytest.approx(high - low, rel=0.02)
