@@ -14,12 +14,11 @@ import torch
 
 from rest2task_app.models.neural.lesson import Lesson
 from rest2task_app.models.neural.loop import train
-from rest2task_app.models.neural.running import on_gpu
 from rest2task_app.models.volume.inference import mean_maps
 from rest2task_app.models.volume.learner import MapLearner
 from rest2task_app.models.volume.options import SwifunOptions
 from rest2task_app.models.volume.swin import plain_swin
-from rest2task_app.runtime.device import DEVICE, resolve_device
+from rest2task_app.runtime.device import DEVICE, on_gpu, resolve_device
 from rest2task_app.runtime.workspace import Workspace
 
 TARGET = 3

@@ -92,11 +92,13 @@ class Training:
 
     @property
     def sampled(self) -> list[tuple[Example, int]]:
+        return self.evenly(SAMPLED_PEOPLE)
+
+    def evenly(self, most: int) -> list[tuple[Example, int]]:
+        """All examples, or `most` of them at even steps."""
         count = len(self.examples)
-        return [
-            self.examples[i]
-            for i in np.linspace(0, count - 1, min(count, SAMPLED_PEOPLE)).round().astype(int)
-        ]
+        chosen = np.linspace(0, count - 1, min(count, most)).round().astype(int)
+        return [self.examples[at] for at in chosen]
 
     def split(self, share: float) -> tuple[list[Example], list[Example]]:
         """Those to learn from, and about `share` of them for validation.
@@ -116,6 +118,13 @@ class Training:
         return np.asarray(
             (self.moments.total - target.mean) / np.where(others > 0, others, np.nan), np.float32
         )
+
+
+def overall_variance(variance: Array) -> Array:
+    """Each contrast's mean variance between people (contrasts x 1), or 1 where it has none."""
+    known = np.isfinite(variance).sum(1, keepdims=True)
+    mean = np.nansum(variance, 1, keepdims=True) / np.maximum(known, 1)
+    return np.where(mean > 0, mean, 1)
 
 
 def _units(examples: Sequence[Example], fewest: int) -> list[int]:

@@ -18,6 +18,10 @@ BLOCK = 2**27  # values of an operand that are on the GPU at once
 DEVICE: ContextVar[str] = ContextVar("device", default="cpu")
 
 
+def on_gpu() -> bool:
+    return DEVICE.get() != "cpu"
+
+
 def resolve_device(name: str) -> str:
     """Turn `--device` into one that exists. torch takes seconds to load, so ask the driver first."""
     if name == "cpu" or (name == "auto" and not _has_driver()):

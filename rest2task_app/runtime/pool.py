@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from rest2task_app.errors import InputError, ResourceError
-from rest2task_app.runtime.device import DEVICE, resolve_device
+from rest2task_app.runtime.device import DEVICE, on_gpu, resolve_device
 from rest2task_app.settings import Resources
 
 T = TypeVar("T")
@@ -127,7 +127,7 @@ class Pool:
 
     def mapping(self, neural: bool) -> Callable[[Callable[[T], R], Sequence[T], str], Iterator[R]]:
         """`map`, unless each worker would load a network onto this machine's one GPU."""
-        return self.in_turn if neural and DEVICE.get() != "cpu" else self.map
+        return self.in_turn if neural and on_gpu() else self.map
 
     def _in_workers(self, function: Callable[[T], R], items: Sequence[T], most: int) -> Iterator[R]:
         executor, waiting = self._executor or self._start(), iter(items)

@@ -71,11 +71,10 @@ def bytes_needed(study: Study, methods: Sequence[StoredMethod]) -> float:
     cache, size = methods[0].grid.cache, methods[0].grid.open().size
     maps, total = 4 * len(study.contrasts) * size, 0.0
     for visit in study.visits:
-        frames = sum(int(run.kept.sum()) for run in visit.runs)
         lacking = [m for m in methods if not cache.has(m.features_key(visit), verify=False)]
         total += maps * len(lacking) * (1 + max(map(len, visit.maps)) / len(methods))
         for method in {m.features_key(visit): m.open() for m in lacking}.values():
-            total += method.feature_bytes + size * frames * method.frame_bytes(method.options)
+            total += method.feature_bytes + size * visit.frames * method.frame_bytes(method.options)
     return total
 
 

@@ -24,7 +24,7 @@ def check_storage(job: Job, study: Study, grid: Grid, methods: Mapping[str, Opti
         for name, options in methods.items()
         if name != BASELINE
     }
-    frames = sum(int(run.kept.sum()) for visit in study.visits for run in visit.runs)
+    frames = sum(visit.frames for visit in study.visits)
     features = sum(each * frames or FEATURE_BYTES * len(study.visits) for each in kinds.values())
     measured = 4 * sum(len(runs) for visit in study.visits for runs in visit.maps)
     cached = size * (measured + features + len(study.visits) * predicted)

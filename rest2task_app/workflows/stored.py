@@ -66,6 +66,6 @@ def _open_grid(stored: StoredGrid) -> Grid:
     return grid_from_arrays(stored.cache.read(stored.key))
 
 
-@lru_cache(maxsize=6)
+@lru_cache(maxsize=len(METHODS))  # each visit opens all of a run's methods in turn
 def _open_method(grid: StoredGrid, name: str, basis_key: str, options: Options) -> Method:
     return METHODS[name](grid.open(), grid.cache.read(basis_key), options)

@@ -64,6 +64,10 @@ class Visit:
         return sum(run.minutes for run in self.runs)
 
     @property
+    def frames(self) -> int:
+        return sum(int(run.kept.sum()) for run in self.runs)
+
+    @property
     def mean_fd(self) -> float:
         values = np.concatenate([run.displacement for run in self.runs])
         return float(np.nanmean(values)) if np.isfinite(values).any() else np.nan

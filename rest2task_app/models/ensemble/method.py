@@ -13,7 +13,7 @@ from rest2task_app.models.ensemble.flow import FlowViews
 from rest2task_app.models.ensemble.ridge import solve
 from rest2task_app.models.ensemble.spatial import SpatialViews
 from rest2task_app.models.ensemble.views import Viewer, Views
-from rest2task_app.models.examples import INNER_FOLDS, Example, Training
+from rest2task_app.models.examples import INNER_FOLDS, Example, Training, overall_variance
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.runtime.shelf import Shelf
@@ -122,10 +122,8 @@ class Ensemble(Method):
 
     def _spread(self, variance: Array) -> tuple[Array, Array]:
         """Each contrast's SD between people, and an emphasis on the locations that vary most."""
-        known = np.isfinite(variance)
-        mean = np.nansum(variance, 1, keepdims=True) / np.maximum(known.sum(1, keepdims=True), 1)
-        mean[mean == 0] = 1
-        relative = np.where(known, variance / mean, 1)
+        mean = overall_variance(variance)
+        relative = np.where(np.isfinite(variance), variance / mean, 1)
         if self.grid.geometry:
             relative = self.grid.geometry.smooth(relative, FILL_MM).clip(0)
         emphasis = ((relative + relative.mean(0)) / 2) ** 0.35

@@ -19,9 +19,9 @@ from torch import Tensor
 from rest2task_app.errors import InputError
 from rest2task_app.models.neural.lesson import Batch, Lesson, Trained
 from rest2task_app.models.neural.loading import loader
-from rest2task_app.models.neural.running import array, memory_advice, on_gpu, resolved
+from rest2task_app.models.neural.running import array, memory_advice, resolved
 from rest2task_app.runtime.atomic import replacing
-from rest2task_app.runtime.device import DEVICE
+from rest2task_app.runtime.device import DEVICE, on_gpu
 from rest2task_app.runtime.team import together
 from rest2task_app.runtime.workspace import Workspace
 

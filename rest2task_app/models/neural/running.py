@@ -10,16 +10,12 @@ from torch import Tensor, nn
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.errors import ResourceError
-from rest2task_app.runtime.device import DEVICE
+from rest2task_app.runtime.device import DEVICE, on_gpu
 
 M = TypeVar("M", bound=nn.Module)
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 FEWER_PROCESSES = "Lower --nprocs, as each process loads the network, or use --device cpu."
-
-
-def on_gpu() -> bool:
-    return DEVICE.get() != "cpu"
 
 
 def resolved(precision: str) -> str:

@@ -14,7 +14,6 @@ from rest2task_app.models.neural.running import (
     FEWER_PROCESSES,
     array,
     memory_advice,
-    on_gpu,
     restored,
     tensor,
 )
@@ -22,6 +21,7 @@ from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.network import Denoiser, Encoder
 from rest2task_app.models.tadm.options import EncoderOptions
 from rest2task_app.models.tadm.series import Points, sampled_series, windows
+from rest2task_app.runtime.device import on_gpu
 from rest2task_app.signal.rest import Rest
 
 MOST_VALIDATED = 128  # series

@@ -14,11 +14,11 @@ from rest2task_app.models.neural.running import (
     FEWER_PROCESSES,
     array,
     memory_advice,
-    on_gpu,
     tensor,
 )
 from rest2task_app.models.tadm import linear, svr
 from rest2task_app.models.tadm.options import RegressionOptions
+from rest2task_app.runtime.device import on_gpu
 
 CPU_VALUES, GPU_VALUES = 2**21, 2**27  # in a batch's kernels
 

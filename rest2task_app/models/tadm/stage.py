@@ -18,9 +18,8 @@ class People:
 
     @classmethod
     def of(cls, training: Training, most: int, latent: int) -> "People":
-        count, (contrasts, size) = len(training.examples), training.mean.shape
-        chosen = np.linspace(0, count - 1, min(count, most)).round().astype(int)
-        training = replace(training, examples=[training.examples[at] for at in chosen])
+        chosen, (contrasts, size) = training.evenly(most), training.mean.shape
+        training = replace(training, examples=chosen)
         features = np.empty((size, len(chosen), latent), np.float16)
         valid = np.empty((len(chosen), 1, size), bool)
         maps = np.empty((len(chosen), contrasts, size), np.float32)

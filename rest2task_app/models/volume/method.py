@@ -12,7 +12,7 @@ import numpy as np
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.models.contract import CURVES, Fit, Learned, Method
 from rest2task_app.models.ensemble.method import Ensemble
-from rest2task_app.models.examples import Training
+from rest2task_app.models.examples import Training, overall_variance
 from rest2task_app.models.options import merged
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.volume.inputs import Inputs, inputs_for
@@ -87,8 +87,10 @@ class VolumeNetwork(Method):
         from rest2task_app.models.neural.lesson import Lesson
         from rest2task_app.models.neural.loop import train
 
-        unit, mean = _spread(training.moments.variance), np.nan_to_num(training.mean)
-        weights = {"unit": unit, "group": Ensemble(self.grid, {}).filled(training.mean) / unit}
+        unit = np.sqrt(overall_variance(training.moments.variance)).astype(np.float32)
+        mean = np.nan_to_num(training.mean)
+        group = Ensemble(self.grid, {}).filled(training.mean) / unit
+        weights: Arrays = {"unit": unit, "group": group}
         usual = self._inputs(weights).describe([example for example, _ in training.sampled])
         inputs = self._inputs(weights := weights | prefixed("usual", usual))
         origin = mean * (self.options.target == "difference")
@@ -165,10 +167,3 @@ class BrainVolCnn(VolumeNetwork):
     name = "brainvolcnn"
     options_type = BrainVolCnnOptions
     quick: ClassVar[dict[str, Any]] = merged(QUICK, {"width": 8})
-
-
-def _spread(variance: Array) -> Array:
-    """Each contrast's SD between people (contrasts x 1), or 1 where it has none."""
-    known = np.isfinite(variance).sum(1, keepdims=True)
-    spread = np.sqrt(np.nansum(variance, 1, keepdims=True) / np.maximum(known, 1))
-    return np.where(spread > 0, spread, 1).astype(np.float32)

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from rest2task_app.models.neural.schedule import Schedule
 from rest2task_app.models.options import Options
-from rest2task_app.runtime.device import DEVICE
+from rest2task_app.runtime.device import on_gpu
 
 
 class VolumeOptions(Options):
@@ -38,7 +38,7 @@ class VolumeOptions(Options):
     @property
     def schedule(self) -> Schedule:
         """bf16 has 8 bits, too few for fluctuations of 1% on top of the voxel means."""
-        if self.input == "scaled" and self.training.precision == "auto" and DEVICE.get() != "cpu":
+        if self.input == "scaled" and self.training.precision == "auto" and on_gpu():
             return self.training.model_copy(update={"precision": "fp16"})
         return self.training
 
