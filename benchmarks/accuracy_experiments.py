@@ -23,10 +23,10 @@ from rest2task_app.signal.rest import Rest
 from rest2task_app.simulate.population import Population
 from rest2task_app.stats.folds import assign_folds
 from rest2task_app.stats.scores import Pair, score_fold
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.rest import load_visit, usable_positions
+from rest2task_app.study.survey import choose_lattice
 from rest2task_app.workflows.group_study import study_with_maps
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.prepare import load_visit, usable_positions
-from rest2task_app.workflows.study import choose_lattice
 
 People = Sequence[int]
 

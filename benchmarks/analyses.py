@@ -14,7 +14,7 @@ from benchmarks.accuracy_cohorts import Cohorts
 from benchmarks.cases import run_cases
 from benchmarks.performance_meter import measure
 from benchmarks.shared import SHARED, script
-from rest2task_app.bids.outputs import write_map
+from rest2task_app.derivatives.folder import write_map
 from rest2task_app.signal.images import open_image
 
 CROWD = 1000

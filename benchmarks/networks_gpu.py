@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from rest2task_app.models.neural.lesson import Lesson
 from rest2task_app.models.neural.loop import train
+from rest2task_app.models.neural.task import Lesson
 from rest2task_app.models.volume.inference import mean_maps
 from rest2task_app.models.volume.learner import MapLearner
 from rest2task_app.models.volume.options import SwifunOptions

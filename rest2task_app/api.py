@@ -17,11 +17,11 @@ import pandas as pd
 from rest2task_app.bids.datasets import locate, subjects
 from rest2task_app.bids.names import BidsFile, find
 from rest2task_app.bids.sidecars import read_json
-from rest2task_app.cli.arguments import to_settings
 from rest2task_app.cli.parser import build_parser
 from rest2task_app.errors import InputError, ResourceError, UsageError
 from rest2task_app.models.bundle import CARD, load_bundle
 from rest2task_app.models.card import Card, Score
+from rest2task_app.options import to_settings
 from rest2task_app.settings import Settings
 from rest2task_app.workflows.run import run
 

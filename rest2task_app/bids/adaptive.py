@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rest2task_app import __version__
 from rest2task_app.bids.datasets import DESCRIPTION, description
-from rest2task_app.bids.outputs import check_owner, visit_parts
+from rest2task_app.derivatives.folder import check_owner, visit_parts
 from rest2task_app.runtime.atomic import write_json, write_text
 
 NAME = "rest2task-adaptive"

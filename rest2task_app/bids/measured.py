@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rest2task_app.bids.names import BidsFile, find
-from rest2task_app.bids.outputs import Outputs
 from rest2task_app.bids.sidecars import read_json
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.stats_model import StatsModel
+from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.settings import MEASURED, FirstLevel, Settings
 
 STATS = ("z", "effect", "variance")

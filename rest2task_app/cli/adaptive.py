@@ -8,8 +8,8 @@ from typing import Any
 from rest2task_app import __version__
 from rest2task_app.adaptive.choices import BLOCKS, COMPARED, SNRS, STRATEGIES
 from rest2task_app.cli.main import exit_status
-from rest2task_app.cli.values import Number, bids_label
 from rest2task_app.errors import UsageError
+from rest2task_app.option_types import Number, bids_label
 
 PORT = 8642
 COMPARING = {"runs": "--runs", "strategies": "--strategy", "snrs": "--snr", "blocks": "--blocks"}

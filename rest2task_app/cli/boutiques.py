@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rest2task_app import __version__
-from rest2task_app.cli.values import Number
+from rest2task_app.option_types import Number
 
 CREATED = ("output_dir", "work_dir")  # a File of Boutiques has to exist before the run
 FAILURES = {

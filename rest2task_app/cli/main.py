@@ -5,8 +5,8 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
-from rest2task_app.cli.arguments import parse_arguments, to_settings
 from rest2task_app.errors import InputError, ResourceError, UsageError
+from rest2task_app.options import parse_arguments, to_settings
 
 STATUSES = {UsageError: 2, InputError: 65, ResourceError: 74}
 INTERRUPTED = 130

@@ -8,7 +8,7 @@ from typing import Any
 
 from rest2task_app import __version__
 from rest2task_app.cli.boutiques import PrintDescriptor
-from rest2task_app.cli.values import Number, bids_label
+from rest2task_app.option_types import Number, bids_label
 from rest2task_app.settings import (
     DERIVATIVE_NAMES,
     FUSIONS,

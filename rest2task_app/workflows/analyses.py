@@ -4,16 +4,16 @@ import logging
 from collections.abc import Sequence
 
 from rest2task_app.bids.references import check_references
+from rest2task_app.derivatives.analyses import Findings, publish
+from rest2task_app.derivatives.tables import exclusion_table
 from rest2task_app.runtime.pool import Pool
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.map_matrix import Library, open_library
+from rest2task_app.study.map_sets import Survey, analysed_subjects, survey_maps
+from rest2task_app.study.phenotypes import Variables
 from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.findings import Findings, publish
 from rest2task_app.workflows.fuse import find_components
-from rest2task_app.workflows.group_tables import exclusion_table
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.map_library import Library, open_library
-from rest2task_app.workflows.map_survey import Survey, analysed_subjects, survey_maps
 from rest2task_app.workflows.traits import find_traits
-from rest2task_app.workflows.variables import Variables
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from rest2task_app.arrays import Array
 from rest2task_app.bids.names import as_label
 from rest2task_app.bids.spaces import check_named_space
 from rest2task_app.bids.statmaps import Contrast
+from rest2task_app.derivatives.predictions import Destination
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.volume.method import VolumeNetwork
 from rest2task_app.signal.maps import read_mask
 from rest2task_app.signal.rest import Rest
-from rest2task_app.workflows.writing import Destination
 
 DESCRIPTION = (
     "Each location's part in the mean prediction inside Region, by integrated gradients. The parts "

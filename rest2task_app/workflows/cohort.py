@@ -14,10 +14,10 @@ from rest2task_app.runtime.cache import Cache, digest
 from rest2task_app.runtime.pool import Pool, attempt
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_map
-from rest2task_app.workflows.prepare import check_length, load_visit
-from rest2task_app.workflows.stored import StoredGrid, StoredMethod, timed_key
-from rest2task_app.workflows.study import Study
-from rest2task_app.workflows.visits import Visit
+from rest2task_app.study.rest import check_length, load_visit
+from rest2task_app.study.sessions import Visit
+from rest2task_app.study.store import StoredGrid, StoredMethod, timed_key
+from rest2task_app.study.survey import Study
 
 
 @dataclass(frozen=True, eq=False)

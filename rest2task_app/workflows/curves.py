@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rest2task_app.stats.summary import RETEST, overall_scores
+from rest2task_app.study.store import StoredMethod
+from rest2task_app.study.survey import Study
 from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.stored import StoredMethod
-from rest2task_app.workflows.study import Study
 from rest2task_app.workflows.train import Fitting
 
 SHORTEST_MINUTES = 2

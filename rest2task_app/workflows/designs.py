@@ -10,7 +10,7 @@ from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.task_runs import USUAL
 from rest2task_app.reports.content import Design
 from rest2task_app.reports.methods_text import first_level_text
-from rest2task_app.workflows.job import Job
+from rest2task_app.study.dataset import Job
 
 
 def designs_of(job: Job, subject: str) -> list[Design]:

@@ -11,7 +11,7 @@ from rest2task_app.bids.tables import read_table
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models.bundle import CARD, Bundle, load_bundle
 from rest2task_app.runtime.atomic import write_json
-from rest2task_app.workflows.job import Job
+from rest2task_app.study.dataset import Job
 from rest2task_app.workflows.train import Fitting
 
 EVALUATION = "evaluation.json"

@@ -12,17 +12,17 @@ import pandas as pd
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import Contrast
+from rest2task_app.derivatives.predictions import Destination, rest_digest, visit_sidecar
 from rest2task_app.errors import InputError
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import Cache, digest
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import RETEST
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.survey import Study
 from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.study import Study
 from rest2task_app.workflows.train import Fitting
-from rest2task_app.workflows.writing import Destination, rest_digest, visit_sidecar
 
 SHOWN_PEOPLE = 40  # in the picture of a correlation matrix
 log = logging.getLogger(__name__)

@@ -13,6 +13,8 @@ from scipy import stats
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.references import References, read_references
+from rest2task_app.derivatives.analyses import Findings, Maps, Table, add_map
+from rest2task_app.derivatives.columns import FUSION_COLUMNS, ORDER_COLUMNS, PROFILE_COLUMNS
 from rest2task_app.errors import UsageError
 from rest2task_app.reports.analysis_text import fusion_text
 from rest2task_app.runtime.pool import Pool
@@ -20,12 +22,10 @@ from rest2task_app.stats import fusion
 from rest2task_app.stats.fusion import Solution, Sources
 from rest2task_app.stats.permutations import p_values, permutations
 from rest2task_app.stats.reduction import Reduced
-from rest2task_app.workflows.analysis_columns import FUSION_COLUMNS, ORDER_COLUMNS, PROFILE_COLUMNS
-from rest2task_app.workflows.findings import Findings, Maps, Table, add_map
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.map_matrix import Library
+from rest2task_app.study.phenotypes import Target, Variables, lacking
 from rest2task_app.workflows.fusion_cases import Case, Guide, fusion_cases
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.map_library import Library
-from rest2task_app.workflows.variables import Target, Variables, lacking
 
 MEANINGS = {
     "iva": "A spatial component, of SD 1.",

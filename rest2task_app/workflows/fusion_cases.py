@@ -15,9 +15,9 @@ from rest2task_app.settings import MEASURED
 from rest2task_app.stats.fusion import default_orders, highest_tiva_order
 from rest2task_app.stats.permutations import without
 from rest2task_app.stats.reduction import Reduced
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.map_library import Library, Stack
-from rest2task_app.workflows.variables import Target, Variables
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.map_matrix import Library, Stack
+from rest2task_app.study.phenotypes import Target, Variables
 
 FEWEST_PEOPLE = 6
 log = logging.getLogger(__name__)

@@ -12,11 +12,11 @@ from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.runs import PersonFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.task_runs import events_of, task_images
+from rest2task_app.derivatives.measured import measure
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.pool import Pool, attempt
-from rest2task_app.workflows.job import Exclusion, Job
-from rest2task_app.workflows.task_maps import measure
-from rest2task_app.workflows.task_models import TaskModel, TaskVisit, model_visit
+from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.study.task_runs import TaskModel, TaskVisit, model_visit
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ from rest2task_app.bids.runs import PersonFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.task_runs import choose_task_space, task_images
 from rest2task_app.reports.content import ParticipantContent
+from rest2task_app.reports.dry_run import describe_task_runs
 from rest2task_app.reports.methods_text import methods_text
 from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.pool import Pool
+from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.study.survey import find_people
 from rest2task_app.workflows.designs import design_files, designs_of, first_level_sentences
-from rest2task_app.workflows.dry_run import describe_task_runs
 from rest2task_app.workflows.glm import Measured, for_every_task, measure_visits, task_visits
-from rest2task_app.workflows.job import Exclusion, Job
-from rest2task_app.workflows.study import find_people
 
 OWN_REPORT = "<!-- rest2task: first-level models only -->\n"
 
@@ -47,7 +47,7 @@ def _space(job: Job, spaces: Sequence[Space]) -> Space:
     """A model fixes the space, as it does for the other steps."""
     settings = job.settings
     if settings.model and not settings.space:
-        from rest2task_app.workflows.bundling import open_model, space_of
+        from rest2task_app.derivatives.models import open_model, space_of
 
         return space_of(open_model(settings.model, settings).card)
     return choose_task_space(spaces, settings.space, job.datasets.preprocessed)

@@ -5,25 +5,25 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from rest2task_app.derivatives.evaluation import write_results
+from rest2task_app.derivatives.models import open_model, remember_models, write_model
 from rest2task_app.models.bundle import Bundle
+from rest2task_app.models.config import chosen_options
+from rest2task_app.reports.dry_run import describe_study
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import ANALYSES
 from rest2task_app.stats.summary import Summary
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.folds import grouped
+from rest2task_app.study.survey import Study, choose_lattice, fitted_to
 from rest2task_app.workflows import curves
 from rest2task_app.workflows.analyses import check_analyses, run_analyses
-from rest2task_app.workflows.bundling import open_model, remember_models, write_model
 from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.config import chosen_options
-from rest2task_app.workflows.dry_run import describe_study
 from rest2task_app.workflows.earlier import check_room_for, is_saved, with_earlier_groups
 from rest2task_app.workflows.evaluate import Candidate, Scored, predict_held_out, score
 from rest2task_app.workflows.group_plan import Plan, check_size, plan_given, plan_training
-from rest2task_app.workflows.group_results import write_results
 from rest2task_app.workflows.group_study import study_with_maps
-from rest2task_app.workflows.job import Job
 from rest2task_app.workflows.laterality import calibrations
-from rest2task_app.workflows.splitting import grouped
-from rest2task_app.workflows.study import Study, choose_lattice, fitted_to
 from rest2task_app.workflows.train import fit_all
 
 log = logging.getLogger(__name__)

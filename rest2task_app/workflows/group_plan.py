@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from rest2task_app.derivatives.tables import exclusion_table, write_exclusions
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.options import Options
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import BASELINE, TEST_SHARE, Settings
 from rest2task_app.signal.grid import Grid
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.folds import check_enough, in_folds
+from rest2task_app.study.store import StoredGrid, StoredMethod, store
+from rest2task_app.study.survey import Study
 from rest2task_app.workflows import curves
-from rest2task_app.workflows.basis import learn_bases
 from rest2task_app.workflows.cohort import Member, bytes_needed, gather
 from rest2task_app.workflows.earlier import is_saved
-from rest2task_app.workflows.group_tables import exclusion_table, write_exclusions
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.splitting import check_enough, in_folds
+from rest2task_app.workflows.features import learn_bases
 from rest2task_app.workflows.storage import check_storage
-from rest2task_app.workflows.stored import StoredGrid, StoredMethod, store
-from rest2task_app.workflows.study import Study
 from rest2task_app.workflows.train import Fitting
 
 FEWEST_PEOPLE = 3

@@ -7,15 +7,14 @@ from rest2task_app.bids.measured import MEASURED, Recipe, by_task, record_of
 from rest2task_app.bids.names import BidsFile, parse
 from rest2task_app.bids.runs import PersonFiles
 from rest2task_app.bids.spaces import Space
+from rest2task_app.derivatives.models import contrasts_of, space_of
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle
+from rest2task_app.reports.dry_run import pair_planned
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising, FirstLevel
-from rest2task_app.workflows.bundling import contrasts_of, space_of
-from rest2task_app.workflows.dry_run import pair_planned
-from rest2task_app.workflows.glm import Measured, for_every_task, measure_visits, task_visits
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.study import (
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.survey import (
     Study,
     find_maps,
     find_people,
@@ -23,7 +22,8 @@ from rest2task_app.workflows.study import (
     pair_maps,
     survey,
 )
-from rest2task_app.workflows.task_models import TaskVisit
+from rest2task_app.study.task_runs import TaskVisit
+from rest2task_app.workflows.glm import Measured, for_every_task, measure_visits, task_visits
 
 Maps = dict[str, list[BidsFile]]  # by participant label
 log = logging.getLogger(__name__)

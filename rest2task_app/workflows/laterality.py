@@ -11,9 +11,9 @@ from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import BASELINE
 from rest2task_app.stats.dominance import FEWEST_PEOPLE, calibrate
 from rest2task_app.stats.laterality import balanced_curve, resting_indices
+from rest2task_app.study.rest import load_visit
 from rest2task_app.workflows.cohort import Member
 from rest2task_app.workflows.evaluate import Candidate
-from rest2task_app.workflows.prepare import load_visit
 
 CALIBRATING_PEOPLE = 100  # each one's rest is read once more
 

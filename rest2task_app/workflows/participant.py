@@ -8,13 +8,13 @@ from pathlib import Path
 from rest2task_app.bids.runs import PersonFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.errors import InputError, ResourceError, UsageError
+from rest2task_app.reports.dry_run import describe_study
 from rest2task_app.runtime.pool import Pool, attempt
 from rest2task_app.settings import Denoising
-from rest2task_app.workflows.dry_run import describe_study
-from rest2task_app.workflows.job import Exclusion, Job
-from rest2task_app.workflows.prepare import prepare
-from rest2task_app.workflows.source import Source
-from rest2task_app.workflows.study import (
+from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.study.rest import prepare
+from rest2task_app.study.sessions import Visit
+from rest2task_app.study.survey import (
     Study,
     find_maps,
     find_people,
@@ -22,7 +22,7 @@ from rest2task_app.workflows.study import (
     fitted_to,
     survey,
 )
-from rest2task_app.workflows.visits import Visit
+from rest2task_app.workflows.source import Source
 
 
 def run_participants(job: Job, pool: Pool) -> list[Exclusion]:
@@ -51,7 +51,7 @@ def _source(job: Job, people: Sequence[PersonFiles]) -> Source:
     """`prepare` alone needs no model, and then takes the space that training would."""
     settings = job.settings
     if "predict" in settings.steps or settings.model or settings.group_maps:
-        from rest2task_app.workflows.predictors import choose_source
+        from rest2task_app.models.predictors import choose_source
 
         return choose_source(job, people)
     maps = find_maps(job, job.datasets.statmaps, people) if job.datasets.statmaps else {}

@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from rest2task_app.bids.atlases import load_atlas
+from rest2task_app.derivatives.record import Receipt
 from rest2task_app.errors import InputError
+from rest2task_app.models.predictors import Predictor, predictor_for
 from rest2task_app.reports import methods_text as text
 from rest2task_app.reports.content import ParticipantContent, VisitContent
 from rest2task_app.runtime.atomic import write_text
@@ -14,14 +16,12 @@ from rest2task_app.runtime.cache import digest
 from rest2task_app.runtime.files import check_present
 from rest2task_app.settings import TAILORED, Resources
 from rest2task_app.signal.maps import Atlas
+from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.study.rest import fingerprints_of
+from rest2task_app.study.sessions import Visit
 from rest2task_app.workflows.designs import design_files, designs_of, first_level_sentences
-from rest2task_app.workflows.job import Exclusion, Job
 from rest2task_app.workflows.predict import Case, predict_visit
-from rest2task_app.workflows.predictors import Predictor, predictor_for
-from rest2task_app.workflows.prepare import fingerprints_of
-from rest2task_app.workflows.receipts import Receipt
 from rest2task_app.workflows.source import Source
-from rest2task_app.workflows.visits import Visit
 
 log = logging.getLogger(__name__)
 

@@ -10,27 +10,27 @@ from rest2task_app.arrays import Array
 from rest2task_app.bids.anatomy import Anatomy, find_anatomy
 from rest2task_app.bids.lesions import find_lesion, lesion_elsewhere
 from rest2task_app.bids.spaces import Space, check_named_space
-from rest2task_app.errors import InputError
-from rest2task_app.reports.content import Prediction, RunQuality, VisitContent
-from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.maps import read_mask
-from rest2task_app.signal.rest import Rest
-from rest2task_app.stats.verdict import Verdict
-from rest2task_app.workflows.attribution import Explanation
-from rest2task_app.workflows.checks import scan_checks, side_checks, sides, unused_lesion_check
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.predictors import Predictor
-from rest2task_app.workflows.prepare import Prepared, check_length, load_visit
-from rest2task_app.workflows.source import Source
-from rest2task_app.workflows.t1w import T1wCopies
-from rest2task_app.workflows.visits import Visit
-from rest2task_app.workflows.writing import (
+from rest2task_app.derivatives.predictions import (
     Destination,
     measured_in_input,
     rest_digest,
     sd_of,
     visit_sidecar,
 )
+from rest2task_app.errors import InputError
+from rest2task_app.models.predictors import Predictor
+from rest2task_app.models.quality import scan_checks, side_checks, sides, unused_lesion_check
+from rest2task_app.reports.content import Prediction, RunQuality, VisitContent
+from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.maps import read_mask
+from rest2task_app.signal.rest import Rest
+from rest2task_app.stats.verdict import Verdict
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.rest import Prepared, check_length, load_visit
+from rest2task_app.study.sessions import Visit
+from rest2task_app.workflows.attribution import Explanation
+from rest2task_app.workflows.source import Source
+from rest2task_app.workflows.t1w import T1wCopies
 
 CARPET_LOCATIONS = 400
 

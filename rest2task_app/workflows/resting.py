@@ -15,12 +15,12 @@ from rest2task_app.models.options import Options
 from rest2task_app.runtime.cache import Cache
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import BASELINE, Denoising
-from rest2task_app.workflows.basis import learn_bases
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.map_matrix import Library, Stack
+from rest2task_app.study.store import store
+from rest2task_app.study.survey import fitted_to, survey
 from rest2task_app.workflows.cohort import Member, gather
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.map_library import Library, Stack
-from rest2task_app.workflows.stored import store
-from rest2task_app.workflows.study import fitted_to, survey
+from rest2task_app.workflows.features import learn_bases
 
 CONNECTIVITY, MOTION = "connectivity", "motion"
 log = logging.getLogger(__name__)

@@ -1,10 +1,10 @@
 """One call of the app, from settings to outputs."""
 
 from rest2task_app.errors import InputError
-from rest2task_app.runtime import team
+from rest2task_app.runtime import torchrun as team
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Settings
-from rest2task_app.workflows.job import Exclusion, Job
+from rest2task_app.study.dataset import Exclusion, Job
 
 
 def run(settings: Settings) -> None:

@@ -7,8 +7,8 @@ from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.disk import check_free, same_disk
 from rest2task_app.settings import BASELINE
 from rest2task_app.signal.grid import Grid
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.study import Study
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.survey import Study
 
 BRAIN_SHARE = 0.2  # of a volume's box, at the least
 FEATURE_BYTES = 180  # for each location and method, about

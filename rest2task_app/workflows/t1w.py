@@ -7,9 +7,9 @@ from rest2task_app.arrays import Array
 from rest2task_app.bids.anatomy import Anatomy
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import Contrast
+from rest2task_app.derivatives.predictions import Destination, sd_of
 from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.warp import Warp
-from rest2task_app.workflows.writing import Destination, sd_of
 
 T1W = Space("T1w", "volume")
 

@@ -11,8 +11,8 @@ from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import digest
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.runtime.workspace import Workspace
+from rest2task_app.study.store import StoredMethod
 from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.stored import StoredMethod
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,16 @@ import numpy as np
 import pandas as pd
 
 from rest2task_app.arrays import Array
+from rest2task_app.derivatives.analyses import Findings, Maps, Table, add_map
+from rest2task_app.derivatives.columns import COMPARISON_COLUMNS, TRAIT_COLUMNS
 from rest2task_app.errors import InputError
 from rest2task_app.reports.analysis_text import traits_text
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.stats.inference import holm
 from rest2task_app.stats.permutations import family_p_values, p_values
 from rest2task_app.stats.traits import FEWEST_TESTED, METRICS, Outcome, Sample, Trait, compare
-from rest2task_app.workflows.analysis_columns import COMPARISON_COLUMNS, TRAIT_COLUMNS
-from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.findings import Findings, Maps, Table, add_map
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.map_library import Library
-from rest2task_app.workflows.resting import resting_stacks
-from rest2task_app.workflows.trait_sets import (
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.feature_sets import (
     FeatureSet,
     Task,
     feature_sets,
@@ -32,7 +29,10 @@ from rest2task_app.workflows.trait_sets import (
     shared_folds,
     store_gram,
 )
-from rest2task_app.workflows.variables import Target, Variables, lacking
+from rest2task_app.study.map_matrix import Library
+from rest2task_app.study.phenotypes import Target, Variables, lacking
+from rest2task_app.workflows.cohort import Member
+from rest2task_app.workflows.resting import resting_stacks
 
 FEWEST_PEOPLE = 8
 log = logging.getLogger(__name__)

@@ -6,15 +6,15 @@ import shutil
 import numpy as np
 import pytest
 
-from rest2task_app.cli.arguments import parse_arguments, to_settings
 from rest2task_app.errors import InputError
+from rest2task_app.options import parse_arguments, to_settings
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.signal.maps import read_map
 from rest2task_app.simulate.study import SPACE
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.folds import grouped
+from rest2task_app.study.survey import choose_lattice, fitted_to
 from rest2task_app.workflows.group_study import study_with_maps
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.splitting import grouped
-from rest2task_app.workflows.study import choose_lattice, fitted_to
 from tests.inputs import folders
 from tests.inputs.folders import OTHER_SPACE, RestRun, edit_image, load, write_json
 from tests.support import maps_of, table, train

@@ -10,9 +10,9 @@ from torch import nn
 
 from rest2task_app.errors import InputError, ResourceError
 from rest2task_app.models.neural import loading
-from rest2task_app.models.neural.lesson import Learner, Lesson
 from rest2task_app.models.neural.loop import train
 from rest2task_app.models.neural.schedule import Schedule
+from rest2task_app.models.neural.task import Learner, Lesson
 from rest2task_app.runtime.cache import digest
 from rest2task_app.runtime.workspace import Workspace
 

@@ -4,8 +4,8 @@ import resource
 
 import numpy as np
 
-from rest2task_app.runtime import shelf
-from rest2task_app.runtime.shelf import Shelf
+from rest2task_app.runtime import spill as shelf
+from rest2task_app.runtime.spill import Shelf
 
 
 def computed_again(kept, count=4):

@@ -4,8 +4,8 @@ import shlex
 import boutiques
 import pytest
 
-from rest2task_app.cli.arguments import parse_arguments, to_settings
 from rest2task_app.cli.parser import build_parser
+from rest2task_app.options import parse_arguments, to_settings
 from tests.support import rest2task
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from nibabel import cifti2
 
-from rest2task_app.bids.outputs import write_map
+from rest2task_app.derivatives.folder import write_map
 from rest2task_app.signal.grid import VolumeGrid, cifti_grid
 from rest2task_app.signal.images import open_image
 from tests.reports import samples

@@ -16,7 +16,7 @@ from rest2task_app.models.ensemble.views import Viewer, Views
 from rest2task_app.models.examples import INNER_FOLDS, Example, Training, overall_variance
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
-from rest2task_app.runtime.shelf import Shelf
+from rest2task_app.runtime.spill import Shelf
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.networks import regress

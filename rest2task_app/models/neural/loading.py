@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from rest2task_app.models.neural.lesson import Samples
+from rest2task_app.models.neural.task import Samples
 from rest2task_app.runtime.device import DEVICE, on_gpu
 from rest2task_app.runtime.disk import free_bytes
 from rest2task_app.runtime.pool import cores_given

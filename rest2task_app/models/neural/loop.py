@@ -17,12 +17,12 @@ from accelerate.state import AcceleratorState
 from torch import Tensor
 
 from rest2task_app.errors import InputError
-from rest2task_app.models.neural.lesson import Batch, Lesson, Trained
 from rest2task_app.models.neural.loading import loader
 from rest2task_app.models.neural.running import array, memory_advice, resolved
+from rest2task_app.models.neural.task import Batch, Lesson, Trained
 from rest2task_app.runtime.atomic import replacing
 from rest2task_app.runtime.device import DEVICE, on_gpu
-from rest2task_app.runtime.team import together
+from rest2task_app.runtime.torchrun import together
 from rest2task_app.runtime.workspace import Workspace
 
 COMPILED_FROM = 5000  # batches; compiling takes minutes

@@ -8,7 +8,6 @@ import torch
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.models.contract import CURVES
-from rest2task_app.models.neural.lesson import Lesson
 from rest2task_app.models.neural.loop import train
 from rest2task_app.models.neural.running import (
     FEWER_PROCESSES,
@@ -17,6 +16,7 @@ from rest2task_app.models.neural.running import (
     restored,
     tensor,
 )
+from rest2task_app.models.neural.task import Lesson
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.network import Denoiser, Encoder
 from rest2task_app.models.tadm.options import EncoderOptions

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional
 
-from rest2task_app.models.neural.lesson import Batch, Learner
+from rest2task_app.models.neural.task import Batch, Learner
 from rest2task_app.models.tadm.options import RefinerOptions
 
 BETAS = (0.5, 0.999)

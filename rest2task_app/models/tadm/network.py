@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rest2task_app.models.neural.lesson import Batch, Learner
+from rest2task_app.models.neural.task import Batch, Learner
 from rest2task_app.models.tadm.options import EncoderOptions
 
 GROUPS = 8

@@ -9,9 +9,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
-from rest2task_app.models.neural.lesson import Lesson
 from rest2task_app.models.neural.loop import train
 from rest2task_app.models.neural.running import array, restored, tensor
+from rest2task_app.models.neural.task import Lesson
 from rest2task_app.models.tadm.gan import Gan, Perceptrons, generator
 from rest2task_app.models.tadm.options import RefinerOptions
 from rest2task_app.runtime.workspace import Workspace

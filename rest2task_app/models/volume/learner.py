@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rest2task_app.arrays import Array
-from rest2task_app.models.neural.lesson import Batch, Learner
+from rest2task_app.models.neural.task import Batch, Learner
 from rest2task_app.models.volume import cnn, swin
 from rest2task_app.models.volume.box import Box
 from rest2task_app.models.volume.losses import distances, loss

@@ -84,8 +84,8 @@ class VolumeNetwork(Method):
         return inputs_for(options).frame_bytes
 
     def learn(self, training: Training) -> Learned:
-        from rest2task_app.models.neural.lesson import Lesson
         from rest2task_app.models.neural.loop import train
+        from rest2task_app.models.neural.task import Lesson
 
         unit = np.sqrt(overall_variance(training.moments.variance)).astype(np.float32)
         mean = np.nan_to_num(training.mean)

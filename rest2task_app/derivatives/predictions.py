@@ -10,15 +10,15 @@ import numpy as np
 
 from rest2task_app import __version__
 from rest2task_app.arrays import Array
-from rest2task_app.bids.outputs import NAME, Outputs, map_path, read_sidecar, write_map
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import Contrast
+from rest2task_app.derivatives.folder import NAME, Outputs, map_path, read_sidecar, write_map
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.cache import digest
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import open_image
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.visits import Visit
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.sessions import Visit
 
 PREDICTED = "Activation predicted from other runs than the task's; not a measurement."
 UNCERTAINTY = (

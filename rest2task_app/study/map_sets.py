@@ -22,8 +22,8 @@ from rest2task_app.bids.statmaps import (
 from rest2task_app.bids.tables import read_table
 from rest2task_app.errors import InputError
 from rest2task_app.settings import BASELINE, MEASURED
+from rest2task_app.study.dataset import Exclusion, Job
 from rest2task_app.workflows.group_study import check_alike
-from rest2task_app.workflows.job import Exclusion, Job
 
 
 @dataclass(frozen=True, eq=False)

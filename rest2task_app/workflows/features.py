@@ -20,12 +20,12 @@ from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_atlas
 from rest2task_app.signal.networks import OWN_COMPONENTS
 from rest2task_app.signal.rest import Rest
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.prepare import LEAST_COVERAGE, load_visit, usable_positions
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.rest import LEAST_COVERAGE, load_visit, usable_positions
+from rest2task_app.study.sessions import Visit
+from rest2task_app.study.store import StoredGrid, StoredMethod, store, timed_key
+from rest2task_app.study.survey import Study
 from rest2task_app.workflows.storage import check_storage
-from rest2task_app.workflows.stored import StoredGrid, StoredMethod, store, timed_key
-from rest2task_app.workflows.study import Study
-from rest2task_app.workflows.visits import Visit
 
 SAMPLED_VISITS = 100  # group networks hardly improve beyond this, and the rest are read only once
 

@@ -13,17 +13,17 @@ from rest2task_app import __version__
 from rest2task_app.arrays import Array
 from rest2task_app.bids.held_out import HeldOut, find_held_out
 from rest2task_app.bids.names import as_label
-from rest2task_app.bids.outputs import NAME, map_path, write_map
 from rest2task_app.bids.sidecars import read_json
 from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.bids.tables import write_table
+from rest2task_app.derivatives.folder import NAME, map_path, write_map
+from rest2task_app.derivatives.tables import exclusion_table, write_exclusions
 from rest2task_app.reports import sections
 from rest2task_app.runtime.atomic import replacing, write_json, write_text
 from rest2task_app.runtime.files import read_text
-from rest2task_app.workflows.group_tables import exclusion_table, write_exclusions
-from rest2task_app.workflows.job import Exclusion, Job
-from rest2task_app.workflows.map_library import Library
-from rest2task_app.workflows.map_survey import Survey
+from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.study.map_matrix import Library
+from rest2task_app.study.map_sets import Survey
 
 Maps = dict[str, tuple[Array, dict[str, Any]]]  # by the name of the file, with the sidecar
 RECORD = "provenance.json"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rest2task_app.bids.datasets import Datasets, locate
 from rest2task_app.bids.filters import Filters
-from rest2task_app.bids.outputs import Outputs
+from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.runtime.cache import GB, Cache
 from rest2task_app.settings import Settings
 

@@ -12,7 +12,7 @@ from rest2task_app.arrays import Array
 from rest2task_app.bids.participants import Column, read_column, read_measure
 from rest2task_app.errors import InputError
 from rest2task_app.stats.permutations import can_reach, design_of, without
-from rest2task_app.workflows.job import Exclusion, Job
+from rest2task_app.study.dataset import Exclusion, Job
 
 FEWEST_IN_CLASS = 3
 OUTLYING = 5  # times the range of the middle 80%, as a code such as -999 is

@@ -6,23 +6,23 @@ import numpy as np
 import pandas as pd
 
 from rest2task_app.bids.measured import by_task
-from rest2task_app.reports import methods_text as text
-from rest2task_app.reports.content import ExampleMaps, GroupContent
-from rest2task_app.stats.summary import Summary
-from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.designs import example_designs, first_level_sentences
-from rest2task_app.workflows.earlier import record_evaluation, retire_evaluation
-from rest2task_app.workflows.evaluate import Candidate, Scored
-from rest2task_app.workflows.findings import retire_outdated, write_keeping_findings
-from rest2task_app.workflows.group_plan import Plan
-from rest2task_app.workflows.group_tables import (
+from rest2task_app.derivatives.analyses import retire_outdated, write_keeping_findings
+from rest2task_app.derivatives.tables import (
     exclusion_table,
     fold_table,
     write_exclusions,
     write_group_table,
 )
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.study import Study
+from rest2task_app.reports import methods_text as text
+from rest2task_app.reports.content import ExampleMaps, GroupContent
+from rest2task_app.stats.summary import Summary
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.survey import Study
+from rest2task_app.workflows.cohort import Member
+from rest2task_app.workflows.designs import example_designs, first_level_sentences
+from rest2task_app.workflows.earlier import record_evaluation, retire_evaluation
+from rest2task_app.workflows.evaluate import Candidate, Scored
+from rest2task_app.workflows.group_plan import Plan
 from rest2task_app.workflows.train import learning_curves
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.models.bundle import Bundle
+from rest2task_app.models.predictors import Predictor
 from rest2task_app.models.typicality import distance, reliability
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.rest import Rest
@@ -15,8 +16,7 @@ from rest2task_app.stats.dominance import Calibration, assess, contradicts
 from rest2task_app.stats.laterality import Laterality, balanced_curve, resting_indices
 from rest2task_app.stats.scores import correlation
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL, Check, Verdict, judge
-from rest2task_app.workflows.predictors import Predictor
-from rest2task_app.workflows.visits import CheckedRun, Visit, cleaning_of
+from rest2task_app.study.sessions import CheckedRun, Visit, cleaning_of
 
 
 def scan_checks(predictor: Predictor, visit: Visit, rest: Rest, seen: bool) -> Iterator[Check]:

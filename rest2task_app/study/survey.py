@@ -30,8 +30,8 @@ from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising
 from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
-from rest2task_app.workflows.job import Exclusion, Job
-from rest2task_app.workflows.visits import Visit, check_person
+from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.study.sessions import Visit, check_person
 
 FEWEST_OWNERS = 3  # of a contrast
 log = logging.getLogger(__name__)

@@ -7,12 +7,12 @@ from typing import Any
 from rest2task_app import __version__
 from rest2task_app.bids.measured import STATS, record_of, sidecar_of
 from rest2task_app.bids.names import as_label, parse
-from rest2task_app.bids.outputs import NAME, write_map
 from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.derivatives.folder import NAME, write_map
 from rest2task_app.runtime.atomic import write_json, write_with_sidecar
 from rest2task_app.signal.glm import Estimate, fit_run, fixed_effects, read_smoothed
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.task_models import RunModel, TaskModel, usual_lattice
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.task_runs import RunModel, TaskModel, usual_lattice
 
 MEANINGS = {
     "z": "The contrast's t statistic, as a z score.",

@@ -7,8 +7,8 @@ import pandas as pd
 from rest2task_app.bids.tables import read_table, write_table
 from rest2task_app.reports.sections import NAMES
 from rest2task_app.stats.summary import DICE
+from rest2task_app.study.dataset import Exclusion, Job
 from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.job import Exclusion, Job
 
 SCORES = {
     "r": "Correlation of the predicted with the measured map (the first run), averaged over people",

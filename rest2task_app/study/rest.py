@@ -13,7 +13,7 @@ from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import Image, open_image
 from rest2task_app.signal.maps import brain_positions
 from rest2task_app.signal.rest import Rest
-from rest2task_app.workflows.visits import CheckedRun, Visit, cleaning_of
+from rest2task_app.study.sessions import CheckedRun, Visit, cleaning_of
 
 LEAST_COVERAGE = 0.5
 BETWEEN_RUNS = 1e4  # seconds, so that no filter reaches from one run into the next

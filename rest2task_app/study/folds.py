@@ -6,9 +6,9 @@ from dataclasses import replace
 from rest2task_app.bids.participants import read_column
 from rest2task_app.errors import InputError
 from rest2task_app.stats.folds import assign_folds
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.survey import Study
 from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.study import Study
 
 
 def grouped(job: Job, study: Study) -> tuple[Study, dict[str, str]]:

@@ -9,7 +9,7 @@ from rest2task_app.models.options import Options
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import Cache, digest
 from rest2task_app.signal.grid import Grid, grid_from_arrays
-from rest2task_app.workflows.visits import Visit
+from rest2task_app.study.sessions import Visit
 
 
 def store(cache: Cache, arrays: Arrays) -> str:

@@ -29,9 +29,9 @@ from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.files import read_text
 from rest2task_app.settings import BASELINE, Settings
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.survey import Study
 from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.job import Job
-from rest2task_app.workflows.study import Study
 from rest2task_app.workflows.train import Fitting
 
 if TYPE_CHECKING:  # the participant level does without pandas

@@ -11,7 +11,7 @@ from rest2task_app.runtime.cache import digest
 from rest2task_app.stats.features import centred_within
 from rest2task_app.stats.summary import ALL
 from rest2task_app.stats.traits import Outcome, Sample, Trait, predict_traits
-from rest2task_app.workflows.map_library import Library, Stack
+from rest2task_app.study.map_matrix import Library, Stack
 
 
 @dataclass(frozen=True, eq=False)

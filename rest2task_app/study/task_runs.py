@@ -21,7 +21,7 @@ from rest2task_app.signal.confounds import displacement_of, steady_frames
 from rest2task_app.signal.design import RunDesign, build_design
 from rest2task_app.signal.glm import check_smoothable
 from rest2task_app.signal.images import Image, open_image
-from rest2task_app.workflows.job import Exclusion, Job, visit_label
+from rest2task_app.study.dataset import Exclusion, Job, visit_label
 
 FEWEST_FREE_FRAMES = 10  # left after the regressors have taken theirs
 LEAST_BASELINE = 0.02  # of the frames

@@ -15,6 +15,7 @@ from rest2task_app.bids.names import parse
 from rest2task_app.bids.runs import PersonFiles
 from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.bids.statmaps import Contrast, MapFile, maps_in
+from rest2task_app.derivatives.models import contrasts_of, model_folder, open_model, space_of
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models.bundle import Bundle, load_bundle
 from rest2task_app.models.tailoring import tailor
@@ -25,11 +26,10 @@ from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import brain_positions, read_map
 from rest2task_app.signal.rest import Rest
-from rest2task_app.workflows.bundling import contrasts_of, model_folder, open_model, space_of
-from rest2task_app.workflows.job import Job
+from rest2task_app.study.dataset import Job
+from rest2task_app.study.sessions import Visit
+from rest2task_app.study.survey import find_space
 from rest2task_app.workflows.source import Source
-from rest2task_app.workflows.study import find_space
-from rest2task_app.workflows.visits import Visit
 
 THRESHOLDED = 0.5  # a map with more of the brain at exactly 0 was thresholded, and 0 is a value
 

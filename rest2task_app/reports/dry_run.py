@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from rest2task_app.bids.names import BidsFile, as_label
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import Contrast, MapFile, choose_contrasts
-from rest2task_app.workflows.job import Exclusion, Job
-from rest2task_app.workflows.study import Study, common_contrasts
-from rest2task_app.workflows.visits import Visit
+from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.study.sessions import Visit
+from rest2task_app.study.survey import Study, common_contrasts
 
 if TYPE_CHECKING:
+    from rest2task_app.study.task_runs import TaskVisit
     from rest2task_app.workflows.glm import Outline
-    from rest2task_app.workflows.task_models import TaskVisit
 
 
 def describe_study(study: Study) -> str:

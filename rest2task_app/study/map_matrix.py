@@ -19,9 +19,9 @@ from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import read_map
 from rest2task_app.stats.features import Features
-from rest2task_app.workflows.job import Exclusion, Job
-from rest2task_app.workflows.map_survey import Holding, Kind, Survey
-from rest2task_app.workflows.stored import StoredGrid
+from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.study.map_sets import Holding, Kind, Survey
+from rest2task_app.study.store import StoredGrid
 
 SAMPLED_PEOPLE = 24  # of each kind, for the grid; which locations are used is decided on everybody
 

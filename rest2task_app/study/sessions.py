@@ -19,7 +19,7 @@ from rest2task_app.settings import Denoising
 from rest2task_app.signal.confounds import REGRESSORS, Cleaning, drift, plan_cleaning
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import Image, open_image
-from rest2task_app.workflows.job import Exclusion, Job, visit_label
+from rest2task_app.study.dataset import Exclusion, Job, visit_label
 
 FEWEST_MINUTES = 2.0
 FEWEST_FREE_FRAMES = 10  # left after the regressors have taken theirs

@@ -1,0 +1,1 @@
+"""What a dataset holds: sessions, runs, task maps, phenotypes and folds, and their features."""
