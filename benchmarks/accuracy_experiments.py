@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks.accuracy_cohorts import Cohorts
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.adaptation import adapt
-from rest2task_app.models.contract import Fit, Method
+from rest2task_app.models.contract import FittedParams, Method
 from rest2task_app.models.ensemble.method import Ensemble
 from rest2task_app.models.ensemble.views import Viewer
 from rest2task_app.models.examples import Example
@@ -24,7 +24,7 @@ from rest2task_app.simulate.population import Population
 from rest2task_app.stats.folds import assign_folds
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.study.dataset import Job
-from rest2task_app.study.rest import load_visit, usable_positions
+from rest2task_app.study.rest import load_session, usable_positions
 from rest2task_app.study.survey import choose_lattice
 from rest2task_app.workflows.group_study import study_with_maps
 
@@ -56,7 +56,7 @@ class Trial:
     def examples(self, people: People) -> list[Example]:
         return [Example(f"{i:04d}", self.features(i).copy, self.data.runs[i].copy) for i in people]
 
-    def score(self, fit: Fit, people: People) -> pd.Series:
+    def score(self, fit: FittedParams, people: People) -> pd.Series:
         maps = {i: self.method.predict(fit, self.features(i)) for i in people}
         folds = (
             score_fold(
@@ -94,14 +94,14 @@ class Data:
             [[read_map(m.file.path, m.row, grid) for m in own] for own in v.maps]
             for v in study.visits
         ]
-        rests = [load_visit(job.cache, grid, visit).rest for visit in study.visits]
+        rests = [load_session(job.cache, grid, visit).rest for visit in study.visits]
         return cls(grid, rests, np.array(maps).swapaxes(1, 2))
 
     def trial(self, basis_from: People) -> Trial:
         sample = RestSample(
             self.grid, lambda function: (function(self.rests[i]) for i in basis_from)
         )
-        return Trial(Ablated(self.grid, Ablated.learn_basis(sample, Options())), self, {})
+        return Trial(Ablated(self.grid, Ablated.fit_basis(sample, Options())), self, {})
 
     @property
     def everybody(self) -> People:

@@ -45,7 +45,10 @@ def study(seed, mixed):
         unit(predictions(SPACE, s.tasks, own), 0) for s, own in zip(people, regions, strict=True)
     ]
     readers = [projection.Reader([(own, sparse.eye_array(REGIONS))]) for own in profiles]
-    estimates, signs = np.array(list(group.people.values())), projection.sign_flips(PEOPLE, 1024, 0)
+    estimates, signs = (
+        np.array(list(group.subjects.values())),
+        projection.sign_flips(PEOPLE, 1024, 0),
+    )
     ours = projection.permutation_tests(readers, estimates, None, signs, REGIONS)
     z = np.array([reader.similarity(group.belief.mean[None]) for reader in readers])
     published = projection.max_t(z, [signs.T[:, :, None] * z], REGIONS)

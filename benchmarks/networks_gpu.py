@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from rest2task_app.models.neural.loop import train
-from rest2task_app.models.neural.task import Lesson
+from rest2task_app.models.neural.task import TrainingTask
 from rest2task_app.models.volume.inference import mean_maps
 from rest2task_app.models.volume.learner import MapLearner
 from rest2task_app.models.volume.options import SwifunOptions
@@ -78,9 +78,9 @@ class Bench:
             learner.register_forward_pre_hook(note)
             return learner
 
-        sample = {"input": self.window, "target": self.window[:1], "person": np.array(0)}
+        sample = {"input": self.window, "target": self.window[:1], "subject": np.array(0)}
         samples = [sample] * size * (self.calls + 1)
-        train(Lesson("bench", "", build, samples, None, self.options.schedule), Workspace())
+        train(TrainingTask("bench", "", build, samples, None, self.options.schedule), Workspace())
         training = size * self.given.steps / (starts[-1] - starts[self.given.warm_up])
         learner = MapLearner(*self.arguments).to(DEVICE.get()).eval()
         inputs = SimpleNamespace(count=lambda _: size, read=lambda *_: self.window)

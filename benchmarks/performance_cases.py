@@ -121,7 +121,9 @@ def halves(bench: Bench) -> Iterator[Figure]:
         series = (rest.series + level * noise * rest.valid) / np.float32(np.hypot(1, level))
         parts = replace(rest, series=series).halves()
         for name, kind in (("voxels", Method), ("blocks", Ensemble)):
-            pairs = zip(*(kind.sketch(method, bundle.fit, part) for part in parts), strict=True)
+            pairs = zip(
+                *(kind.predict_coarse(method, bundle.fit, part) for part in parts), strict=True
+            )
             agreement = np.mean([correlation(*pair) for pair in pairs])
             yield Figure(f"agreement in {name}, with {level} times as much noise added", agreement)
 

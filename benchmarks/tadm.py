@@ -65,7 +65,7 @@ def shared_encoder(cohorts: Cohorts) -> pd.DataFrame:
 
     def trial(people: Sequence[int]) -> Trial:
         sample = RestSample(data.grid, lambda function: (function(data.rests[i]) for i in people))
-        return Trial(Tadm(data.grid, Tadm.learn_basis(sample, options), options), data, {})
+        return Trial(Tadm(data.grid, Tadm.fit_basis(sample, options), options), data, {})
 
     shared = trial(data.everybody)
     rows = {

@@ -17,7 +17,7 @@ from benchmarks.shared import script
 from benchmarks.tadm_spectra import Spectra, examples, options_with
 from rest2task_app.arrays import Array
 from rest2task_app.models.bundle import load_bundle, save_bundle
-from rest2task_app.models.contract import Fit
+from rest2task_app.models.contract import FittedParams
 from rest2task_app.models.tadm.options import RegressionOptions
 from rest2task_app.models.tadm.refined import TadmCgan
 from rest2task_app.models.tadm.regression import deviations, regress
@@ -107,7 +107,7 @@ def _write_full_size(template: Path, folder: Path) -> None:
     bundle, small = load_bundle(template), Spectra.of(2, LOCATIONS)
     brief = {"training": {"epochs": 1, "epoch_samples": 16}}
     options = options_with({"encoder": brief, "refiner": brief | {"pretraining": 0}})
-    method = TadmCgan(small.grid, TadmCgan.learn_basis(small.sample(range(1)), options), options)
+    method = TadmCgan(small.grid, TadmCgan.fit_basis(small.sample(range(1)), options), options)
     maps = _maps(latent := _simulated(10))
     features = [{"latent": own, "valid": np.ones(LOCATIONS, bool)} for own in latent.swapaxes(0, 1)]
     fit = method.fit(examples(features, maps[:, None], range(PEOPLE)))
@@ -127,5 +127,5 @@ def _write_full_size(template: Path, folder: Path) -> None:
         {name: repeated(values) for name, values in own.items()}
         for own in (method.basis, fit.to_arrays())
     )
-    changed = {"basis": basis, "fit": Fit.from_arrays(arrays), "seen": bundle.seen[:0]}
+    changed = {"basis": basis, "fit": FittedParams.from_arrays(arrays), "seen": bundle.seen[:0]}
     save_bundle(folder, replace(bundle, card=bundle.card.model_copy(update=card), **changed))

@@ -47,7 +47,7 @@ def spectra(cohorts: Cohorts) -> pd.DataFrame:
     for label, change in (FIRST_STAGE | SECOND_STAGE).items():
         options = options_with(Tadm.quick, change)
         if options.encoder not in encoded:
-            method = Tadm(cohort.grid, Tadm.learn_basis(cohort.sample(TRAIN), options), options)
+            method = Tadm(cohort.grid, Tadm.fit_basis(cohort.sample(TRAIN), options), options)
             features = [method.features(cohort.rest(i)) for i in (*TRAIN, *TEST)]
             encoded[options.encoder] = method.basis, features
         basis, features = encoded[options.encoder]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rest2task_app import __version__
 from rest2task_app.bids.datasets import DESCRIPTION, description
-from rest2task_app.derivatives.folder import check_owner, visit_parts
+from rest2task_app.derivatives.folder import check_owner, session_parts
 from rest2task_app.runtime.atomic import write_json, write_text
 
 NAME = "rest2task-adaptive"
@@ -23,7 +23,7 @@ class RunFiles:
 
     @property
     def name(self) -> str:
-        return "_".join([*self._visit, f"task-{self.task}", f"run-{self.run}"])
+        return "_".join([*self._session_parts, f"task-{self.task}", f"run-{self.run}"])
 
     @property
     def live(self) -> Path:
@@ -70,11 +70,11 @@ class RunFiles:
             write_json(self.root / DESCRIPTION, about)
 
     @property
-    def _visit(self) -> list[str]:
-        return visit_parts(self.subject, self.session)
+    def _session_parts(self) -> list[str]:
+        return session_parts(self.subject, self.session)
 
     def _func(self, ending: str) -> Path:
-        return self.root.joinpath(*self._visit, "func", f"{self.name}_{ending}")
+        return self.root.joinpath(*self._session_parts, "func", f"{self.name}_{ending}")
 
 
 @dataclass(frozen=True)

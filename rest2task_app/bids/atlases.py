@@ -25,8 +25,9 @@ def load_atlas(path: Path, space: Space, grid: Grid) -> Atlas:
 def _table_beside(path: Path) -> Path | None:
     """The table whose name has the most parts of the atlas's name, and no other part."""
     stem = path.name.removesuffix(parse(path).get("extension") or "")
-    if os.path.lexists(own := path.with_name(f"{stem}.tsv")):
-        return own
+    namesake = path.with_name(f"{stem}.tsv")
+    if os.path.lexists(namesake):
+        return namesake
     parts = set(stem.split("_"))
     tables = [t for t in children(path.parent, end=".tsv") if set(t.stem.split("_")) <= parts]
     specific = [table for table in tables if "_" in table.stem]

@@ -45,7 +45,8 @@ def read_censoring(motion: Path | None, outliers: Path | None, frames: int) -> t
             f"{frames} frames. Use the table and the image of one XCP-D run, untrimmed."
         )
     displacement = np.full(len(kept), np.nan)
-    if motion and len(table := read_table(motion)) == len(kept) and DISPLACEMENT in table.columns:
+    table = read_table(motion) if motion else None
+    if table and len(table) == len(kept) and DISPLACEMENT in table.columns:
         displacement = table.numbers(DISPLACEMENT)
     stored = slice(None) if frames == len(kept) else kept
     return kept[stored], displacement[stored]
@@ -56,7 +57,8 @@ def _filled(table: Table, name: str) -> Array:
     values = table.numbers(name)
     if len(values) > 1 and np.isnan(values[0]):
         values[0] = 0 if NON_STEADY.fullmatch(_modern(name)) else values[1]
-    for row in np.flatnonzero(np.isnan(values[1:]))[:1] + 1:
+    if np.isnan(values[1:]).any():
+        row = 1 + np.isnan(values[1:]).argmax()
         raise InputError(
             f"{table.path}, line {table.lines[row]}: column '{name}' has no value. Only the "
             "first row may be n/a. Restore the table that fMRIPrep wrote, or rerun fMRIPrep."

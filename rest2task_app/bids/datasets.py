@@ -104,14 +104,14 @@ def _preprocessed(root: Path) -> Path:
         named = (
             f for f in sorted(nested) if f.name.lower().startswith(tools) or _made_by(f, tools)
         )
-        found = [folder for folder in named if subjects(folder)]
-        if len(found) > 1:
+        candidates = [folder for folder in named if subjects(folder)]
+        if len(candidates) > 1:
             raise InputError(
-                f"{root} has several preprocessed datasets: {', '.join(map(str, found))}. "
+                f"{root} has several preprocessed datasets: {', '.join(map(str, candidates))}. "
                 "Choose one with -d fmriprep=DIR."
             )
-        if found:
-            return found[0]
+        if candidates:
+            return candidates[0]
     return root
 
 
@@ -127,8 +127,8 @@ def _raw(root: Path, preprocessed: Path) -> Path | None:
 def _check_apart(folder: Path, root: Path, datasets: Datasets) -> None:
     """Inputs are never written to; only their `derivatives` folder may take the output."""
     for source in (root, *datasets.by_name.values()):
-        own = source == datasets.statmaps and "rest2task" in generators(source)
-        allowed = own or source / "derivatives" in folder.parents or not subjects(source)
+        written_here = source == datasets.statmaps and "rest2task" in generators(source)
+        allowed = written_here or source / "derivatives" in folder.parents or not subjects(source)
         if folder.is_relative_to(source) and not allowed:
             raise UsageError(
                 f"{folder} lies in the input dataset {source}, which is never written to. "

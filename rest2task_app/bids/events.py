@@ -34,7 +34,8 @@ class Events:
         """Add a variable `name.level`, 1 or 0, for each level of a column."""
         values = self.variables[name]
         self.factored.add(name)
-        if len(levels := values.dropna().unique()) > MAX_LEVELS:
+        levels = values.dropna().unique()
+        if len(levels) > MAX_LEVELS:
             raise InputError(
                 f"{self.path}: column '{name}' has {len(levels)} different values, and the limit "
                 f"is {MAX_LEVELS}. Name the conditions in it, and not the single trials."
@@ -74,7 +75,8 @@ class Events:
     def numbers(self, name: str) -> pd.Series:
         cells = self.variables[name]
         values = pd.to_numeric(cells, errors="coerce").astype(float)
-        for line in cells.index[cells.notna() & ~np.isfinite(values)][:1]:
+        if (unreadable := cells.notna() & ~np.isfinite(values)).any():
+            line = unreadable.idxmax()
             raise InputError(
                 f"{self.path}, line {line}: '{cells[line]}' in column '{name}' is not a number. "
                 f"Correct it, or model each level of the column, as {name}.LEVEL."
@@ -88,9 +90,11 @@ class Events:
     def condition(self, name: str, response: str | None) -> Condition | None:
         """A variable's events, or None if this run has none."""
         amplitudes = self.numbers(name).fillna(0).to_numpy()
-        if not (own := amplitudes != 0).any():
+        if not (present := amplitudes != 0).any():
             return None
-        return Condition(self.onsets[own], self.durations[own], amplitudes[own], response)
+        return Condition(
+            self.onsets[present], self.durations[present], amplitudes[present], response
+        )
 
     def trial_types(self) -> list[str]:
         """The variables of the default model."""
@@ -106,7 +110,8 @@ class Events:
 def read_events(path: Path) -> Events:
     table = read_table(path)
     onsets, durations = table.numbers("onset"), table.numbers("duration")
-    for row in np.flatnonzero(durations < 0)[:1]:
+    if (durations < 0).any():
+        row = np.argmax(durations < 0)
         raise InputError(
             f"{path}, line {table.lines[row]}: the duration is {durations[row]:g}. "
             "Give it in seconds, as 0 or more."
@@ -115,7 +120,7 @@ def read_events(path: Path) -> Events:
     cells = {name: table.text(name) for name in table.columns}
     if len(cells) == 2:
         cells[TRIAL_TYPE] = [ONLY_TYPE] * len(table)
-    variables = {name: pd.Series(own, lines, object)[timed] for name, own in cells.items()}
+    variables = {name: pd.Series(column, lines, object)[timed] for name, column in cells.items()}
     return Events(
         path, lines[timed], onsets[timed], durations[timed], variables, lines[~timed].tolist()
     )

@@ -14,13 +14,13 @@ def find_lesion(datasets: Datasets, subject: str, session: str | None, space: Sp
     """The session's own mask, or else the person's."""
     masks = [file for file in _masks(datasets, subject) if Space.of(file) == space]
     for wanted in (session, None):
-        found = [file.path for file in masks if file.get("session") == wanted]
-        if len(found) > 1:
+        paths = [file.path for file in masks if file.get("session") == wanted]
+        if len(paths) > 1:
             raise InputError(
-                f"{found[0]} and {found[1]} are both lesion masks. Name one with --lesion-mask."
+                f"{paths[0]} and {paths[1]} are both lesion masks. Name one with --lesion-mask."
             )
-        if found:
-            return found[0]
+        if paths:
+            return paths[0]
     return None
 
 

@@ -42,8 +42,8 @@ class Recipe:
 
     @property
     def high_pass(self) -> float:
-        own = self.model.node.model.options.high_pass_filter_cutoff_hz if self.model else None
-        return self.settings.high_pass if own is None else own
+        cutoff = self.model.node.model.options.high_pass_filter_cutoff_hz if self.model else None
+        return self.settings.high_pass if cutoff is None else cutoff
 
     @property
     def about(self) -> dict[str, Any]:
@@ -119,8 +119,8 @@ def sidecar_of(path: Path) -> Path:
 
 def record_of(file: BidsFile) -> dict[str, Any]:
     """The sidecar of a map or design that this step wrote; nothing for any other file."""
-    own = file.get("desc") == MEASURED or file.get("suffix") == "design"
-    if not (own and (path := sidecar_of(file.path)).exists()):
+    measured = file.get("desc") == MEASURED or file.get("suffix") == "design"
+    if not (measured and (path := sidecar_of(file.path)).exists()):
         return {}
     return about if "FirstLevel" in (about := read_json(path)) else {}
 
@@ -132,7 +132,7 @@ def by_task(files: Iterable[BidsFile]) -> dict[str, list[BidsFile]]:
         for file in files
         if file.get("desc") == MEASURED
     }
-    found: dict[str, list[BidsFile]] = {}
+    tasks: dict[str, list[BidsFile]] = {}
     for file in filter(record_of, visits.values()):
-        found.setdefault(str(file.get("task")), []).append(file)
-    return found
+        tasks.setdefault(str(file.get("task")), []).append(file)
+    return tasks

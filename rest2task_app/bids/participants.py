@@ -100,7 +100,8 @@ def _by_subject(
     listed = set()
     labels = table.text(table.spelled(LABEL))
     for line, label, value in zip(table.lines, labels, cells, strict=True):
-        listed.add(subject := (label or "").removeprefix("sub-"))
+        subject = (label or "").removeprefix("sub-")
+        listed.add(subject)
         if subject in subjects and value is not None and values.setdefault(subject, value) != value:
             raise InputError(
                 f"{table.path}, line {line}: sub-{subject} has {name} '{value}', but "

@@ -56,12 +56,12 @@ def _read(name: str, files: ReferenceFiles, grid: Grid, space: Space) -> Referen
         names = [labels.get(index) or str(index) for index in maps]
         return References(name, image.path, names, np.array(list(maps.values())))
     networks = _networks(files.table)
-    for index in sorted({index for own in networks.values() for index in own} - set(maps))[:1]:
+    if absent := {index for members in networks.values() for index in members} - set(maps):
         raise InputError(
-            f"{files.table} lists index {index}, but the maps of {image.path.name} are numbered "
+            f"{files.table} lists index {min(absent)}, but the maps of {image.path.name} are numbered "
             f"from {min(maps)} to {max(maps)} and none has it. Correct the index."
         )
-    means = [np.mean([maps[index] for index in own], 0) for own in networks.values()]
+    means = [np.mean([maps[index] for index in members], 0) for members in networks.values()]
     return References(name, image.path, list(networks), np.array(means))
 
 

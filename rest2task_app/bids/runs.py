@@ -52,7 +52,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class PersonFiles:
+class SubjectFiles:
     """The functional files in one person's folder."""
 
     datasets: Datasets
@@ -60,9 +60,9 @@ class PersonFiles:
     files: tuple[BidsFile, ...]
 
     @classmethod
-    def read(cls, datasets: Datasets, subject: str) -> "PersonFiles":
-        found = find(datasets.preprocessed / f"sub-{subject}", FILES)
-        return cls(datasets, subject, tuple(f for f in found if f.get("subject") == subject))
+    def read(cls, datasets: Datasets, subject: str) -> "SubjectFiles":
+        files = find(datasets.preprocessed / f"sub-{subject}", FILES)
+        return cls(datasets, subject, tuple(f for f in files if f.get("subject") == subject))
 
     @property
     def series(self) -> list[BidsFile]:
@@ -86,10 +86,10 @@ class PersonFiles:
 
     def runs(self, images: Sequence[BidsFile], space: Space) -> list[Run]:
         """One run for each acquisition that `images` has in the space."""
-        own = [image for image in images if Space.of(image) == space]
+        in_space = [image for image in images if Space.of(image) == space]
         variants = defaultdict(list)
-        for image in sorted(own, key=lambda image: image.order):
-            if not any(_concatenates(image, other) for other in own):
+        for image in sorted(in_space, key=lambda image: image.order):
+            if not any(_concatenates(image, other) for other in in_space):
                 variants[image.acquisition].append(image)
         return [self._pair(_only(files, space), space) for files in variants.values()]
 
@@ -99,31 +99,31 @@ class PersonFiles:
         wanted = f"task {' or '.join(filters.tasks)}" if filters.tasks else "rest"
         series = self.series
         if not folder.is_dir():
-            found = f"{folder} does not exist. Check the label, or run fMRIPrep for this person."
+            reason = f"{folder} does not exist. Check the label, or run fMRIPrep for this person."
         elif not children(folder):
-            found = (
+            reason = (
                 f"{folder} is empty. Fetch it with datalad get, or run fMRIPrep for this person."
             )
         elif images := self.images(filters):
             return in_other_spaces(images, space)
         elif not series and any(f.get("desc") in ("hmc", "coreg") for f in self.files):
-            found = (
+            reason = (
                 f"{folder} has transforms and reference images but no preprocessed BOLD, as "
                 "fMRIPrep's --level minimal or --level resampling leaves it. Rerun it with --level full."
             )
         elif any(map(filters.is_input, series)):
-            found = (
+            reason = (
                 f"{folder} has {wanted}, but only in other sessions or variants, such as "
                 f"{next(filter(filters.is_input, series)).path.name}. "
                 "Select them with --session-label or --bids-filter-file."
             )
         else:
             tasks = ", ".join(sorted({str(file.get("task")) for file in series})) or "none"
-            found = (
+            reason = (
                 f"{folder} has no preprocessed run of {wanted} (tasks found: {tasks}). "
                 "Name the task to predict from with --task-id, or run fMRIPrep for it."
             )
-        return InputError(found)
+        return InputError(reason)
 
     def _pair(self, bold: BidsFile, space: Space) -> Run:
         def beside(wanted: Callable[[BidsFile], bool]) -> Path | None:
@@ -141,9 +141,11 @@ class PersonFiles:
 
         suffix = bold.get("suffix") or "bold"
         sidecars = inherited(bold, self.datasets.metadata_roots, suffix, ".json")
-        own = bold.path.with_name(bold.path.name.partition(".")[0] + ".json")
-        if own not in sidecars and os.path.lexists(own):  # fMRIPrep 1.1's names have no suffix
-            sidecars.append(own)
+        beside_run = bold.path.with_name(bold.path.name.partition(".")[0] + ".json")
+        if beside_run not in sidecars and os.path.lexists(
+            beside_run
+        ):  # fMRIPrep 1.1's names have no suffix
+            sidecars.append(beside_run)
         outliers = beside(lambda file: file.get("suffix") == "outliers")
         return Run(bold, beside(is_mask), beside(is_table), outliers, tuple(sidecars))
 

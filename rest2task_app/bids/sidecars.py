@@ -26,15 +26,15 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def inherited(run: BidsFile, roots: Iterable[Path], suffix: str, extension: str) -> list[Path]:
     """The files that apply to a run by BIDS inheritance; the one that wins comes last."""
-    own = {
+    entities = {
         name: value for name, value in run.entities.items() if name not in ("suffix", "extension")
     }
     levels = [
-        f"{key}-{own[name]}"
+        f"{key}-{entities[name]}"
         for name, key in (("subject", "sub"), ("session", "ses"))
-        if name in own
+        if name in entities
     ]
-    found = []
+    applying = []
     for root in roots:
         for depth in range(len(levels) + 2):
             folder = root.joinpath(*[*levels, "func"][:depth])
@@ -42,9 +42,9 @@ def inherited(run: BidsFile, roots: Iterable[Path], suffix: str, extension: str)
             for file in sorted(files, key=lambda f: (len(f.entities), f.path)):
                 theirs = dict(file.entities)
                 theirs.pop("extension")
-                if theirs.pop("suffix", None) == suffix and theirs.items() <= own.items():
-                    found.append(file.path)
-    return found
+                if theirs.pop("suffix", None) == suffix and theirs.items() <= entities.items():
+                    applying.append(file.path)
+    return applying
 
 
 def seconds(sidecars: Iterable[Path], key: str) -> tuple[float, Path] | None:

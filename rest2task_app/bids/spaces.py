@@ -75,8 +75,8 @@ class Space:
             raise UsageError(
                 f"--space {option}: '{unknown[0]}' is not cohort-, seg-, res- or den-."
             )
-        own = {_plain(part) for part in (*self.parts, self.kind)}
-        return template == self.template and {_plain(part) for part in parts} <= own
+        parts_present = {_plain(part) for part in (*self.parts, self.kind)}
+        return template == self.template and {_plain(part) for part in parts} <= parts_present
 
     def resolution_matches(self, other: "Space") -> bool:
         return (_plain(f"-{self.res}"), self.den) == (_plain(f"-{other.res}"), other.den)
@@ -86,16 +86,18 @@ def choose_space(
     runs: Iterable[Space], maps: Iterable[Space], option: str | None, where: object
 ) -> Space:
     """The one standard space that the runs have and that the option and the maps allow."""
-    found = [space for space in runs if space.template not in NATIVE]
-    present = ", ".join(sorted({str(space) for space in found})) or "none"
-    if not (found := [space for space in found if option is None or space.answers(option)]):
+    candidates = [space for space in runs if space.template not in NATIVE]
+    present = ", ".join(sorted({str(space) for space in candidates})) or "none"
+    if not (
+        candidates := [space for space in candidates if option is None or space.answers(option)]
+    ):
         raise InputError(
             f"{where} has no run in {f'space {option}' if option else 'a standard space'} "
             f"(standard spaces found: {present}). Choose one with --space, or rerun fMRIPrep "
             "with --output-spaces."
         )
     maps = list(maps)
-    votes = {space: sum(map(space.admits, maps)) for space in set(found)}
+    votes = {space: sum(map(space.admits, maps)) for space in set(candidates)}
     if maps and not any(votes.values()):
         theirs = ", ".join(sorted({f"{space} ({space.kind})" for space in maps}))
         raise InputError(
@@ -108,7 +110,7 @@ def choose_space(
         raise InputError(
             f"{where} has runs in several spaces: {', '.join(sorted(labels))}. Choose one with --space."
         )
-    variants = [space for space in found if space == best[0]]
+    variants = [space for space in candidates if space == best[0]]
     return max(
         {str(space): space for space in variants}.values(),
         key=lambda v: (

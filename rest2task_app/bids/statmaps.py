@@ -46,7 +46,9 @@ class MapFile:
         """Whether the map may have been computed from a run, alone or with others."""
         theirs = dict(run.acquisition)
         agree = all(theirs.get(name, value) == value for name, value in self.file.acquisition)
-        return agree and self.contrast.task in (theirs.get("task"), *[NO_TASK] * (not is_rest(run)))
+        if self.contrast.task == NO_TASK and not is_rest(run):
+            return agree
+        return agree and self.contrast.task == theirs.get("task")
 
 
 def find_map_files(root: Path, subject: str, filters: Filters) -> list[BidsFile]:
@@ -114,19 +116,19 @@ def maps_in(file: BidsFile, fallback: str | None = None) -> list[MapFile]:
 def with_tasks(maps: Sequence[MapFile]) -> list[MapFile]:
     """Give FitLins' subject-level maps, which name no task, the task of their runs' maps."""
     tasks: dict[str, set[str]] = defaultdict(set)
-    for found in maps:
-        tasks[found.contrast.name] |= {found.contrast.task} - {NO_TASK}
+    for map_file in maps:
+        tasks[map_file.contrast.name] |= {map_file.contrast.task} - {NO_TASK}
     return [
-        replace(found, contrast=replace(found.contrast, task=min(known)))
-        if len(known := tasks[found.contrast.name]) == 1
-        else found
-        for found in maps
+        replace(map_file, contrast=replace(map_file.contrast, task=min(known)))
+        if len(known := tasks[map_file.contrast.name]) == 1
+        else map_file
+        for map_file in maps
     ]
 
 
 def choose_contrasts(people: Iterable[Iterable[Contrast]], wanted: Sequence[str]) -> list[Contrast]:
     """One kind of statistic for each contrast: the most preferred that most people have."""
-    counts = Counter(contrast for found in people for contrast in set(found))
+    counts = Counter(contrast for offered in people for contrast in set(offered))
     chosen = []
     for key in sorted({contrast.key for contrast in counts}):
         kinds = [Contrast(*key, stat) for stat in STATS]
@@ -141,12 +143,12 @@ def choose_contrasts(people: Iterable[Iterable[Contrast]], wanted: Sequence[str]
 
 def of_session(maps: Sequence[MapFile], session: str | None) -> list[MapFile]:
     """A map that names no session serves all, unless it sums up maps that do name one."""
-    divided = {found.contrast.key for found in maps if found.file.get("session")}
+    divided = {map_file.contrast.key for map_file in maps if map_file.file.get("session")}
     return [
-        found
-        for found in maps
-        if found.file.get("session") == session
-        or (found.file.get("session") is None and found.contrast.key not in divided)
+        map_file
+        for map_file in maps
+        if map_file.file.get("session") == session
+        or (map_file.file.get("session") is None and map_file.contrast.key not in divided)
     ]
 
 
@@ -155,10 +157,12 @@ def repeats(maps: Sequence[MapFile], contrast: Contrast, space: Space) -> tuple[
 
     A map that combines runs is used only where the runs' own maps are absent.
     """
-    own = {found.file: found for found in maps if found.contrast == contrast}
-    single = [f for f in own if not any(o.within(f) and not f.within(o) for o in own)]
+    by_file = {map_file.file: map_file for map_file in maps if map_file.contrast == contrast}
+    single = [f for f in by_file if not any(o.within(f) and not f.within(o) for o in by_file)]
     single.sort(key=lambda file: file.order)
-    return tuple(own[_only(list(same), space)] for _, same in groupby(single, lambda f: f.order))
+    return tuple(
+        by_file[_only(list(same), space)] for _, same in groupby(single, lambda f: f.order)
+    )
 
 
 def _only(files: Sequence[BidsFile], space: Space) -> BidsFile:

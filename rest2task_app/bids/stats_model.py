@@ -190,10 +190,10 @@ class StatsModel:
             for part in response.split(" + ")[1:]
         }
         wanted = [str(term) for term in node.model.x if term not in (*INTERCEPTS, *implied)]
-        found = {term: events.find(term) for term in wanted}
-        conditions = _conditions(events, [name for names in found.values() for name in names])
+        variables = {term: events.find(term) for term in wanted}
+        conditions = _conditions(events, [name for names in variables.values() for name in names])
         levels = tuple(f"{name}." for name in events.factored)
-        confounds = [term for term in wanted if not (found[term] or term.startswith(levels))]
+        confounds = [term for term in wanted if not (variables[term] or term.startswith(levels))]
         every = node.dummy_contrasts and node.dummy_contrasts.contrasts is None
         dummies = _against_baseline(list(conditions) if every else [])
         return Terms(conditions, confounds, dummies | self.named_contrasts)
@@ -208,8 +208,10 @@ def default_terms(events: Events) -> Terms:
 def _conditions(events: Events, names: list[str]) -> dict[str, Condition]:
     """A model that convolves nothing gets the default response."""
     otherwise = None if events.responses else RESPONSE
-    found = {name: events.condition(name, events.responses.get(name, otherwise)) for name in names}
-    return {name: condition for name, condition in found.items() if condition}
+    conditions = {
+        name: events.condition(name, events.responses.get(name, otherwise)) for name in names
+    }
+    return {name: condition for name, condition in conditions.items() if condition}
 
 
 def _against_baseline(names: list[str]) -> dict[str, dict[str, float]]:
@@ -250,12 +252,12 @@ def _validated(kind: type[Any], content: dict[str, Any], path: Path, where: str)
         problems = error.errors()
         first = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
         place = ", ".join(filter(None, [where, ".".join(map(str, first["loc"]))]))
-        found = {
+        finding = {
             "extra_forbidden": "this key is not supported",
             "literal_error": f"{first['input']!r} is not supported. {first['msg']}",
             "string_pattern_mismatch": "only one comparison is supported, such as rt > 0.2",
         }.get(first["type"], first["msg"].removeprefix("Value error, "))
         raise InputError(
-            f"{path}, {place}: {found}. Correct or remove it; docs/task-maps.md lists the "
+            f"{path}, {place}: {finding}. Correct or remove it; docs/task-maps.md lists the "
             "supported parts of a BIDS Stats Model."
         ) from error

@@ -39,7 +39,7 @@ class Table:
 
     def spelled(self, name: str) -> str:
         """The column's name here, where only its case differs."""
-        alike = [own for own in self.columns if own.casefold() == name.casefold()]
+        alike = [column for column in self.columns if column.casefold() == name.casefold()]
         return alike[0] if len(alike) == 1 else name
 
     def text(self, name: str) -> list[str | None]:
@@ -58,7 +58,8 @@ class Table:
         """A column, with NaN where a value is missing."""
         cells = self.text(name)
         values = np.array([float(c) if c and NUMBER.fullmatch(c) else np.nan for c in cells])
-        for row in (row for row in np.flatnonzero(~np.isfinite(values)) if cells[row]):
+        if unreadable := [row for row in np.flatnonzero(~np.isfinite(values)) if cells[row]]:
+            row = unreadable[0]
             raise InputError(
                 f"{self.path}, line {self.lines[row]}: '{cells[row]}' in column '{name}' is not a "
                 "number. Write numbers with a decimal point and no unit, and n/a where there is none."
@@ -100,13 +101,13 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with its line number."""
     text = unicodedata.normalize("NFC", read_text(path))
     lines = text.count("\n")
-    for found, limit, what in (
+    for count, limit, what in (
         (lines, MAX_ROWS, "rows"),
         (lines + text.count("\t"), MAX_CELLS, "cells"),
     ):
-        if found > limit:
+        if count > limit:
             raise InputError(
-                f"{path} is too large: {found:,} {what}, and the limit is {limit:,}. "
+                f"{path} is too large: {count:,} {what}, and the limit is {limit:,}. "
                 "Keep only the rows and columns that are needed."
             )
     reader = csv.reader(io.StringIO(text), delimiter="\t", skipinitialspace=True, strict=True)
@@ -115,7 +116,8 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
         for row in reader:
             if reader.line_num > line and any("\n" in cell and "\t" in cell for cell in row):
                 raise csv.Error("a quoted cell runs on into the next rows")
-            if any(cells := [cell.strip() for cell in row]):
+            cells = [cell.strip() for cell in row]
+            if any(cells):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

@@ -14,7 +14,7 @@ from rest2task_app.bids.datasets import Datasets
 from rest2task_app.bids.events import has_wildcard
 from rest2task_app.bids.filters import Filters
 from rest2task_app.bids.names import BidsFile
-from rest2task_app.bids.runs import PersonFiles, Run
+from rest2task_app.bids.runs import Run, SubjectFiles
 from rest2task_app.bids.sidecars import inherited, seconds
 from rest2task_app.bids.spaces import NATIVE, Space, choose_space
 from rest2task_app.bids.tables import read_table
@@ -26,7 +26,7 @@ USUAL = (*MOTION, *(name + DERIVATIVE for name in MOTION), *TISSUE)
 LATEST_START = 120.0  # seconds
 
 
-def task_images(person: PersonFiles, filters: Filters) -> list[BidsFile]:
+def task_images(person: SubjectFiles, filters: Filters) -> list[BidsFile]:
     """The preprocessed series of every task but rest, whichever is the input of predictions."""
     images = person.images(replace(filters, tasks=()), inputs=False)
     return [

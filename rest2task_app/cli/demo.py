@@ -8,7 +8,7 @@ from rest2task_app.cli.main import exit_status
 from rest2task_app.cli.main import main as rest2task
 from rest2task_app.errors import UsageError
 
-TRAINING_PEOPLE = 30
+TRAINING_SUBJECTS = 30
 OPTIONS = (
     "--steps train evaluate traits fuse --method ensemble conntask --maps measured ensemble "
     "--traits ability unrelated --permutations 500 "
@@ -52,12 +52,12 @@ def _simulate(root: Path) -> None:
         if folder.exists() and not is_simulation(folder):
             raise UsageError(f"{folder} exists and is not the demo's. Choose another OUTPUT_DIR.")
     print(
-        f"Simulating {TRAINING_PEOPLE} people with rest and task maps, and one with rest alone.",
+        f"Simulating {TRAINING_SUBJECTS} people with rest and task maps, and one with rest alone.",
         flush=True,
     )
     population = Population(mm=8)
     people = write_study(
-        root / "study", population, [f"{number:02d}" for number in range(1, TRAINING_PEOPLE + 1)]
+        root / "study", population, [f"{number:02d}" for number in range(1, TRAINING_SUBJECTS + 1)]
     )
     write_traits(root / "study", population, people)
     write_references(root / "study", population)

@@ -43,7 +43,8 @@ def _fetch(names: Sequence[str]) -> None:
     """The client writes in place, so it downloads elsewhere: a cut connection damages nothing."""
     from rest2task_app.reports.anatomy import template_home
 
-    os.environ["TEMPLATEFLOW_HOME"] = str(home := template_home())
+    home = template_home()
+    os.environ["TEMPLATEFLOW_HOME"] = str(home)
     try:
         from templateflow import TemplateFlowClient  # its import writes to that folder
 

@@ -22,7 +22,7 @@ from rest2task_app.reports import sections
 from rest2task_app.runtime.atomic import replacing, write_json, write_text
 from rest2task_app.runtime.files import read_text
 from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.study.map_matrix import Library
+from rest2task_app.study.map_matrix import MapMatrix
 from rest2task_app.study.map_sets import Survey
 
 Maps = dict[str, tuple[Array, dict[str, Any]]]  # by the name of the file, with the sidecar
@@ -49,7 +49,7 @@ class Findings:
 
 def add_map(
     maps: Maps,
-    library: Library,
+    library: MapMatrix,
     contrast: Contrast,
     entities: Mapping[str, str | None],
     suffix: str,
@@ -68,7 +68,7 @@ def add_map(
     return name
 
 
-def publish(job: Job, survey: Survey, library: Library, findings: Findings, html: str) -> None:
+def publish(job: Job, survey: Survey, library: MapMatrix, findings: Findings, html: str) -> None:
     """Replace the analysis's earlier results. The report never shows other ones than the tables."""
     name, outputs = findings.name, job.outputs
     outputs.describe()

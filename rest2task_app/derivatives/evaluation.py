@@ -18,7 +18,7 @@ from rest2task_app.reports.content import ExampleMaps, GroupContent
 from rest2task_app.stats.summary import Summary
 from rest2task_app.study.dataset import Job
 from rest2task_app.study.survey import Study
-from rest2task_app.workflows.cohort import Member
+from rest2task_app.workflows.cohort import SessionFeatures
 from rest2task_app.workflows.designs import example_designs, first_level_sentences
 from rest2task_app.workflows.earlier import record_evaluation, retire_evaluation
 from rest2task_app.workflows.evaluate import Candidate, Scored
@@ -98,7 +98,7 @@ def write_results(
 def _examples(
     job: Job,
     study: Study,
-    members: Sequence[Member],
+    members: Sequence[SessionFeatures],
     candidates: Sequence[Candidate],
     summary: Summary,
 ) -> list[ExampleMaps]:

@@ -67,7 +67,7 @@ class Outputs:
 
     def stem(self, subject: str, session: str | None, rest: str) -> Path:
         """A file of a visit, from the part of its name that follows the visit's own entities."""
-        visit = visit_parts(subject, session)
+        visit = session_parts(subject, session)
         return self.root.joinpath(*visit, "func", "_".join([*visit, rest]))
 
     def statmap(
@@ -143,7 +143,7 @@ def check_owner(root: Path, tool: str) -> None:
         raise UsageError(f"{root} already holds another dataset. Choose a new OUTPUT_DIR.")
 
 
-def visit_parts(subject: str, session: str | None) -> list[str]:
+def session_parts(subject: str, session: str | None) -> list[str]:
     """A visit's folders, which also start its files' names."""
     return [f"sub-{subject}", *([f"ses-{session}"] if session else [])]
 

@@ -7,7 +7,7 @@ from typing import Any
 from rest2task_app import __version__
 from rest2task_app.bids.measured import STATS, record_of, sidecar_of
 from rest2task_app.bids.names import as_label, parse
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.derivatives.folder import NAME, write_map
 from rest2task_app.runtime.atomic import write_json, write_with_sidecar
 from rest2task_app.signal.glm import Estimate, fit_run, fixed_effects, read_smoothed
@@ -22,7 +22,7 @@ MEANINGS = {
 Fits = dict[RunModel, dict[str, Estimate]]
 
 
-def measure(job: Job, person: PersonFiles, tasks: Sequence[TaskModel]) -> None:
+def measure(job: Job, person: SubjectFiles, tasks: Sequence[TaskModel]) -> None:
     """Every run is fitted before anything is written, so a refused visit gets no map."""
     due = [task for task in tasks if task.runs and not _resume(job, task)]
     fits = {run: _fit(task, run) for task in due for run in task.runs}
@@ -74,7 +74,7 @@ def _estimates(task: TaskModel, fits: Fits) -> Iterator[tuple[str, str, list[Run
             yield label, name, own, fixed_effects([fits[run][name] for run in own], lattice)
 
 
-def _remove_outdated(task: TaskModel, person: PersonFiles) -> None:
+def _remove_outdated(task: TaskModel, person: SubjectFiles) -> None:
     """Remove this step's earlier outputs of a task, but for runs that were only filtered out."""
     current = set(_outputs(task))
     chosen = [*task.left_out, *(run.files.bold for run in task.runs)]

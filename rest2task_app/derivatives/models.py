@@ -31,8 +31,8 @@ from rest2task_app.settings import BASELINE, Settings
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
 from rest2task_app.study.dataset import Job
 from rest2task_app.study.survey import Study
-from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.train import Fitting
+from rest2task_app.workflows.cohort import SessionFeatures
+from rest2task_app.workflows.train import FitHandle
 
 if TYPE_CHECKING:  # the participant level does without pandas
     from rest2task_app.stats.summary import Summary
@@ -95,8 +95,8 @@ def open_model(folder: Path, settings: Settings) -> Bundle:
 def write_model(
     job: Job,
     study: Study,
-    members: Sequence[Member],
-    fitting: Fitting,
+    members: Sequence[SessionFeatures],
+    fitting: FitHandle,
     regions_key: str,
     summary: Summary | None,
     laterality: Arrays,

@@ -18,7 +18,7 @@ from rest2task_app.runtime.cache import digest
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import open_image
 from rest2task_app.study.dataset import Job
-from rest2task_app.study.sessions import Visit
+from rest2task_app.study.sessions import Session
 
 PREDICTED = "Activation predicted from other runs than the task's; not a measurement."
 UNCERTAINTY = (
@@ -32,7 +32,7 @@ class Destination:
     """Where one method's maps of one visit go."""
 
     outputs: Outputs
-    visit: Visit
+    visit: Session
     space: Space
     grid: Grid
     desc: str
@@ -100,7 +100,7 @@ def sd_of(contrast: Contrast) -> Contrast:
     return replace(contrast, stat="sd")
 
 
-def measured_in_input(visit: Visit, contrast: Contrast) -> bool:
+def measured_in_input(visit: Session, contrast: Contrast) -> bool:
     """Whether a contrast belongs to an input run's task, with no map from another run to show."""
     independent = any(found.contrast == contrast for own in visit.maps for found in own)
     return not independent and any(
@@ -113,7 +113,7 @@ def rest_digest(fingerprints: Array) -> str:
     return hashlib.sha256(np.sort(fingerprints).tobytes()).hexdigest()[:16]
 
 
-def visit_sidecar(job: Job, visit: Visit, grid: Grid, coverage: float) -> dict[str, Any]:
+def session_sidecar(job: Job, visit: Session, grid: Grid, coverage: float) -> dict[str, Any]:
     """What a prediction was made from, and how."""
     uri, runs = job.outputs.uri, visit.runs
     sources = [

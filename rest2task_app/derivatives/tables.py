@@ -8,7 +8,7 @@ from rest2task_app.bids.tables import read_table, write_table
 from rest2task_app.reports.sections import NAMES
 from rest2task_app.stats.summary import DICE
 from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.workflows.cohort import Member
+from rest2task_app.workflows.cohort import SessionFeatures
 
 SCORES = {
     "r": "Correlation of the predicted with the measured map (the first run), averaged over people",
@@ -87,6 +87,6 @@ def exclusion_table(excluded: Sequence[Exclusion]) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows), columns=["participant_id", "reason"])
 
 
-def fold_table(members: Sequence[Member]) -> pd.DataFrame:
+def fold_table(members: Sequence[SessionFeatures]) -> pd.DataFrame:
     rows = sorted({(f"sub-{member.visit.subject}", member.fold) for member in members})
     return pd.DataFrame(rows, columns=["participant_id", "fold"])

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.models.contract import PRIOR_PEOPLE, Fit, Method
+from rest2task_app.models.contract import PRIOR_SUBJECTS, FittedParams, Method
 from rest2task_app.models.examples import Example, Moments
 
 
-def adapt(method: Method, fit: Fit, examples: Sequence[Example]) -> Fit:
+def adapt(method: Method, fit: FittedParams, examples: Sequence[Example]) -> FittedParams:
     """Keep how rest maps to differences between people; re-estimate what a site changes.
 
     That is the scale of its maps, its mean map, the usual output for its scans, and the error. The
@@ -36,9 +36,9 @@ def adapt(method: Method, fit: Fit, examples: Sequence[Example]) -> Fit:
         unadapted = scale * (fit.mean + individual(example) - drift)
         others = (residuals.total - (target.mean - unadapted)) / np.maximum(residuals.count - 1, 1)
         errors.add(target.squared_error(unadapted + trust * others) / (scale * fit.sd) ** 2)
-    people = errors.count.max(1, keepdims=True)
+    subjects = errors.count.max(1, keepdims=True)
     ratio = errors.total.sum(1, keepdims=True) / np.maximum(errors.count.sum(1, keepdims=True), 1)
-    widening = np.sqrt((people * ratio + 1 / PRIOR_PEOPLE) / (people + 1 / PRIOR_PEOPLE))
+    widening = np.sqrt((subjects * ratio + 1 / PRIOR_SUBJECTS) / (subjects + 1 / PRIOR_SUBJECTS))
     changed = {
         "mean": scale * fit.mean + trust * np.nan_to_num(residuals.mean),
         "sd": scale * widening * fit.sd,

@@ -14,7 +14,7 @@ from safetensors.numpy import save
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.errors import InputError
 from rest2task_app.models.card import FORMAT_VERSION, Card
-from rest2task_app.models.contract import Fit, Method
+from rest2task_app.models.contract import FittedParams, Method
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.atomic import write_bytes, write_json
 from rest2task_app.runtime.files import check_present, read_text
@@ -30,7 +30,7 @@ class Bundle:
     card: Card
     grid: Grid
     basis: Arrays
-    fit: Fit
+    fit: FittedParams
     typical: Arrays  # what the training people's connectivity was like
     laterality: Arrays  # how predicted laterality related to measured; empty without evaluation
     seen: Array  # fingerprints of the training runs
@@ -53,7 +53,9 @@ def save_bundle(folder: Path, bundle: Bundle) -> Card:
         "typical": bundle.typical,
         "laterality": bundle.laterality,
     }
-    arrays = {name: v for part, own in parts.items() for name, v in prefixed(part, own).items()}
+    arrays = {
+        name: v for part, contents in parts.items() for name, v in prefixed(part, contents).items()
+    }
     content = save(
         {name: np.asarray(v, order="C") for name, v in (arrays | {"seen": bundle.seen}).items()}
     )
@@ -69,7 +71,8 @@ def save_bundle(folder: Path, bundle: Bundle) -> Card:
 def load_bundle(folder: Path) -> Bundle:
     folder = folder.parent if folder.name == CARD else folder
     card = _read_card(folder / CARD)
-    check_present(path := folder / card.weights_file)
+    path = folder / card.weights_file
+    check_present(path)
     with path.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != card.sha256:
             raise _damaged(path, f"its checksum is not the one in {CARD}")
@@ -77,7 +80,7 @@ def load_bundle(folder: Path) -> Bundle:
         arrays = load_arrays(path)
         grid, fit = (
             grid_from_arrays(section("grid", arrays)),
-            Fit.from_arrays(section("fit", arrays)),
+            FittedParams.from_arrays(section("fit", arrays)),
         )
         extras = section("typical", arrays), section("laterality", arrays), arrays["seen"]
     except (SafetensorError, KeyError) as error:

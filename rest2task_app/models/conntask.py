@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.models.contract import Fit, Learned, Method, shares
-from rest2task_app.models.examples import INNER_FOLDS, Training
+from rest2task_app.models.contract import FitResult, FittedParams, Method, shares
+from rest2task_app.models.examples import INNER_FOLDS, TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.runtime.device import product
@@ -23,7 +23,7 @@ class ConnTask(Method):
     name = "conntask"
 
     @classmethod
-    def learn_basis(cls, sample: RestSample, options: Options) -> Arrays:
+    def fit_basis(cls, sample: RestSample, options: Options) -> Arrays:
         return {"networks": sample.networks(NETWORKS), "parcels": sample.parcels}
 
     @cached_property
@@ -35,7 +35,7 @@ class ConnTask(Method):
         ends = np.unique(self.basis["parcels"], return_counts=True)[1].cumsum().tolist()
         return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
-    def extract(self, rest: Rest) -> Arrays:
+    def transform(self, rest: Rest) -> Arrays:
         maps = connectivity(rest, self.basis["networks"])
         maps -= maps.sum(1, keepdims=True) / rest.valid.sum()
         maps *= rest.valid
@@ -57,7 +57,7 @@ class ConnTask(Method):
         width = len(self.basis["networks"]) + 1
         return 4 * width * (self.grid.size + width * len(self._parcels))
 
-    def learn(self, training: Training) -> Learned:
+    def learn(self, training: TrainingSet) -> FitResult:
         width, contrasts = len(self.basis["networks"]) + 1, len(training.mean)
         whole = np.zeros((INNER_FOLDS, len(self._parcels), 1, width, width))
         unmeasured = np.zeros((INNER_FOLDS, len(self._parcels), contrasts, width, width))
@@ -77,7 +77,7 @@ class ConnTask(Method):
         grams = whole - unmeasured
         gram, moment = grams.sum(0), moments.sum(0)
         inner = [_solve(gram - g, moment - m) for g, m in zip(grams, moments, strict=True)]
-        return Learned(
+        return FitResult(
             {"coefficients": _solve(gram, moment)},
             np.nan_to_num(training.mean),
             lambda features, fold, mean: self.output({"coefficients": inner[fold]}, features),
@@ -87,12 +87,12 @@ class ConnTask(Method):
         coefficients, design = weights["coefficients"], features["design"]
         maps = np.empty((coefficients.shape[1], self.grid.size), np.float32)
         parts = [
-            own @ design[rows].T for own, rows in zip(coefficients, self._parcels, strict=True)
+            betas @ design[rows].T for betas, rows in zip(coefficients, self._parcels, strict=True)
         ]
         maps[:, self._order] = np.concatenate(parts, 1)
         return maps
 
-    def drivers(self, fit: Fit, features: Arrays) -> Array:
+    def network_contributions(self, fit: FittedParams, features: Arrays) -> Array:
         difference = np.nan_to_num(self.predict(fit, features) - fit.mean)
         coefficients = fit.weights["coefficients"]
         alone = (

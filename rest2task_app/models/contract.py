@@ -8,19 +8,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
-from rest2task_app.models.examples import Example, Moments, Training
+from rest2task_app.models.examples import Example, Moments, TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.rest import Rest
 
-PRIOR_PEOPLE = 6  # the weight of the whole map's error in each location's
+PRIOR_SUBJECTS = 6  # the weight of the whole map's error in each location's
 CURVES = "curve"  # the prefix of learning curves, in a basis or in weights
 
 
 @dataclass(frozen=True)
-class Fit:
+class FittedParams:
     """A prediction is `mean + gain * (output - offset)`. Maps are contrasts x locations."""
 
     mean: Array  # the group mean; NaN where nobody was measured
@@ -30,17 +30,17 @@ class Fit:
     weights: Arrays
 
     def to_arrays(self) -> Arrays:
-        own = {"mean": self.mean, "sd": self.sd, "gain": self.gain, "offset": self.offset}
-        return own | prefixed("weights", self.weights)
+        maps = {"mean": self.mean, "sd": self.sd, "gain": self.gain, "offset": self.offset}
+        return maps | prefixed("weights", self.weights)
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Fit":
-        own = {name: arrays[name] for name in ("mean", "sd", "gain", "offset")}
-        return cls(**own, weights=section("weights", arrays))
+    def from_arrays(cls, arrays: Arrays) -> "FittedParams":
+        maps = {name: arrays[name] for name in ("mean", "sd", "gain", "offset")}
+        return cls(**maps, weights=section("weights", arrays))
 
 
 @dataclass(frozen=True)
-class Learned:
+class FitResult:
     weights: Arrays
     offset: Array
     # From an example's features, its inner fold, and the mean of the other people: the prediction
@@ -65,7 +65,7 @@ class Method(ABC):
         self.grid, self.basis, self.options = grid, basis, options or self.options_type()
 
     @classmethod
-    def refusal(cls, grid: Grid, options: Any) -> str | None:
+    def check_grid(cls, grid: Grid, options: Any) -> str | None:
         """Why the method cannot work on this grid, if it cannot."""
         return None
 
@@ -76,10 +76,10 @@ class Method(ABC):
 
     @classmethod
     @abstractmethod
-    def learn_basis(cls, sample: RestSample, options: Any) -> Arrays: ...
+    def fit_basis(cls, sample: RestSample, options: Any) -> Arrays: ...
 
     @abstractmethod
-    def extract(self, rest: Rest) -> Arrays:
+    def transform(self, rest: Rest) -> Arrays:
         """A person's features. They are cached, so they should be small."""
 
     @property
@@ -98,46 +98,46 @@ class Method(ABC):
         return 0
 
     @abstractmethod
-    def learn(self, training: Training) -> Learned: ...
+    def learn(self, training: TrainingSet) -> FitResult: ...
 
     @abstractmethod
     def output(self, weights: Arrays, features: Arrays) -> Array:
         """Contrasts x locations, before the offset is taken off."""
 
-    def drivers(self, fit: Fit, features: Arrays) -> Array | None:
+    def network_contributions(self, fit: FittedParams, features: Arrays) -> Array | None:
         """Each network's share (contrasts x networks) of how a prediction differs from the mean."""
         return None
 
-    def curves(self, fit: Fit) -> Arrays:
+    def curves(self, fit: FittedParams) -> Arrays:
         """For each stage that was trained in epochs: epochs x (training loss, validation score)."""
         return section(CURVES, self.basis) | section(CURVES, fit.weights)
 
     @property
     def networks(self) -> Array | None:
-        """The maps (networks x locations) that `drivers` refers to."""
+        """The maps (networks x locations) that `network_contributions` refers to."""
         return self.basis.get("networks")
 
     def features(self, rest: Rest) -> Arrays:
-        return {"valid": rest.valid, **self.extract(rest)}
+        return {"valid": rest.valid, **self.transform(rest)}
 
-    def fit(self, examples: Sequence[Example], workspace: Workspace | None = None) -> Fit:
-        training = Training.of(examples, workspace or Workspace())
+    def fit(self, examples: Sequence[Example], workspace: Workspace | None = None) -> FittedParams:
+        training = TrainingSet.of(examples, workspace or Workspace())
         learned, errors = self.learn(training), Moments()
         for example, fold in learned.unseen or training.sampled:
             features, target = example.features(), example.target()
             predicted = learned.held_out(features, fold, training.mean_without(target))
             errors.add(target.squared_error(predicted))
         gain = np.ones((len(training.mean), 1), np.float32)
-        return Fit(
+        return FittedParams(
             training.mean, error_sd(errors, training.mean), gain, learned.offset, learned.weights
         )
 
-    def predict(self, fit: Fit, features: Arrays) -> Array:
+    def predict(self, fit: FittedParams, features: Arrays) -> Array:
         """Contrasts x locations; NaN where the person has no signal."""
         maps = fit.mean + fit.gain * (self.output(fit.weights, features) - fit.offset)
         return np.where(features["valid"], maps, np.nan).astype(np.float32)
 
-    def sketch(self, fit: Fit, rest: Rest) -> Array:
+    def predict_coarse(self, fit: FittedParams, rest: Rest) -> Array:
         """How a prediction differs from the mean, for checks. It may be on fewer locations."""
         return np.asarray(self.predict(fit, self.features(rest)) - fit.mean)
 
@@ -146,7 +146,7 @@ def error_sd(squared_errors: Moments, mean: Array) -> Array:
     """Each location's error, drawn towards the whole map's so that few people suffice."""
     total, count = squared_errors.total, squared_errors.count
     overall = total.sum(1, keepdims=True) / np.maximum(count.sum(1, keepdims=True), 1)
-    variance = (total + PRIOR_PEOPLE * overall) / (count + PRIOR_PEOPLE)
+    variance = (total + PRIOR_SUBJECTS * overall) / (count + PRIOR_SUBJECTS)
     return np.where(np.isfinite(mean) & (overall > 0), np.sqrt(variance), np.nan).astype(np.float32)
 
 

@@ -9,7 +9,7 @@ from rest2task_app.arrays import Array, Arrays
 from rest2task_app.runtime.workspace import Workspace
 
 INNER_FOLDS = 5
-SAMPLED_PEOPLE = 200  # enough for an average or an error; all people enter the regressions
+SAMPLED_SUBJECTS = 200  # enough for an average or an error; all people enter the regressions
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Example:
     group: str  # examples that share it are never split
     features: Callable[[], Arrays]
     runs: Callable[[], Array]  # runs x contrasts x locations; NaN where rest has no signal, too
-    person: str = ""  # within a group; used where there are too few groups for the inner folds
+    subject: str = ""  # within a group; used where there are too few groups for the inner folds
     part: Callable[..., Array] | None = None  # `feature`, from a memory map
 
     def feature(self, name: str, *index: int | slice) -> Array:
@@ -76,14 +76,14 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingSet:
     examples: list[tuple[Example, int]]  # each with its inner fold
     moments: Moments  # of the measured maps
     mean: Array
     workspace: Workspace
 
     @classmethod
-    def of(cls, examples: Sequence[Example], workspace: Workspace) -> "Training":
+    def of(cls, examples: Sequence[Example], workspace: Workspace) -> "TrainingSet":
         moments = Moments()
         for example in examples:
             moments.add(example.target().mean)
@@ -92,7 +92,7 @@ class Training:
 
     @property
     def sampled(self) -> list[tuple[Example, int]]:
-        return self.evenly(SAMPLED_PEOPLE)
+        return self.evenly(SAMPLED_SUBJECTS)
 
     def evenly(self, most: int) -> list[tuple[Example, int]]:
         """All examples, or `most` of them at even steps."""
@@ -130,6 +130,6 @@ def overall_variance(variance: Array) -> Array:
 def _units(examples: Sequence[Example], fewest: int) -> list[int]:
     """Each example's group as a number from 0, or its person where the groups are too few."""
     few = len({example.group for example in examples}) < fewest
-    units = [(e.group, e.person if few else "") for e in examples]
+    units = [(e.group, e.subject if few else "") for e in examples]
     rank = {unit: at for at, unit in enumerate(sorted(set(units)))}
     return [rank[unit] for unit in units]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.models.contract import Learned, Method
-from rest2task_app.models.examples import Training
+from rest2task_app.models.contract import FitResult, Method
+from rest2task_app.models.examples import TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.signal.rest import Rest
@@ -14,18 +14,18 @@ class GroupMean(Method):
     name = "groupmean"
 
     @classmethod
-    def learn_basis(cls, sample: RestSample, options: Options) -> Arrays:
+    def fit_basis(cls, sample: RestSample, options: Options) -> Arrays:
         return {}
 
-    def extract(self, rest: Rest) -> Arrays:
+    def transform(self, rest: Rest) -> Arrays:
         return {}
 
     @property
     def feature_bytes(self) -> int:
         return self.grid.size
 
-    def learn(self, training: Training) -> Learned:
-        return Learned({}, np.zeros_like(training.mean), lambda features, fold, mean: mean)
+    def learn(self, training: TrainingSet) -> FitResult:
+        return FitResult({}, np.zeros_like(training.mean), lambda features, fold, mean: mean)
 
     def output(self, weights: Arrays, features: Arrays) -> Array:
         return np.zeros((1, self.grid.size), np.float32)

@@ -12,7 +12,7 @@ import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.names import parse
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.bids.statmaps import Contrast, MapFile, maps_in
 from rest2task_app.derivatives.models import contrasts_of, model_folder, open_model, space_of
@@ -27,7 +27,7 @@ from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import brain_positions, read_map
 from rest2task_app.signal.rest import Rest
 from rest2task_app.study.dataset import Job
-from rest2task_app.study.sessions import Visit
+from rest2task_app.study.sessions import Session
 from rest2task_app.study.survey import find_space
 from rest2task_app.workflows.source import Source
 
@@ -49,29 +49,31 @@ class Predictor(ABC):
     def predict(self, rest: Rest, explain: bool = False) -> tuple[Array, Array | None]:
         """The maps and, if asked and known, each network's share in them."""
 
-    def sketch(self, rest: Rest) -> Array:
+    def predict_coarse(self, rest: Rest) -> Array:
         """How a prediction differs from the group's maps, as roughly as a check allows."""
         if self.bundle:
-            return self.bundle.method.sketch(self.bundle.fit, rest)
+            return self.bundle.method.predict_coarse(self.bundle.fit, rest)
         return np.asarray(self.predict(rest)[0] - self.group)
 
 
 @dataclass(frozen=True)
-class Trained(Predictor):
+class ModelPredictor(Predictor):
     bundle: Bundle
 
     def predict(self, rest: Rest, explain: bool = False) -> tuple[Array, Array | None]:
         method, fit = self.bundle.method, self.bundle.fit
         features = method.features(rest)
-        return method.predict(fit, features), method.drivers(fit, features) if explain else None
+        return method.predict(fit, features), method.network_contributions(
+            fit, features
+        ) if explain else None
 
 
-class Tailored(Predictor):
+class TailoredPredictor(Predictor):
     def predict(self, rest: Rest, explain: bool = False) -> tuple[Array, Array | None]:
         return tailor(self.group, rest, self.grid.geometry), None
 
 
-def choose_source(job: Job, people: Sequence[PersonFiles]) -> Source:
+def choose_source(job: Job, people: Sequence[SubjectFiles]) -> Source:
     if not job.settings.group_maps:
         card = (bundle := open_model(folder := model_folder(job), job.settings)).card
         if job.settings.explain and not isinstance(bundle.method, VolumeNetwork):
@@ -87,13 +89,13 @@ def choose_source(job: Job, people: Sequence[PersonFiles]) -> Source:
     return Source(space, job.settings.denoising or Denoising(), maps=maps)
 
 
-def predictor_for(source: Source, visit: Visit) -> Predictor:
+def predictor_for(source: Source, visit: Session) -> Predictor:
     if source.model:
         return _trained(_bundle(source.model, source.card_digest))
     return _tailored(source.maps, visit)
 
 
-def _trained(bundle: Bundle) -> Trained:
+def _trained(bundle: Bundle) -> ModelPredictor:
     card = bundle.card
     model = {
         "Method": card.method,
@@ -102,10 +104,12 @@ def _trained(bundle: Bundle) -> Trained:
         "Simulated": card.simulated,
     }
     about = {"Model": model}
-    return Trained(card.method, bundle.grid, contrasts_of(card), bundle.fit.mean, bundle, about)
+    return ModelPredictor(
+        card.method, bundle.grid, contrasts_of(card), bundle.fit.mean, bundle, about
+    )
 
 
-def _tailored(maps: Sequence[MapFile], visit: Visit) -> Tailored:
+def _tailored(maps: Sequence[MapFile], visit: Session) -> TailoredPredictor:
     """On the grid of the person's first run. A gap in their brain mask is kept, and becomes NaN."""
     run = visit.runs[0].files
     image = open_image(run.bold.path)
@@ -117,7 +121,7 @@ def _tailored(maps: Sequence[MapFile], visit: Visit) -> Tailored:
         covered = np.isfinite(group).any(0)
         grid, group = grid.subset(covered), group[:, covered]
     model = {"Method": TAILORED, "GroupMaps": sorted({found.file.path.name for found in maps})}
-    return Tailored(
+    return TailoredPredictor(
         TAILORED, grid, [found.contrast for found in maps], group, None, {"Model": model}
     )
 

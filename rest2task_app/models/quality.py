@@ -16,10 +16,10 @@ from rest2task_app.stats.dominance import Calibration, assess, contradicts
 from rest2task_app.stats.laterality import Laterality, balanced_curve, resting_indices
 from rest2task_app.stats.scores import correlation
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL, Check, Verdict, judge
-from rest2task_app.study.sessions import CheckedRun, Visit, cleaning_of
+from rest2task_app.study.sessions import CheckedRun, Session, cleaning_of
 
 
-def scan_checks(predictor: Predictor, visit: Visit, rest: Rest, seen: bool) -> Iterator[Check]:
+def scan_checks(predictor: Predictor, visit: Session, rest: Rest, seen: bool) -> Iterator[Check]:
     bundle = predictor.bundle
     yield judge("minutes", visit.minutes)
     yield judge("motion", visit.mean_fd)
@@ -83,14 +83,14 @@ def _agreement_of_halves(predictor: Predictor, rest: Rest) -> float:
     halves, bundle = rest.halves(), predictor.bundle
     if bundle and min(half.longest_run for half in halves) < bundle.method.fewest_frames:
         return np.nan
-    first, second = map(predictor.sketch, halves)
+    first, second = map(predictor.predict_coarse, halves)
     agreements = [
         correlation(a, b) for a, b in zip(first, second, strict=True) if np.nansum(np.abs(a)) > 0
     ]
     return float(np.mean(agreements)) if agreements else np.nan
 
 
-def _model_check(bundle: Bundle, visit: Visit, seen: bool) -> Check:
+def _model_check(bundle: Bundle, visit: Session, seen: bool) -> Check:
     card, upstream = bundle.card, all(run.files.denoised for run in visit.runs)
     if card.cross_validation is None:
         return Check("model", "caution", "it was never evaluated")

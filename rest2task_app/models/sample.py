@@ -42,8 +42,8 @@ class RestSample:
     def means(self, summary: Callable[[Rest], Arrays]) -> Arrays:
         """The average over people of each array of a summary, passing over NaN."""
         sums: dict[str, Moments] = defaultdict(Moments)
-        for own in self.each(summary):
-            for name, values in own.items():
+        for summarised in self.each(summary):
+            for name, values in summarised.items():
                 sums[name].add(values)
         return {name: np.nan_to_num(moments.mean) for name, moments in sums.items()}
 

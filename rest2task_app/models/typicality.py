@@ -36,9 +36,8 @@ def describe_sample(profiles: Sequence[Callable[[], Array]], regions: Array) -> 
     for read in profiles:
         moments.add(read())
     others = np.maximum(moments.count - 1, 1)
-    similar = np.array(
-        [correlation(own := read(), (moments.total - own) / others) for read in profiles]
-    )
+    each = (read() for read in profiles)
+    similar = np.array([correlation(one, (moments.total - one) / others) for one in each])
     centre = np.median(similar)
     spread = max(1.4826 * np.median(np.abs(similar - centre)), SMALLEST_SPREAD)
     return {"regions": regions, "profile": moments.mean, "similarity": np.array([centre, spread])}
@@ -66,7 +65,7 @@ def reliability(rest: Rest, geometry: Geometry | None, designs: Sequence[Array])
         )
         members = [valid[near] for near in tree.query_ball_point(geometry.points[spots], SPOT_MM)]
         pairs &= scipy.spatial.distance_matrix(*[geometry.points[spots]] * 2) > APART_MM
-    courses = rest.low_pass @ np.column_stack([rest.series[:, own].mean(1) for own in members])
+    courses = rest.low_pass @ np.column_stack([rest.series[:, spot].mean(1) for spot in members])
     with np.errstate(invalid="ignore", divide="ignore"):  # a spot may be constant in one half
         first, second = (np.corrcoef(half.T)[pairs] for half in np.array_split(courses, 2))
     chance = _likeness_of_noise(rest, designs)
@@ -75,7 +74,9 @@ def reliability(rest: Rest, geometry: Geometry | None, designs: Sequence[Array])
 
 def _likeness_of_noise(rest: Rest, designs: Sequence[Array]) -> float:
     """Regression over a whole run ties its halves together, so that even noise agrees a little."""
-    bases = (scipy.linalg.orth(np.column_stack([np.ones(len(own)), own])) for own in designs)
+    bases = (
+        scipy.linalg.orth(np.column_stack([np.ones(len(design)), design])) for design in designs
+    )
     removed = (rest.low_pass @ scipy.linalg.block_diag(*bases)).astype(np.float32)
     covariance = (rest.low_pass @ rest.low_pass.T).toarray() - removed @ removed.T
     first, second = np.array_split(np.arange(len(covariance)), 2)

@@ -77,7 +77,7 @@ def _traits(tables: Mapping[str, pd.DataFrame], draw: Draw) -> dict[str, Any]:
         metrics = rows["metric"].unique().tolist()
         first = rows[rows["metric"] == metrics[0]]
         mapped = first.dropna(subset="file").nlargest(MOST_PICTURES, "value").sort_index()
-        own = compared[(compared["trait"] == name) & (compared["level"] == level)]
+        tests = compared[(compared["trait"] == name) & (compared["level"] == level)]
         traits.append(
             {
                 "name": f"{name} = {level}" if level else name,
@@ -86,7 +86,7 @@ def _traits(tables: Mapping[str, pd.DataFrame], draw: Draw) -> dict[str, Any]:
                 "rows": [
                     s.to_dict("records") for _, s in rows.groupby(["maps", "part"], sort=False)
                 ],
-                "comparisons": own.to_dict("records"),
+                "comparisons": tests.to_dict("records"),
                 "pictures": [draw(f"{r.maps}, {r.part}", r.file) for r in mapped.itertuples()],
             }
         )
@@ -103,7 +103,9 @@ def _fusion(tables: Mapping[str, pd.DataFrame], draw: Draw) -> dict[str, Any]:
             "first": rows.iloc[0],
             "orders": orders.get_group(key).to_dict("records"),
             "rows": rows.to_dict("records"),
-            "shown": [_component(own, profiles.get_group(key), draw) for own in _shown(rows)],
+            "shown": [
+                _component(component, profiles.get_group(key), draw) for component in _shown(rows)
+            ],
         }
         for key, rows in table.groupby(ANALYSIS, sort=False)
     ]
@@ -116,14 +118,14 @@ def _fusion(tables: Mapping[str, pd.DataFrame], draw: Draw) -> dict[str, Any]:
 
 def _shown(rows: pd.DataFrame) -> list[pd.DataFrame]:
     """Components in which the groups differ, then the guided ones, then the largest others."""
-    components = [own for _, own in rows.groupby("component")]
-    differing = [own for own in components if (own["p_corrected"] < 0.05).any()]
+    components = [component for _, component in rows.groupby("component")]
+    differing = [component for component in components if (component["p_corrected"] < 0.05).any()]
     guided = (rows.drop_duplicates("component")["network"] != "").sum()
     chosen = [
-        *sorted(differing, key=lambda own: own["p"].min()),
+        *sorted(differing, key=lambda component: component["p"].min()),
         *components[: guided + SHOWN_FREE],
     ]
-    distinct = {own["component"].iloc[0]: own for own in chosen}
+    distinct = {component["component"].iloc[0]: component for component in chosen}
     return list(distinct.values())[: max(MOST_PICTURES // len(components[0]), 1)]
 
 

@@ -29,12 +29,17 @@ def profiles(rows: pd.DataFrame) -> Figure:
     figure, rng = Figure((9, 1.8)), np.random.default_rng(0)
     axes, parts = figure.subplots(), rows["part"].unique().tolist()
     groups = list(rows.fillna({"group": "no group"}).groupby("group"))
-    for at, (name, own) in enumerate(groups):
-        place = own["part"].map(parts.index) + 0.25 * (at - (len(groups) - 1) / 2)
-        spread = place + rng.uniform(-0.07, 0.07, len(own))
-        label, many = f" {name}", len(own) > 100  # a legend would skip a name that starts with _
-        axes.plot(spread, own["value"], ".", c=PALETTE[at], alpha=0.5, label=label, rasterized=many)
-        means = own["value"].groupby(place).mean()
+    for at, (name, members) in enumerate(groups):
+        place = members["part"].map(parts.index) + 0.25 * (at - (len(groups) - 1) / 2)
+        spread = place + rng.uniform(-0.07, 0.07, len(members))
+        label, many = (
+            f" {name}",
+            len(members) > 100,
+        )  # a legend would skip a name that starts with _
+        axes.plot(
+            spread, members["value"], ".", c=PALETTE[at], alpha=0.5, label=label, rasterized=many
+        )
+        means = members["value"].groupby(place).mean()
         axes.hlines(means, means.index - 0.1, means.index + 0.1, color="k", lw=1.5)
     axes.set(ylabel="Profile", xlim=(-0.5, len(parts) - 0.5))
     axes.set_xticks(range(len(parts)), parts, rotation=90 * (len(parts) > 6))

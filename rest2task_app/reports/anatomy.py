@@ -64,5 +64,5 @@ def template_home() -> Path:
 
 def _cached(template: str, pattern: str) -> Path | None:
     """Files that were never fetched are empty, or links to nothing."""
-    found = sorted((template_home() / f"tpl-{template}").glob(pattern))
-    return next((p for p in found if os.access(p, os.R_OK) and p.stat().st_size), None)
+    paths = sorted((template_home() / f"tpl-{template}").glob(pattern))
+    return next((p for p in paths if os.access(p, os.R_OK) and p.stat().st_size), None)

@@ -47,11 +47,11 @@ class Prediction:
     group: Array  # the group mean, or the map that was tailored
     sd: Array | None  # None for a tailored map
     laterality: Laterality | None
-    drivers: Array | None  # each network's share of `values - group`; need not sum to 1
+    contributions: Array | None  # each network's share of `values - group`; need not sum to 1
 
 
 @dataclass(frozen=True)
-class VisitContent:
+class SessionContent:
     label: str
     runs: Sequence[RunQuality]
     carpet: Array  # denoised frames x a few hundred locations
@@ -63,15 +63,15 @@ class VisitContent:
 
 @dataclass(frozen=True)
 class ParticipantContent:
-    """With no `visits`, only the `glm` step ran, and there is no grid, space or card."""
+    """With no `sessions`, only the `glm` step ran, and there is no grid, space or card."""
 
     subject: str
     methods_text: str  # Markdown: paragraphs, a "## References" heading and a "- " list
-    visits: Sequence[VisitContent] = ()
+    sessions: Sequence[SessionContent] = ()
     grid: Grid | None = None
     space: Space | None = None
     card: Card | None = None  # None for tailored maps
-    networks: Array | None = None  # networks x locations, as `drivers` counts them
+    networks: Array | None = None  # networks x locations, as `contributions` counts them
     atlas: Atlas | None = None
     designs: Sequence[Design] = ()
     refusals: Sequence[str] = ()  # sessions that could not be used, and why

@@ -11,11 +11,11 @@ from rest2task_app.bids.names import BidsFile, as_label
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import Contrast, MapFile, choose_contrasts
 from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.study.sessions import Visit
+from rest2task_app.study.sessions import Session
 from rest2task_app.study.survey import Study, common_contrasts
 
 if TYPE_CHECKING:
-    from rest2task_app.study.task_runs import TaskVisit
+    from rest2task_app.study.task_runs import TaskSession
     from rest2task_app.workflows.glm import Outline
 
 
@@ -41,7 +41,7 @@ def describe_study(study: Study) -> str:
 
 
 def describe_task_runs(
-    space: Space, outlines: Mapping[TaskVisit, Outline], excluded: Sequence[Exclusion]
+    space: Space, outlines: Mapping[TaskSession, Outline], excluded: Sequence[Exclusion]
 ) -> str:
     people = len({visit.person.subject for visit in outlines})
     rows = [
@@ -75,7 +75,7 @@ def pair_planned(
         choose_contrasts(available, job.settings.contrasts), available
     )
 
-    def paired(visit: Visit) -> Visit | Exclusion:
+    def paired(visit: Session) -> Session | Exclusion:
         own = tuple(tuple(m for m in found[visit] if m.contrast == c) for c in contrasts)
         reason = "no wanted contrast is measured in another run than the input. Check --task-id."
         return replace(visit, maps=own) if any(own) else visit.excluded(reason)
@@ -83,7 +83,7 @@ def pair_planned(
     return replace(study.sifted(map(paired, study.visits)), contrasts=contrasts)
 
 
-def _planned(visit: Visit, files: Sequence[BidsFile]) -> list[MapFile]:
+def _planned(visit: Session, files: Sequence[BidsFile]) -> list[MapFile]:
     maps = (
         MapFile(file, 0, Contrast(*(str(file.get(key)) for key in ("task", "contrast", "stat"))))
         for file in files
@@ -100,7 +100,7 @@ def _aligned(rows: Sequence[Mapping[str, str]]) -> list[str]:
     return [" ".join(map(str.rjust, cells, widths)) for cells in zip(*columns, strict=True)]
 
 
-def _row(study: Study, visit: Visit) -> dict[str, str]:
+def _row(study: Study, visit: Session) -> dict[str, str]:
     runs = " ".join(run.files.bold.acquisition_label for run in visit.runs)
     row = {"participant": str(visit), "usable minutes": f"{visit.minutes:.1f}", "runs": runs}
     if visit.maps:

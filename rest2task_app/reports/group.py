@@ -105,7 +105,7 @@ def _example(example: ExampleMaps, method: str, panels: list[Panel]) -> dict[str
     pictures = [picture(title, values, scale, panels) for title, values in maps.items()]
     if method != BASELINE and {method, BASELINE} <= predicted.keys():
         for title in ("Measured", method_name(method)):
-            own = maps[title] - predicted[BASELINE]
+            individual = maps[title] - predicted[BASELINE]
             title = f"{title} \N{MINUS SIGN} group mean"
-            pictures.append(picture(title, own, Scale.of("difference", own), panels))
+            pictures.append(picture(title, individual, Scale.of("difference", individual), panels))
     return {"content": example, "pictures": pictures}

@@ -33,10 +33,16 @@ def comparison(overall: pd.DataFrame, people: pd.DataFrame, methods: Sequence[st
     for axes, (score, name) in zip(figure.subplots(1, 2, sharey=True), SCORES.items(), strict=True):
         for at, method in enumerate(methods):
             row, colour = overall.loc[method], colour_of(method, methods)
-            own = people[people["method"] == method].groupby("participant_id")[score].mean()
-            jitter = rng.uniform(-0.25, 0.25, len(own))
+            scores = people[people["method"] == method].groupby("participant_id")[score].mean()
+            jitter = rng.uniform(-0.25, 0.25, len(scores))
             axes.plot(
-                own, at + jitter, ".", color=colour, alpha=0.25, mew=0, rasterized=len(own) > 300
+                scores,
+                at + jitter,
+                ".",
+                color=colour,
+                alpha=0.25,
+                mew=0,
+                rasterized=len(scores) > 300,
             )
             axes.plot([row[f"{score}_low"], row[f"{score}_high"]], [at, at], color=colour, lw=2.5)
             axes.plot(row[score], at, "o", color=colour, mec="white", ms=8)
@@ -98,13 +104,13 @@ def against_motion(people: pd.DataFrame, methods: Sequence[str]) -> Figure:
     figure = Figure((9, 2.8))
     for axes, (score, name) in zip(figure.subplots(1, 2), SCORES.items(), strict=True):
         for method in methods:
-            own = people[people["method"] == method]
-            own = own.groupby("participant_id")[["mean_fd", score]].mean()
-            style = {"color": colour_of(method, methods), "rasterized": len(own) > 300}
+            scores = people[people["method"] == method]
+            scores = scores.groupby("participant_id")[["mean_fd", score]].mean()
+            style = {"color": colour_of(method, methods), "rasterized": len(scores) > 300}
             axes.plot(
-                own["mean_fd"], own[score], ".", alpha=0.7, label=method_name(method), **style
+                scores["mean_fd"], scores[score], ".", alpha=0.7, label=method_name(method), **style
             )
-        axes.axvline(own["mean_fd"].median(), color=GREY, lw=0.8, ls=":")
+        axes.axvline(scores["mean_fd"].median(), color=GREY, lw=0.8, ls=":")
         axes.set(xlabel="Mean framewise displacement (mm)", ylabel=name)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
     return figure

@@ -67,15 +67,17 @@ def _members(grid: CiftiGrid) -> dict[str, tuple[Array, Array]]:
         parts = {name: (axis.vertex, axis.name == name) for name in axis.nvertices}
         parts[VOXELS] = axis.voxel, axis.volume_mask
         return {
-            name: (p[own], np.flatnonzero(own)) for name, (p, own) in parts.items() if own.any()
+            name: (p[inside], np.flatnonzero(inside))
+            for name, (p, inside) in parts.items()
+            if inside.any()
         }
-    found: dict[str, list[tuple[Any, int]]] = defaultdict(list)
+    places_by_part: dict[str, list[tuple[Any, int]]] = defaultdict(list)
     for position, (voxels, vertices) in enumerate(zip(axis.voxels, axis.vertices, strict=True)):
         for name, places in {**vertices, VOXELS: voxels}.items():
-            found[name] += [(place, position) for place in np.asarray(places).tolist()]
+            places_by_part[name] += [(place, position) for place in np.asarray(places).tolist()]
     return {
         name: (np.array([place for place, _ in pairs]), np.array([at for _, at in pairs]))
-        for name, pairs in found.items()
+        for name, pairs in places_by_part.items()
         if pairs
     }
 
@@ -105,10 +107,12 @@ def _cifti_layout(grid: CiftiGrid, space: Space) -> Layout:
         box = Box.of(index.reshape(shape), grid.axis.affine, anatomy.background(space))
         placed[columns[positions]] = True
         notes.append(SLICE_NOTE)
-    tiles = [
-        tile_panel(locations, name if sign else "No side")
-        for sign, name in SIDES.items()
-        if len(locations := np.flatnonzero(~placed[:-1] & (grid.side == sign)))
-    ]
-    note = " ".join(dict.fromkeys(notes + [TILE_NOTE] * bool(tiles)))
+    tiles = []
+    for sign, name in SIDES.items():
+        locations = np.flatnonzero(~placed[:-1] & (grid.side == sign))
+        if locations.size:
+            tiles.append(tile_panel(locations, name if sign else "No side"))
+    if tiles:
+        notes.append(TILE_NOTE)
+    note = " ".join(dict.fromkeys(notes))
     return Layout(grid.size, views[True] + views[False] + tiles, box, note)

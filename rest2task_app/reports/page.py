@@ -39,12 +39,12 @@ def css_text(text: str) -> str:
 
 def blocks(markdown: str) -> list[tuple[str, list[str]]]:
     """The headings, lists and paragraphs of a methods text, each with its lines."""
-    found = []
+    parsed = []
     for block in filter(None, map(str.strip, markdown.split("\n\n"))):
         kind = {"##": "heading", "- ": "list"}.get(block[:2], "paragraph")
         lines = [line.removeprefix("## ").removeprefix("- ") for line in block.splitlines()]
-        found.append((kind, lines))
-    return found
+        parsed.append((kind, lines))
+    return parsed
 
 
 def render(template: str, **values: object) -> str:

@@ -77,5 +77,6 @@ def data_uri(content: bytes, kind: str) -> str:
 
 
 def _png(pixels: Array) -> str:
-    Image.fromarray(pixels).save(file := io.BytesIO(), "png")
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "png")
     return data_uri(file.getvalue(), "png")

@@ -8,7 +8,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.reports import participant_charts as charts
 from rest2task_app.reports import viewer
-from rest2task_app.reports.content import ParticipantContent, Prediction, VisitContent
+from rest2task_app.reports.content import ParticipantContent, Prediction, SessionContent
 from rest2task_app.reports.designs import DesignView
 from rest2task_app.reports.layout import Layout
 from rest2task_app.reports.page import render
@@ -22,7 +22,7 @@ SMALLEST_SHARE = 0.02
 
 
 @dataclass(frozen=True)
-class Driver:
+class Contribution:
     share: float
     peak: Place
     picture: Picture
@@ -36,14 +36,14 @@ class Sections:
     grid: Grid
     layout: Layout
 
-    def visit(self, visit: VisitContent) -> dict[str, Any]:
-        covered, panels = np.where(visit.valid, 0, np.nan), self.layout.overview(~visit.valid)
+    def session(self, session: SessionContent) -> dict[str, Any]:
+        covered, panels = np.where(session.valid, 0, np.nan), self.layout.overview(~session.valid)
         return {
-            "content": visit,
-            "maps": [self.prediction(prediction) for prediction in visit.predictions],
-            "quality": charts.rest_quality(visit.runs, visit.carpet),
+            "content": session,
+            "maps": [self.prediction(prediction) for prediction in session.predictions],
+            "quality": charts.rest_quality(session.runs, session.carpet),
             "coverage": picture("Coverage", covered, Scale("plain", 0, 1), panels),
-            "missing": int((~visit.valid).sum()),
+            "missing": int((~session.valid).sum()),
         }
 
     def prediction(self, prediction: Prediction) -> dict[str, Any]:
@@ -71,14 +71,14 @@ class Sections:
             "peaks": [Peak.of(self.place(at), prediction, places) for at in peaks],
             "form": f".{places}f",
             "viewer": viewer.map_data(maps, scales, places, peaks[0] if peaks else 0),
-            "drivers": self.drivers(prediction.drivers),
+            "contributions": self.contributions(prediction.contributions),
             "laterality": charts.laterality_curve(laterality) if laterality else None,
         }
 
-    def drivers(self, shares: Array | None) -> list[Driver]:
+    def contributions(self, shares: Array | None) -> list[Contribution]:
         if shares is None or self.content.networks is None:
             return []
-        found = []
+        contributions = []
         for at in np.argsort(-shares)[:NETWORKS]:
             if shares[at] >= SMALLEST_SHARE:
                 network = self.content.networks[at]
@@ -86,26 +86,26 @@ class Sections:
                 network = network / network[peak]  # a network's sign and size are arbitrary
                 panels = self.layout.around(peak)
                 drawn = picture(f"Network {at + 1}", network, Scale("signed", -1, 1), panels)
-                found.append(Driver(float(shares[at]), self.place(peak), drawn))
-        return found
+                contributions.append(Contribution(float(shares[at]), self.place(peak), drawn))
+        return contributions
 
     def place(self, location: int) -> Place:
         return Place.of(location, self.grid, self.content.atlas)
 
 
 def participant_report(content: ParticipantContent) -> str:
-    drawn: dict[str, Any] = {"visits": []}
-    if content.visits and content.grid and content.space:
+    drawn: dict[str, Any] = {"sessions": []}
+    if content.sessions and content.grid and content.space:
         layout = Layout.of(content.grid, content.space)
         sections = Sections(content, content.grid, layout)
         drawn = {
-            "visits": [sections.visit(visit) for visit in content.visits],
+            "sessions": [sections.session(session) for session in content.sessions],
             "note": layout.note,
             "layout": viewer.layout_data(layout, content.grid, content.atlas),
         }
     designs = [DesignView.of(design) for design in content.designs]
     simulated = bool(content.card and content.card.simulated)
-    footer = f"sub-{content.subject}" + ": model trained on simulated data" * simulated
+    footer = f"sub-{content.subject}" + (": model trained on simulated data" if simulated else "")
     return render(
         "participant.html", content=content, footer=footer, designs=designs, z_90=Z_90, **drawn
     )

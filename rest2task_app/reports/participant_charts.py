@@ -50,7 +50,8 @@ def rest_quality(runs: Sequence[RunQuality], carpet: Array) -> Figure:
     )
     column = [_carpet(rows[-1], carpet, kept)]
     if len(heights) > 1:
-        column.append(trace := figure.add_subplot(rows[0], sharex=column[0]))
+        trace = figure.add_subplot(rows[0], sharex=column[0])
+        column.append(trace)
         trace.plot(moved, color=BLUE, lw=0.8)
         for run, start, stop in zip(runs, starts, starts[1:], strict=False):
             if run.fd_threshold:

@@ -53,14 +53,18 @@ def region_name(atlas: Atlas, label: int) -> str:
 def highest_peaks(values: Array, grid: Grid) -> list[int]:
     """Positive local maxima that lie apart, highest first. Of parcels, simply the highest."""
     geometry = grid.geometry
-    found = geometry.peaks(values) if geometry else np.arange(grid.size)
-    found = found[values[found] > 0]
-    found = found[np.argsort(-values[found], kind="stable")]
+    candidates = geometry.peaks(values) if geometry else np.arange(grid.size)
+    candidates = candidates[values[candidates] > 0]
+    candidates = candidates[np.argsort(-values[candidates], kind="stable")]
     peaks: list[int] = []
-    while len(found) and len(peaks) < COUNT:
-        peaks.append(int(found[0]))
-        found = found[1:]
+    while len(candidates) and len(peaks) < COUNT:
+        peaks.append(int(candidates[0]))
+        candidates = candidates[1:]
         if geometry:
-            distance = np.linalg.norm(geometry.points[found] - geometry.points[peaks[-1]], axis=1)
-            found = found[(distance >= APART_MM) | (distance == 0)]  # an unknown mesh is all at 0
+            distance = np.linalg.norm(
+                geometry.points[candidates] - geometry.points[peaks[-1]], axis=1
+            )
+            candidates = candidates[
+                (distance >= APART_MM) | (distance == 0)
+            ]  # an unknown mesh is all at 0
     return peaks

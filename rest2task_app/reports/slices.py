@@ -37,8 +37,8 @@ class Box:
         shape = tuple(np.rint((np.ptp(points, axis=0) + 2 * margin) / step).astype(int) + 1)
         lattice = affines.from_matvec(step * np.eye(3), origin)
 
-        def sample(volume: Array, own: Array, order: int, outside: int) -> Array:
-            into = np.linalg.inv(own) @ lattice
+        def sample(volume: Array, volume_affine: Array, order: int, outside: int) -> Array:
+            into = np.linalg.inv(volume_affine) @ lattice
             options = {"order": order, "mode": "grid-constant", "cval": outside}
             return np.asarray(ndimage.affine_transform(volume, into, output_shape=shape, **options))
 

@@ -71,8 +71,10 @@ def _cells(index: Array, shade: Array) -> dict[str, Any]:
 
 def _names(grid: Grid, atlas: Atlas | None) -> tuple[list[str], Array]:
     """The different names of locations, and which one each location has."""
-    own = grid.axis.name[grid.index] if isinstance(grid, CiftiGrid) else np.full(grid.size, "")
-    structures, structure = np.unique(own, return_inverse=True)
+    structure_of = (
+        grid.axis.name[grid.index] if isinstance(grid, CiftiGrid) else np.full(grid.size, "")
+    )
+    structures, structure = np.unique(structure_of, return_inverse=True)
     labels = atlas.labels if atlas else np.zeros(grid.size, int)
     rows = np.column_stack([grid.side.astype(int), structure, labels])
     kinds, named = np.unique(rows, axis=0, return_inverse=True)

@@ -34,8 +34,8 @@ def write_with_sidecar(path: Path, content: bytes, sidecar: Path, about: object)
     Both are on disk before either moves, so a full disk leaves the earlier pair whole.
     """
     with _beside(sidecar) as described, _beside(path) as partial:
-        for file, own in ((described, _json(about)), (partial, content)):
-            file.write_bytes(own)
+        for file, data in ((described, _json(about)), (partial, content)):
+            file.write_bytes(data)
             _flush(file)
         # An equal sidecar stays, as another job that made the same map may be reading it.
         with suppress(FileNotFoundError):

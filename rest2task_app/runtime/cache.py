@@ -69,7 +69,8 @@ class Cache:
         """Whether a sound entry is there, or without `verify`, one of the right length."""
         if verify:
             return self.find(key) is not None
-        if whole := is_whole(path := self._path(NEEDED, key)):
+        path = self._path(NEEDED, key)
+        if whole := is_whole(path):
             _mark_used(path)
         return whole
 
@@ -95,7 +96,8 @@ class Cache:
 
     def get(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         if (arrays := self.find(key)) is None:
-            self.write(key, arrays := compute())
+            arrays = compute()
+            self.write(key, arrays)
         return arrays
 
     def get_resuming(self, key: str, seed: int, compute: Callable[[Workspace], Arrays]) -> Arrays:
@@ -106,7 +108,8 @@ class Cache:
         return arrays
 
     def has_spare(self, key: str) -> bool:
-        if whole := is_whole(path := self._path(SPARE, key)):
+        path = self._path(SPARE, key)
+        if whole := is_whole(path):
             _mark_used(path)
         return whole
 

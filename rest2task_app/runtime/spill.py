@@ -19,7 +19,7 @@ LIMIT = GB
 FREE_SHARE = 0.02  # as other fits have shelves too, and the results need room
 
 
-class Shelf:
+class SpillFile:
     """One file without a name, so even a killed run leaves nothing. It only saves time: an array
     that does not fit is computed again."""
 

@@ -28,8 +28,9 @@ def joined(device: str) -> Iterator[bool]:
     from torch import distributed
 
     if on_gpu := resolve_device(device) != "cpu":
-        torch.cuda.set_device(own := resolve_device(f"cuda:{os.environ['LOCAL_RANK']}"))
-        DEVICE.set(own)
+        local = resolve_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(local)
+        DEVICE.set(local)
     distributed.init_process_group("nccl" if on_gpu else "gloo")
     _channel.append(distributed.new_group(backend="gloo", timeout=PATIENCE))
     if distributed.get_rank() == 0:
@@ -53,5 +54,6 @@ def together(task: Callable[[], R]) -> R:
 def _share(task: Callable[[], Any] | None) -> Callable[[], Any] | None:
     from torch import distributed
 
-    distributed.broadcast_object_list(box := [task], 0, _channel[0])
+    box = [task]
+    distributed.broadcast_object_list(box, 0, _channel[0])
     return box[0]

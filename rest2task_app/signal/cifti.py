@@ -57,9 +57,9 @@ def cifti_bytes(xml: bytes, values: Array, name: str, intent: str) -> bytes:
 def extension_of(content: bytes, header: nib.Nifti2Header) -> bytes:
     """The XML among the bytes that lie between a NIfTI header and its data."""
     swapped = header.endianness != native_code
-    found = nib.nifti1.Nifti1Extensions.from_fileobj(
+    extensions = nib.nifti1.Nifti1Extensions.from_fileobj(
         io.BytesIO(content[4:]), len(content) - 4, swapped
     )
     return b"".join(
-        extension.content for extension in found if extension.code == Cifti2Extension.code
+        extension.content for extension in extensions if extension.code == Cifti2Extension.code
     )

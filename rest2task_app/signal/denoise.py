@@ -24,7 +24,8 @@ def denoise(series: Array, design: Array, level: Array | None = None) -> Array:
         raw = series[:, start : start + BLOCK]
         with np.errstate(invalid="ignore"):
             block = raw - raw[0]  # exact for a constant, so that it stays at exactly 0
-            block[:, ~np.isfinite(total := block.sum(0))] = 0
+            total = block.sum(0)
+            block[:, ~np.isfinite(total)] = 0
             level[start : start + BLOCK] = raw[0] + total / len(raw)
         block -= basis @ (basis.T @ block)
         raw[:] = block

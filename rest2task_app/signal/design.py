@@ -82,13 +82,13 @@ def build_design(
     longer = times[0] + step * np.arange(len(times) + int(TAIL_SECONDS / step))
     columns, unseen = [], set()
     for name, condition in conditions.items():
-        own = _responses(name, condition, times)
+        regressors = _responses(name, condition, times)
         cut_short = condition.onsets.min() > times[-1] - TAIL_SECONDS
-        peak = (_responses(name, condition, longer) if cut_short else own)[name].abs().max()
-        if (seen := own[name][kept].abs().max()) <= LEAST_SEEN * peak:
+        peak = (_responses(name, condition, longer) if cut_short else regressors)[name].abs().max()
+        if (seen := regressors[name][kept].abs().max()) <= LEAST_SEEN * peak:
             unseen.add(name)
         if seen > 1e-3 * peak:
-            columns.append(own)
+            columns.append(regressors)
     drift = make_first_level_design_matrix(
         times, drift_model="cosine" if high_pass else None, high_pass=high_pass
     )

@@ -124,17 +124,17 @@ class VoxelGeometry(Geometry):
     @cached_property
     def edges(self) -> Array:  # type: ignore[override]
         number = np.full(np.add(self._box, 1), -1)
-        number[tuple(self._voxels.T)] = own = np.arange(len(self._voxels))
+        number[tuple(self._voxels.T)] = numbered = np.arange(len(self._voxels))
         ahead = [number[tuple((self._voxels + step).T)] for step in np.eye(3, dtype=int)]
-        pairs = np.stack([np.tile(own, 3), np.concatenate(ahead)], 1)
+        pairs = np.stack([np.tile(numbered, 3), np.concatenate(ahead)], 1)
         return pairs[pairs[:, 1] >= 0]
 
     @cached_property
     def derivative(self) -> scipy.sparse.csr_array:
         """The same slopes, solved once for each of the 64 ways in which neighbours can be absent."""
-        size, own = len(self.points), np.arange(len(self.points), dtype=np.int32)
+        size, itself = len(self.points), np.arange(len(self.points), dtype=np.int32)
         number = np.full(np.add(self._box, 1), -1, np.int32)  # the spare plane serves both ends
-        number[tuple(self._voxels.T)] = own
+        number[tuple(self._voxels.T)] = itself
         moves = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
         neighbours = np.stack([number[tuple((self._voxels + move).T)] for move in moves], 1)
         bits = 1 << np.arange(6)
@@ -143,7 +143,7 @@ class VoxelGeometry(Geometry):
         table = np.concatenate([slopes, -slopes.sum(2, keepdims=True)], 2).astype(np.float32)
         table[np.abs(table) < 1e-9] = 0
         values = table.transpose(1, 0, 2).take((neighbours >= 0) @ bits, 1)
-        columns = np.tile(np.column_stack([neighbours.clip(0), own]).ravel(), 3)
+        columns = np.tile(np.column_stack([neighbours.clip(0), itself]).ravel(), 3)
         starts = np.arange(0, values.size + 1, 7, dtype=np.int32)
         matrix = scipy.sparse.csr_array((values.ravel(), columns, starts), (3 * size, size))
         matrix.eliminate_zeros()

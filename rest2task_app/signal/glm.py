@@ -92,12 +92,12 @@ def fit_run(
         for name in contrasts
     }
     for part in _blocks(len(locations)):
-        own = locations[part]
-        labels, fits = run_glm(mean_scaling(series[:, own].astype(float))[0], matrix, "ar1")
+        block = locations[part]
+        labels, fits = run_glm(mean_scaling(series[:, block].astype(float))[0], matrix, "ar1")
         for name, weights in contrasts.items():
             contrast = compute_contrast(labels, fits, weights[columns], "t")
-            estimates[name].effect[own] = contrast.effect_size()
-            estimates[name].variance[own] = contrast.effect_variance()
+            estimates[name].effect[block] = contrast.effect_size()
+            estimates[name].variance[block] = contrast.effect_variance()
     return estimates
 
 

@@ -239,10 +239,10 @@ class DenseGrid(CiftiGrid):
             if ours != theirs:
                 raise GridMismatchError(f"its {source} are not the same {self} that are needed")
             return selection(self.index, source.positions)
-        found = matching_grayordinates(ours, theirs)[self.index]
-        if found.max() < 0:
+        matches = matching_grayordinates(ours, theirs)[self.index]
+        if matches.max() < 0:
             raise GridMismatchError(f"its {source} lie on another mesh than the {self} needed")
-        return selection(found, source.positions)
+        return selection(matches, source.positions)
 
     @cached_property
     def geometry(self) -> PatchGeometry:

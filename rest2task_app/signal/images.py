@@ -189,21 +189,22 @@ def _rows_and_grid(xml: bytes) -> tuple[Any, CiftiGrid]:
 
 @lru_cache(maxsize=32)
 def _grid_of(piece: bytes) -> CiftiGrid:
-    if not isinstance(columns := axis_of(piece), cifti2.BrainModelAxis | cifti2.ParcelsAxis):
+    columns = axis_of(piece)
+    if not isinstance(columns, cifti2.BrainModelAxis | cifti2.ParcelsAxis):
         raise ValueError("its columns are neither grayordinates nor parcels")
     return cifti_grid(columns)
 
 
 def _check_limits(path: Path, header: nib.Nifti1Header, frames: int, positions: int) -> None:
-    for found, limit, what in (
+    for declared, limit, what in (
         (positions, MAX_POSITIONS, "locations in a frame"),
         (frames, MAX_FRAMES, "frames"),
         (int(frames) * int(positions), MAX_VALUES, "values"),
         (header.get_data_offset(), MAX_HEADER_BYTES, "bytes of header"),
     ):
-        if found > limit:
+        if declared > limit:
             raise InputError(
-                f"{path} is too large: it declares {found:,} {what}, and the limit is {limit:,}. "
+                f"{path} is too large: it declares {declared:,} {what}, and the limit is {limit:,}. "
                 "Check that its header is whole, or resample or split it."
             )
     if min(frames, positions, *header.get_data_shape()) < 1:

@@ -18,14 +18,14 @@ FLIP = np.array([-1, 1, 1])
 def counterparts(grid: Grid) -> Array:
     """The column that mirrors each column; -1 on the midline, and where the grid has none."""
     if isinstance(grid, VolumeGrid):
-        found = _voxels(grid)
+        partners = _voxels(grid)
     elif isinstance(grid, DenseGrid):
-        found = _grayordinates(grid)
+        partners = _grayordinates(grid)
     else:
         assert isinstance(grid, ParcelGrid)
-        found = _parcels(grid)
+        partners = _parcels(grid)
     side = grid.side
-    return np.where((found >= 0) & (side * side[found] < 0), found, -1)
+    return np.where((partners >= 0) & (side * side[partners] < 0), partners, -1)
 
 
 def _mirrored(voxels: Array, affine: Array) -> Array:
@@ -44,11 +44,11 @@ def _voxels(grid: VolumeGrid) -> Array:
 
 def _grayordinates(grid: DenseGrid) -> Array:
     points = grid.geometry.points
-    placed, found = np.flatnonzero(points.any(1)), np.full(grid.size, -1)
+    placed, partners = np.flatnonzero(points.any(1)), np.full(grid.size, -1)
     if len(placed):
         gaps, nearest = scipy.spatial.KDTree(points[placed]).query(points[placed] * FLIP)
-        found[placed] = np.where(gaps <= grid.geometry.spacing, placed[nearest], -1)
-    return found
+        partners[placed] = np.where(gaps <= grid.geometry.spacing, placed[nearest], -1)
+    return partners
 
 
 def _parcels(grid: ParcelGrid) -> Array:
@@ -57,16 +57,16 @@ def _parcels(grid: ParcelGrid) -> Array:
     owner: dict[Place, int] = {}
     for column, position in enumerate(grid.index):
         _, voxels, vertices = axis[int(position)]
-        own: list[Place] = []
+        parcel_places: list[Place] = []
         other: list[Place] = []
         if len(voxels):
-            own += map(tuple, voxels.tolist())
+            parcel_places += map(tuple, voxels.tolist())
             other += map(tuple, _mirrored(voxels, axis.affine).tolist())
         for name, numbers in vertices.items():
             left = name.endswith("_LEFT")
-            own += [(left, number) for number in numbers.tolist()]
+            parcel_places += [(left, number) for number in numbers.tolist()]
             other += [(not left, number) for number in numbers.tolist()]
-        owner |= dict.fromkeys(own, column)
+        owner |= dict.fromkeys(parcel_places, column)
         wanted.append(other)
     votes = ([owner[place] for place in places if place in owner] for places in wanted)
-    return np.array([np.bincount(own).argmax() if own else -1 for own in votes])
+    return np.array([np.bincount(ballot).argmax() if ballot else -1 for ballot in votes])

@@ -41,11 +41,11 @@ def own_components(rest: Rest) -> Array:
     return components
 
 
-def group_components(people: Iterable[Array]) -> Array:
+def group_components(subjects: Iterable[Array]) -> Array:
     """Incremental group PCA (Smith et al. 2014) over each person's components x locations."""
     merged = None
-    for own in people:
-        stack = own if merged is None else np.concatenate([merged, own])
+    for components in subjects:
+        stack = components if merged is None else np.concatenate([merged, components])
         with one_thread():
             merged = product(top_eigenvectors(product(stack, stack.T), GROUP_COMPONENTS)[1], stack)
     assert merged is not None

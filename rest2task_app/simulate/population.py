@@ -75,7 +75,7 @@ class Population:
 
     @staticmethod
     def _draw(nodes: Array, points: Array) -> Array:
-        distances = (((points - own[:, None]) ** 2).sum(-1) for own in nodes)
+        distances = (((points - centres[:, None]) ** 2).sum(-1) for centres in nodes)
         return np.stack([np.exp(-squared / (2 * NODE_MM**2)).sum(0) for squared in distances])
 
 

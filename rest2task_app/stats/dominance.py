@@ -15,7 +15,7 @@ from rest2task_app.stats.laterality import Laterality
 from rest2task_app.stats.scores import correlation
 
 MEASURED, RESTING, PREDICTED = range(3)  # the order of a person's indices
-FEWEST_PEOPLE = 10
+FEWEST_SUBJECTS = 10
 NOISE = 0.05  # no index is taken to be more exact, however uniform the training people are
 LATERAL = 0.2  # the customary bound between a bilateral and a one-sided index
 UNCALLED_LATERAL = 0.3  # the same, for warning of a side that could not be called
@@ -30,7 +30,7 @@ INDICES = np.linspace(-1, 1, 401)
 class Calibration:
     """One contrast's indices over held-out people, as aggregates only."""
 
-    people: int
+    people: int  # the fields are named as the arrays of a bundle
     mean: Array
     covariance: Array
     agreement: float
@@ -38,7 +38,7 @@ class Calibration:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, contrast: int) -> "Calibration | None":
-        if not arrays or arrays["people"][contrast] < FEWEST_PEOPLE:
+        if not arrays or arrays["people"][contrast] < FEWEST_SUBJECTS:
             return None
         return cls(**{name: values[contrast] for name, values in arrays.items()})
 
@@ -50,8 +50,8 @@ class Calibration:
         """The chance that a measured index is below each of `INDICES`."""
         freedom = self.people - 1
         alike, mirrored = (
-            -(freedom + 1) / 2 * np.log1p(self._standard(own) ** 2 / freedom)
-            for own in (resting, -resting)
+            -(freedom + 1) / 2 * np.log1p(self._standard(reading) ** 2 / freedom)
+            for reading in (resting, -resting)
         )
         weight = special.expit(alike - mirrored)
         # The prediction leans on the group, so it says nothing of somebody who mirrors the group.
@@ -70,12 +70,12 @@ class Calibration:
 
     def _below(self, known: dict[int, float]) -> Array:
         """The predictive t distribution of a regression on the known indices."""
-        rows, people, spread = list(known), self.people, self._spread
+        rows, subjects, spread = list(known), self.people, self._spread
         offset = np.array(list(known.values())) - self.mean[rows]
         inverse = np.linalg.inv(spread[np.ix_(rows, rows)])
-        slopes, freedom = inverse @ spread[rows, MEASURED], people - 1 - len(rows)
-        error = (spread[MEASURED, MEASURED] - slopes @ spread[rows, MEASURED]) * (people - 1)
-        leverage = 1 / people + offset @ inverse @ offset / (people - 1)
+        slopes, freedom = inverse @ spread[rows, MEASURED], subjects - 1 - len(rows)
+        error = (spread[MEASURED, MEASURED] - slopes @ spread[rows, MEASURED]) * (subjects - 1)
+        leverage = 1 / subjects + offset @ inverse @ offset / (subjects - 1)
         centre = self.mean[MEASURED] + slopes @ offset
         scale = np.sqrt(error / freedom * (1 + leverage))
         return np.asarray(special.stdtr(freedom, (INDICES - centre) / scale))
@@ -83,8 +83,8 @@ class Calibration:
 
 def calibrate(indices: Array) -> Arrays:
     """What a bundle keeps of the held-out people's indices (people x contrasts x 3)."""
-    contrasts = [_aggregates(own[np.isfinite(own).all(1)]) for own in indices.transpose(1, 0, 2)]
-    return {name: np.array([own[name] for own in contrasts]) for name in contrasts[0]}
+    contrasts = [_aggregates(rows[np.isfinite(rows).all(1)]) for rows in indices.transpose(1, 0, 2)]
+    return {name: np.array([aggregates[name] for aggregates in contrasts]) for name in contrasts[0]}
 
 
 def assess(
@@ -110,13 +110,13 @@ def assess(
 
 def contradicts(laterality: Laterality) -> bool:
     """Whether the map shows one side while the person's rest points to the other."""
-    shown, own = float(laterality.curve.mean()), laterality.index
+    shown, index = float(laterality.curve.mean()), laterality.index
     least = UNCALLED_LATERAL if laterality.side == "undetermined" else LATERAL
-    return bool(shown * own < 0 and min(abs(shown), abs(own)) > least)
+    return bool(shown * index < 0 and min(abs(shown), abs(index)) > least)
 
 
 def _aggregates(indices: Array) -> Arrays:
-    enough = len(indices) >= FEWEST_PEOPLE
+    enough = len(indices) >= FEWEST_SUBJECTS
     values = indices if enough else np.zeros((2, 3))  # means of so few would be nearly personal
     measured, predicted = values[:, MEASURED], values[:, PREDICTED]
     return {
@@ -136,7 +136,7 @@ def _obstacle(resting: float, lost: float, calibration: Calibration | None) -> s
     if calibration is None:
         return (
             "The index comes from the person's rest and is uncalibrated: a side needs a model "
-            f"that reads rest and was evaluated on {FEWEST_PEOPLE} people or more."
+            f"that reads rest and was evaluated on {FEWEST_SUBJECTS} people or more."
         )
     return None
 

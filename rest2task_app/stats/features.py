@@ -33,8 +33,8 @@ class Features:
             known &= (usable := known.mean(0) > 0.5)
             values[~known] = 0
             mean = values.sum(0) / np.where(usable, known.sum(0), np.nan)
-            for own in self.folds == np.unique(self.folds)[:, None]:
-                values[own] -= values[own].sum(0) / known[own].sum(0).clip(1)
+            for in_fold in self.folds == np.unique(self.folds)[:, None]:
+                values[in_fold] -= values[in_fold].sum(0) / known[in_fold].sum(0).clip(1)
             values[~known] = 0
             yield columns, mean, values
 
@@ -51,7 +51,7 @@ class Features:
 def centred_within(gram: Array, folds: Array) -> Array:
     """The Gram matrix of the same features, once each fold has lost its mean."""
     gram = gram.copy()
-    for own in folds == np.unique(folds)[:, None]:
-        gram[own] -= gram[own].mean(0)
-        gram[:, own] -= gram[:, own].mean(1, keepdims=True)
+    for in_fold in folds == np.unique(folds)[:, None]:
+        gram[in_fold] -= gram[in_fold].mean(0)
+        gram[:, in_fold] -= gram[:, in_fold].mean(1, keepdims=True)
     return gram

@@ -21,4 +21,4 @@ def assign_folds(
     for group in sorted(shuffled, key=lambda name: -sizes[name]):
         fold_of[group] = int((filled / room).argmin())
         filled[fold_of[group]] += sizes[group]
-    return {person: (fold_of[group] + 1) % (count + 1) for person, group in groups.items()}
+    return {subject: (fold_of[group] + 1) % (count + 1) for subject, group in groups.items()}

@@ -58,20 +58,20 @@ class Sources:
         return cls(next(turned), next(turned), np.abs(similarity))
 
 
-def highest_tiva_order(people: int, datasets: int) -> int:
+def highest_tiva_order(subjects: int, datasets: int) -> int:
     """With as many components in all as people, tIVA finds perfect correlations in noise."""
-    return (people - 2) // datasets
+    return (subjects - 2) // datasets
 
 
-def default_orders(transposed: bool, people: int, datasets: int, references: int) -> list[int]:
-    most = highest_tiva_order(people, datasets) if transposed else people // 2
+def default_orders(transposed: bool, subjects: int, datasets: int, references: int) -> list[int]:
+    most = highest_tiva_order(subjects, datasets) if transposed else subjects // 2
     orders = {min(order, most) for order in ORDERS[transposed]}
     return sorted({max(order, references, 2) for order in orders})
 
 
 def choose_order(orders: Sequence[int], isi: Sequence[float]) -> int:
     """The highest at which the starts agree, or else the one at which they agree best."""
-    stable = [order for order, own in zip(orders, isi, strict=True) if own <= STABLE]
+    stable = [order for order, distance in zip(orders, isi, strict=True) if distance <= STABLE]
     return max(stable, default=orders[int(np.argmin(isi))])
 
 
@@ -89,7 +89,7 @@ def shuffled_groups(profiles: Array, group: Array, covariates: Array, orders: Ar
     """The size of each profile's partial correlation with the group: orders x profiles."""
     rows = _unit(without(profiles.reshape(-1, len(group)).T.astype(float), covariates))
     batches = np.array_split(orders, -(-len(orders) // REFITS_AT_ONCE))
-    return np.concatenate([np.abs(_shuffled(group, covariates, own) @ rows) for own in batches])
+    return np.concatenate([np.abs(_shuffled(group, covariates, batch) @ rows) for batch in batches])
 
 
 def refit_shuffled(
@@ -102,14 +102,14 @@ def refit_shuffled(
     """
     cross, whitened = reduced.cross(order), reduced.whitened[:, :order]
     random = np.random.default_rng(0).standard_normal((len(cross), order, order))
-    found = []
-    for own in np.array_split(orders, -(-len(orders) // REFITS_AT_ONCE)):
-        scores, groups = (_shuffled(values, covariates, own) for values in (score, group))
+    sizes = []
+    for batch in np.array_split(orders, -(-len(orders) // REFITS_AT_ONCE)):
+        scores, groups = (_shuffled(values, covariates, batch) for values in (score, group))
         guides = reduced.guides(scores[:, None])[:, :, :order]
         rows = demix(cross, guides, starting_points(random, guides), REFIT_TOLERANCE)[:, :, 0]
         targets = np.tensordot([scores, groups], whitened, (-1, -1))
-        found.append(np.abs((rows * targets).sum(-1)))
-    similarity, difference = np.concatenate(found, 1)
+        sizes.append(np.abs((rows * targets).sum(-1)))
+    similarity, difference = np.concatenate(sizes, 1)
     return similarity, difference
 
 

@@ -12,9 +12,9 @@ RESAMPLES = 1000
 FEWEST_GROUPS = 8  # with fewer, as with a few sites, people are the unit of resampling
 
 
-def resampling_units(people: Array, groups: Array) -> Array:
+def resampling_units(subjects: Array, groups: Array) -> Array:
     """An integer for each row; rows that share it are drawn together."""
-    labels = groups if len(set(groups)) >= FEWEST_GROUPS else people
+    labels = groups if len(set(groups)) >= FEWEST_GROUPS else subjects
     return np.unique(labels, return_inverse=True)[1]
 
 
@@ -47,20 +47,20 @@ def weighted_means(table: Array) -> Callable[[Array], Array]:
     )
 
 
-def diagonal_statistics(own: Array, others: list[Array]) -> Callable[[Array], Array]:
+def diagonal_statistics(own_r: Array, others: list[Array]) -> Callable[[Array], Array]:
     """The median of the diagonal correlations, and their Kolmogorov-Smirnov D from the others."""
-    pooled = np.concatenate([own, *others]).round(9)
+    pooled = np.concatenate([own_r, *others]).round(9)
     row = np.concatenate(
-        [np.arange(len(own)), np.repeat(np.arange(len(own)), [len(o) for o in others])]
+        [np.arange(len(own_r)), np.repeat(np.arange(len(own_r)), [len(o) for o in others])]
     )
     order = np.argsort(pooled)
-    row, diagonal = row[order], order < len(own)
+    row, diagonal = row[order], order < len(own_r)
     steps = np.append(np.diff(pooled[order]) > 0, True)
 
     def statistic(weights: Array) -> Array:
         first, second = (np.cumsum(weights[row] * side)[steps] for side in (diagonal, ~diagonal))
         distance = np.abs(first / first[-1] - second / second[-1]).max() if second[-1] else np.nan
-        return np.array([np.median(np.repeat(own, weights)), distance])
+        return np.array([np.median(np.repeat(own_r, weights)), distance])
 
     return statistic
 

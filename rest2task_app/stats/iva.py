@@ -58,10 +58,10 @@ class Point:
         gradient = np.einsum("fnkl,fklnm->fknm", precision, sources) - np.eye(order)
 
         count, similarity = guides.shape[-1], demixing @ guides
-        signs, own = 1 - 2 * np.eye(count), similarity[:, :, :count]
-        terms = (signs * own**2).sum(-1, keepdims=True)
+        signs, guided = 1 - 2 * np.eye(count), similarity[:, :, :count]
+        terms = (signs * guided**2).sum(-1, keepdims=True)
         within = np.einsum("fkknm->fknm", sources)[:, :, :count]
-        gradient[:, :, :count] += WEIGHT * ((signs * own) @ similarity.mT - terms * within)
+        gradient[:, :, :count] += WEIGHT * ((signs * guided) @ similarity.mT - terms * within)
         stiffness = np.zeros_like(gradient)
         stiffness[:, :, :count] = WEIGHT * np.abs(signs @ similarity.mT**2 - terms)
         cost += WEIGHT / 2 * terms.sum((1, 2, 3))

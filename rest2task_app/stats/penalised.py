@@ -44,21 +44,21 @@ class Components:
         The curvature is at most that of even odds, which is diagonal here. So a step takes two
         matrix products for all targets together, and momentum keeps the steps few.
         """
-        people = len(labels)
-        share = labels.mean(0).clip(0.5 / people, 1 - 0.5 / people)
+        subjects = len(labels)
+        share = labels.mean(0).clip(0.5 / subjects, 1 - 0.5 / subjects)
         projected, penalties = self._projected(labels - labels.mean(0))
         penalties = np.vstack([0 * share, penalties * share * (1 - share)])
-        design = np.column_stack([np.full(people, people**-0.5, np.float32), self.basis])
-        start = np.log(share / (1 - share)) * people**0.5
+        design = np.column_stack([np.full(subjects, subjects**-0.5, np.float32), self.basis])
+        start = np.log(share / (1 - share)) * subjects**0.5
         result = np.vstack([start, projected / (share * (1 - share) + penalties[1:])])
-        pull = np.vstack([(share - 0.5) * people**0.5, projected])
+        pull = np.vstack([(share - 0.5) * subjects**0.5, projected])
         running, last, ahead = np.arange(len(share)), result.copy(), result.copy()
         for count in range(MOST_STEPS):
             fitted = design.T @ np.tanh(design @ (ahead / 2)) / 2
             step = (pull - fitted - penalties * ahead) / (0.25 + penalties)
             current = ahead + step
             ahead, last = current + count / (count + 3) * (current - last), current
-            going = np.einsum("ct,ct->t", step, step) > people * TOLERANCE**2 / (count + 1)
+            going = np.einsum("ct,ct->t", step, step) > subjects * TOLERANCE**2 / (count + 1)
             if 4 * going.sum() <= 3 * len(going):
                 result[:, running] = current
                 running, last, ahead, pull, penalties = (
@@ -67,7 +67,7 @@ class Components:
             if not len(running):
                 break
         result[:, running] = last
-        return result[0] * people**-0.5, result[1:]
+        return result[0] * subjects**-0.5, result[1:]
 
     def _projected(self, centred: Array) -> tuple[Array, Array]:
         """Targets on the basis, and each one's penalties of the highest marginal likelihood."""

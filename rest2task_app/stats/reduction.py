@@ -28,9 +28,9 @@ class Reduced:
         cls, datasets: Sequence[Features], covariates: Array, order: int, transposed: bool
     ) -> "Reduced":
         """The order comes out lower where a dataset has fewer components."""
-        means = (np.concatenate([mean for _, mean, _ in own.blocks()]) for own in datasets)
+        means = (np.concatenate([mean for _, mean, _ in dataset.blocks()]) for dataset in datasets)
         usable = np.logical_and.reduce([np.isfinite(mean) for mean in means])
-        parts = [_reduce(own, usable, covariates, order, transposed) for own in datasets]
+        parts = [_reduce(dataset, usable, covariates, order, transposed) for dataset in datasets]
         order = min(len(whitened) for whitened, _ in parts)
         whitened, dewhitening = (np.stack([part[at][:order] for part in parts]) for at in (0, 1))
         return cls(whitened, dewhitening, usable)
@@ -46,8 +46,8 @@ class Reduced:
         """Correlations with ... x references x samples: ... x datasets x order x references."""
         centred = references - references.mean(-1, keepdims=True)
         unit = centred / np.linalg.norm(centred, axis=-1, keepdims=True).clip(1e-30)
-        found = np.tensordot(unit.astype(self.whitened.dtype), self.whitened, (-1, -1))
-        return np.moveaxis(found, -3, -1).astype(float)
+        products = np.tensordot(unit.astype(self.whitened.dtype), self.whitened, (-1, -1))
+        return np.moveaxis(products, -3, -1).astype(float)
 
     @cached_property
     def _cross(self) -> Array:
@@ -59,16 +59,16 @@ def _reduce(
 ) -> tuple[Array, Array]:
     def blocks() -> Iterator[Array]:
         for columns, mean, values in features.blocks():
-            own = without(values[:, usable[columns]], covariates)
-            yield own if transposed else own + mean[usable[columns]]
+            adjusted = without(values[:, usable[columns]], covariates)
+            yield adjusted if transposed else adjusted + mean[usable[columns]]
 
-    people = len(features.rows)
-    gram, totals = np.zeros((people, people)), np.zeros(people)
+    subjects = len(features.rows)
+    gram, totals = np.zeros((subjects, subjects)), np.zeros(subjects)
     for block in blocks():
         gram += block @ block.T
         totals += block.sum(1)
     centre = totals / max(usable.sum(), 1) * (not transposed)
-    largest = max(people - order, 0), people - 1
+    largest = max(subjects - order, 0), subjects - 1
     variances, basis = linalg.eigh(gram - np.outer(centre, totals), subset_by_index=largest)
     kept = np.flatnonzero(variances > ROUNDING * variances[-1])[::-1]
     sizes, basis = np.sqrt(variances[kept])[:, None], basis.T[kept]

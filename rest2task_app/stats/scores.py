@@ -22,7 +22,7 @@ RANK_CELLS = 100  # off-diagonal correlations kept for each person, as quantiles
 class Pair:
     """One visit's maps, read when they are needed."""
 
-    person: str
+    subject: str
     measured: Callable[[], Array]
     predicted: Callable[[], Array]
     sd: Callable[[], Array] | None = None
@@ -81,7 +81,7 @@ def overlap(measured: Array, predicted: Array) -> dict[str, float]:
 
 
 def score_fold(pairs: Sequence[Pair]) -> FoldScores:
-    people = np.array([pair.person for pair in pairs])
+    subjects = np.array([pair.subject for pair in pairs])
     matrix = _blockwise_matrix(pairs)
     measured_mean = _mean([pair.measured for pair in pairs])
     predicted_mean = _mean([pair.predicted for pair in pairs])
@@ -97,7 +97,7 @@ def score_fold(pairs: Sequence[Pair]) -> FoldScores:
                 if np.isfinite(scaled).any()
                 else np.nan
             )
-        strangers = matrix[at, people != pair.person]  # a person's other visits are no rivals
+        strangers = matrix[at, subjects != pair.subject]  # a person's other visits are no rivals
         if strangers.size:
             tied = np.abs(strangers - matrix[at, at]) < 1e-9
             beaten = (strangers < matrix[at, at]) & ~tied

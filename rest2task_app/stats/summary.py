@@ -45,9 +45,9 @@ class Summary:
     @classmethod
     def of(cls, rows: pd.DataFrame, seed: int) -> "Summary":
         rows = _complete(rows)
-        by_contrast = _by_person(rows)
-        by_person = _by_person(by_contrast.assign(task=ALL, contrast=ALL))
-        both = pd.concat([by_person, by_contrast])
+        by_contrast = _by_subject(rows)
+        by_subject = _by_subject(by_contrast.assign(task=ALL, contrast=ALL))
+        both = pd.concat([by_subject, by_contrast])
         return cls(
             rows.drop(columns=["others", "group"]),
             _intervals(by_contrast, seed),
@@ -68,8 +68,8 @@ class Summary:
         if method == BASELINE:
             return "The group mean is the baseline: it predicts the same map for everybody."
         r, individual = self.gain(method, "r"), self.gain(method, "individual_r")
-        own, mean = self.overall.set_index("method").loc[[method, BASELINE], "r"]
-        figures = f"r = {own:.3f} against {mean:.3f}"
+        method_r, mean = self.overall.set_index("method").loc[[method, BASELINE], "r"]
+        figures = f"r = {method_r:.3f} against {mean:.3f}"
         if np.isnan(individual.low):
             return f"Each fold has too few people to tell whether {method} beats the group mean ({figures})."
         if individual.low <= LEAST_INDIVIDUAL:
@@ -85,8 +85,8 @@ class Summary:
 
 def overall_scores(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Each method's scores over all contrasts, without those that only make sense for one."""
-    by_person = _by_person(_by_person(_complete(rows)).assign(task=ALL, contrast=ALL))
-    return _intervals(by_person, seed).filter(regex="^(?!task|contrast|mse|ks_d|diagonal_median)")
+    by_subject = _by_subject(_by_subject(_complete(rows)).assign(task=ALL, contrast=ALL))
+    return _intervals(by_subject, seed).filter(regex="^(?!task|contrast|mse|ks_d|diagonal_median)")
 
 
 def _complete(rows: pd.DataFrame) -> pd.DataFrame:
@@ -94,7 +94,7 @@ def _complete(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.reindex(columns=[*(name for name in rows if name not in MEANS), *MEANS])
 
 
-def _by_person(rows: pd.DataFrame) -> pd.DataFrame:
+def _by_subject(rows: pd.DataFrame) -> pd.DataFrame:
     """A person counts once, however many visits or contrasts they have."""
     grouped = rows.groupby([*KEY, "participant_id", "group"], sort=False)
     table = grouped[[*MEANS, "mean_fd"]].mean()
@@ -121,15 +121,15 @@ def _intervals(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
             inference.diagonal_statistics(part["r"].to_numpy(), part["others"].tolist()),
         )
         values = np.hstack([inference.with_interval(s, _units(part), seed) for s in statistics])
-        found = dict(zip([*MEANS, "diagonal_median", "ks_d"], values.T, strict=True))
+        scores = dict(zip([*MEANS, "diagonal_median", "ks_d"], values.T, strict=True))
         if part["individual_r"].count() <= 2:  # one fold of two, whose values are the same
-            found["individual_r"][1:] = np.nan
+            scores["individual_r"][1:] = np.nan
         names = [*MEANS[:3], "diagonal_median", *MEANS[3:5], "ks_d", *MEANS[5:]]
-        line |= {name: found[name][0] for name in names} | {"n": len(part)}
+        line |= {name: scores[name][0] for name in names} | {"n": len(part)}
         lines.append(
             line
             | {
-                f"{name}_{end}": found[name][at]
+                f"{name}_{end}": scores[name][at]
                 for name in names
                 for at, end in ((1, "low"), (2, "high"))
             }
@@ -150,8 +150,8 @@ def _comparisons(rows: pd.DataFrame, free: float) -> pd.DataFrame:
     lines = []
     for contrast, part in _parts(rows, KEY[1:]):
         for method, versus in itertools.combinations(order, 2):
-            own, other = (part[part["method"] == name] for name in (method, versus))
-            paired = own.merge(other, on=["participant_id", "group"], suffixes=("", "_other"))
+            of_method, other = (part[part["method"] == name] for name in (method, versus))
+            paired = of_method.merge(other, on=["participant_id", "group"], suffixes=("", "_other"))
             for metric in TESTED if len(paired) else ():
                 differences = (paired[metric] - paired[f"{metric}_other"]).to_numpy()
                 share = free if metric == "individual_r" else 1

@@ -106,7 +106,7 @@ def predict_traits(
         t.values.astype(np.float32) if t.binary else without(t.values, sample.covariates)
         for t in traits
     ]
-    units = [1 if t.binary else own.std() for t, own in zip(traits, targets, strict=True)]
+    units = [1 if t.binary else target.std() for t, target in zip(traits, targets, strict=True)]
     sums = [np.zeros((2, len(METRICS[trait.binary]), len(orders))) for trait in traits]
     real: list[list[tuple[Array, Array]]] = [[] for _ in traits]
     for test in sample.tests():
@@ -122,12 +122,14 @@ def predict_traits(
 
     whole, outcomes = _Split.of(gram, sample.covariates, np.zeros(len(gram), bool)), []
     splits = len({test.tobytes() for test in sample.tests()})
-    for trait, target, unit, tallies, own in zip(traits, targets, units, sums, real, strict=True):
+    for trait, target, unit, tallies, observed in zip(
+        traits, targets, units, sums, real, strict=True
+    ):
         coefficients = unit * whole.fit(target[:, None] / unit, trait.binary)[2][:, 0]
         dual = whole.components.basis @ (coefficients / whole.components.variances)
         scores = _scores(tallies, trait.binary)
         scores[:, 2:] *= unit**2
-        truths, predictions = map(list, zip(*own, strict=True))
+        truths, predictions = map(list, zip(*observed, strict=True))
         outcomes.append(
             Outcome(scores, truths, predictions, without(dual, sample.covariates), splits)
         )
@@ -149,7 +151,7 @@ def compare(
     sums = np.zeros((2, 2, len(METRICS[binary]), 1 + count))
     splits = zip(sample.tests(), first.truths, first.predictions, second.predictions, strict=True)
     for test, truth, *both in splits:
-        pair = [_standard(own[:, None]) for own in both]
+        pair = [_standard(values[:, None]) for values in both]
         for start in range(0, 1 + count, BATCH):
             swapped = swaps[units[test], start : start + BATCH]
             truths = np.broadcast_to(truth[:, None], swapped.shape)
@@ -164,15 +166,17 @@ def compare(
 
 def _tally(truth: Array, predicted: Array, binary: bool) -> Array:
     """One split's part of the numerator and the denominator of each metric: 2 x metrics x targets."""
-    people = np.full(truth.shape[1], len(truth))
+    subjects = np.full(truth.shape[1], len(truth))
     if binary:
         cases = truth.sum(0)
         correct = ((predicted > 0) == truth).sum(0)
-        return np.array([[_wins(truth, predicted), correct], [cases * (people - cases), people]])
+        return np.array(
+            [[_wins(truth, predicted), correct], [cases * (subjects - cases), subjects]]
+        )
     errors = ((truth - predicted) ** 2).sum(0)
     r = (_standard(truth) * _standard(predicted)).sum(0)
     baseline = (truth**2).sum(0)  # of the training mean, which the truth has lost
-    return np.array([[r, baseline - errors, errors], [people, baseline, people]])
+    return np.array([[r, baseline - errors, errors], [subjects, baseline, subjects]])
 
 
 def _scores(sums: Array, binary: bool) -> Array:

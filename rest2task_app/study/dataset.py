@@ -39,8 +39,8 @@ class Exclusion:
     reason: str
 
     def __str__(self) -> str:
-        return f"{visit_label(self.subject, self.session)}: {self.reason}"
+        return f"{session_label(self.subject, self.session)}: {self.reason}"
 
 
-def visit_label(subject: str, session: str | None) -> str:
+def session_label(subject: str, session: str | None) -> str:
     return f"sub-{subject}" + (f" ses-{session}" if session else "")

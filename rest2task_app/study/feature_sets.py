@@ -11,7 +11,7 @@ from rest2task_app.runtime.cache import digest
 from rest2task_app.stats.features import centred_within
 from rest2task_app.stats.summary import ALL
 from rest2task_app.stats.traits import Outcome, Sample, Trait, predict_traits
-from rest2task_app.study.map_matrix import Library, Stack
+from rest2task_app.study.map_matrix import MapMatrix, Stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Task:
         return predict_traits(gram, self.sample, self.traits, self.permutations)
 
 
-def feature_sets(library: Library, resting: Mapping[str, Stack]) -> Iterator[FeatureSet]:
+def feature_sets(library: MapMatrix, resting: Mapping[str, Stack]) -> Iterator[FeatureSet]:
     for name, stacks in library.stacks.items():
         yield from (FeatureSet(name, [stack], contrast) for contrast, stack in stacks.items())
         if len(stacks) > 1:

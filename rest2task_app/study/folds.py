@@ -8,7 +8,7 @@ from rest2task_app.errors import InputError
 from rest2task_app.stats.folds import assign_folds
 from rest2task_app.study.dataset import Job
 from rest2task_app.study.survey import Study
-from rest2task_app.workflows.cohort import Member
+from rest2task_app.workflows.cohort import SessionFeatures
 
 
 def grouped(job: Job, study: Study) -> tuple[Study, dict[str, str]]:
@@ -52,12 +52,12 @@ def check_enough(
 
 
 def in_folds(
-    members: Sequence[Member],
+    members: Sequence[SessionFeatures],
     groups: dict[str, str],
     count: int,
     seed: int,
     share: float | None = None,
-) -> list[Member]:
+) -> list[SessionFeatures]:
     """The same run under two labels would leak across folds, so its owners share a group."""
     groups, owners = dict(groups), dict[int, str]()
     for member in members:

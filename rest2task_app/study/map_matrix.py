@@ -20,10 +20,12 @@ from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import read_map
 from rest2task_app.stats.features import Features
 from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.study.map_sets import Holding, Kind, Survey
-from rest2task_app.study.store import StoredGrid
+from rest2task_app.study.map_sets import MapSet, SubjectMaps, Survey
+from rest2task_app.study.store import GridHandle
 
-SAMPLED_PEOPLE = 24  # of each kind, for the grid; which locations are used is decided on everybody
+SAMPLED_SUBJECTS = (
+    24  # of each kind, for the grid; which locations are used is decided on everybody
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Library:
+class MapMatrix:
     space: Space
     grid: Grid
     stacks: dict[str, dict[Contrast, Stack]]  # by kind of map
@@ -61,11 +63,11 @@ class Library:
         return sorted({person for stack in stacks for person in stack.keys})
 
 
-def open_library(job: Job, pool: Pool, survey: Survey) -> Library:
+def open_library(job: Job, pool: Pool, survey: Survey) -> MapMatrix:
     grid = _grid(job, pool, survey.kinds)
     maps = sum(len(kind.holdings) * len(kind.contrasts) for kind in survey.kinds)
     job.cache.reserve(4 * maps * grid.open().size)
-    library = Library(survey.space, grid.open(), {}, list(survey.excluded))
+    library = MapMatrix(survey.space, grid.open(), {}, list(survey.excluded))
     for kind in survey.kinds:
         results = pool.map(partial(attempt, partial(_store, grid)), kind.holdings, "Reading maps")
         stored = {}
@@ -85,10 +87,10 @@ def open_library(job: Job, pool: Pool, survey: Survey) -> Library:
 
 
 def _stack(
-    grid: StoredGrid,
-    kind: Kind,
+    grid: GridHandle,
+    kind: MapSet,
     row: int,
-    stored: dict[Holding, tuple[str, Array]],
+    stored: dict[SubjectMaps, tuple[str, Array]],
     excluded: list[Exclusion],
 ) -> Stack:
     """Of those whose map covers half of what is usual. The others are added to `excluded`."""
@@ -107,29 +109,29 @@ def _stack(
     return Stack(grid.cache, kept, row, whole.size, fits)
 
 
-def _grid(job: Job, pool: Pool, kinds: Sequence[Kind]) -> StoredGrid:
+def _grid(job: Job, pool: Pool, kinds: Sequence[MapSet]) -> GridHandle:
     """The last kind's usual lattice, which is a model's if there is one, without its empty parts."""
-    samples = [own[:: len(own) // SAMPLED_PEOPLE + 1] for kind in kinds if (own := kind.holdings)]
+    samples = [own[:: len(own) // SAMPLED_SUBJECTS + 1] for kind in kinds if (own := kind.holdings)]
     paths = [maps[0].file.path for own in samples[-1:] for h in own for maps in h.maps if maps]
     opened = [attempt(open_image, path) for path in paths]
     if not (grids := [image.grid for image in opened if not isinstance(image, InputError)]):
         raise InputError(f"No task map can be read. {''.join(map(str, opened[:1]))}")
     usual = Counter(grid.lattice_id for grid in grids).most_common(1)[0][0]
     lattice = next(grid for grid in grids if grid.lattice_id == usual)
-    task = partial(attempt, partial(_covered, StoredGrid.of(job.cache, lattice)))
+    task = partial(attempt, partial(_covered, GridHandle.of(job.cache, lattice)))
     mask = np.zeros(lattice.size, bool)
     for sample in samples:
         found = [r for r in pool.map(task, sample, "Masking") if not isinstance(r, InputError)]
         mask |= 4 * np.sum(found, 0) >= max(len(found), 1)
-    return StoredGrid.of(job.cache, lattice.subset(mask) if mask.any() else lattice)
+    return GridHandle.of(job.cache, lattice.subset(mask) if mask.any() else lattice)
 
 
-def _covered(lattice: StoredGrid, holding: Holding) -> Array:
+def _covered(lattice: GridHandle, holding: SubjectMaps) -> Array:
     firsts = [_read(maps[0], lattice.open()) for maps in holding.maps if maps]
     return np.asarray(np.isfinite(firsts).reshape(-1, lattice.open().size).any(0))
 
 
-def _store(stored: StoredGrid, holding: Holding) -> tuple[str, Array]:
+def _store(stored: GridHandle, holding: SubjectMaps) -> tuple[str, Array]:
     """The entry's key, and how many locations each of its maps covers."""
 
     def averaged() -> Arrays:

@@ -27,7 +27,7 @@ from rest2task_app.workflows.group_study import check_alike
 
 
 @dataclass(frozen=True, eq=False)
-class Holding:
+class SubjectMaps:
     """One person's maps of one kind. Runs and sessions are averaged."""
 
     subject: str
@@ -36,16 +36,16 @@ class Holding:
 
 
 @dataclass(frozen=True)
-class Kind:
+class MapSet:
     name: str  # measured, or a method
     contrasts: list[Contrast]
-    holdings: list[Holding]
+    holdings: list[SubjectMaps]
 
 
 @dataclass(frozen=True)
 class Survey:
     space: Space
-    kinds: list[Kind]
+    kinds: list[MapSet]
     predictions: list[HeldOut]  # all that the kinds hold
     excluded: list[Exclusion]
 
@@ -85,14 +85,16 @@ def survey_maps(job: Job, people: Sequence[str]) -> Survey:
     kinds = []
     for name in wanted or list(found):
         offered = choose_contrasts(([m.contrast for m in own] for own in found[name].values()), ())
-        kinds.append(kind := Kind(name, [c for c in offered if c.key in keys], []))
+        kinds.append(kind := MapSet(name, [c for c in offered if c.key in keys], []))
         for subject, maps in found[name].items():
             try:
                 chosen = tuple(_all_repeats(maps, contrast, space) for contrast in kind.contrasts)
             except InputError as error:
                 excluded.append(Exclusion(subject, None, str(error)))
             else:
-                kind.holdings.append(Holding(subject, chosen, "".join(sorted(fits[name, subject]))))
+                kind.holdings.append(
+                    SubjectMaps(subject, chosen, "".join(sorted(fits[name, subject])))
+                )
     listed = {e.subject for e in excluded} | {h.subject for kind in kinds for h in kind.holdings}
     reason = f"no map of these kinds was found in {space}: {', '.join(k.name for k in kinds)}."
     excluded += [Exclusion(person, None, reason) for person in people if person not in listed]

@@ -38,7 +38,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Variables:
+class Phenotypes:
     traits: list[Target]
     group: Target | None
     covariates: list[Target]  # one for each class of a column that has classes
@@ -46,7 +46,7 @@ class Variables:
     unplaced: list[Exclusion]  # people who lack a covariate or their fold group
 
     @classmethod
-    def read(cls, job: Job, subjects: Collection[str]) -> "Variables":
+    def read(cls, job: Job, subjects: Collection[str]) -> "Phenotypes":
         settings = job.settings
 
         def measure(name: str) -> Column:

@@ -13,7 +13,7 @@ from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import Image, open_image
 from rest2task_app.signal.maps import brain_positions
 from rest2task_app.signal.rest import Rest
-from rest2task_app.study.sessions import CheckedRun, Visit, cleaning_of
+from rest2task_app.study.sessions import CheckedRun, Session, cleaning_of
 
 LEAST_COVERAGE = 0.5
 BETWEEN_RUNS = 1e4  # seconds, so that no filter reaches from one run into the next
@@ -25,18 +25,18 @@ class Prepared:
     fingerprints: Array  # of each run, by which a model recognises it
 
 
-def prepare(cache: Cache, visit: Visit) -> bool:
+def prepare(cache: Cache, visit: Session) -> bool:
     """Denoise a visit into the cache, and say whether there was room for all of it."""
     return all(
         cache.has_spare(run.key) or cache.offer(run.key, _denoised(run)) for run in visit.runs
     )
 
 
-def fingerprints_of(cache: Cache, visit: Visit) -> Array:
+def fingerprints_of(cache: Cache, visit: Session) -> Array:
     return np.concatenate([_fingerprint_of(cache, run) for run in visit.runs])
 
 
-def check_length(visit: Visit, method: str, fewest: int) -> None:
+def check_length(visit: Session, method: str, fewest: int) -> None:
     longest = max(visit.runs, key=lambda run: run.kept.sum())
     if (frames := longest.kept.sum()) < fewest:
         raise InputError(
@@ -46,7 +46,7 @@ def check_length(visit: Visit, method: str, fewest: int) -> None:
         )
 
 
-def usable_positions(cache: Cache, lattice: Grid, visit: Visit) -> Array:
+def usable_positions(cache: Cache, lattice: Grid, visit: Session) -> Array:
     """Where on a lattice all of a visit's runs have signal."""
     usable = np.ones(lattice.size, bool)
     for run in visit.runs:
@@ -55,8 +55,8 @@ def usable_positions(cache: Cache, lattice: Grid, visit: Visit) -> Array:
     return usable
 
 
-def load_visit(
-    cache: Cache, grid: Grid, visit: Visit, keep: bool = False, lesion: Array | None = None
+def load_session(
+    cache: Cache, grid: Grid, visit: Session, keep: bool = False, lesion: Array | None = None
 ) -> Prepared:
     """`keep` stores the denoised runs, for a step that will read them again."""
     frames = [np.flatnonzero(run.kept) for run in visit.runs]

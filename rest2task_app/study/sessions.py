@@ -10,7 +10,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.confounds import read_censoring, read_confounds
 from rest2task_app.bids.names import BidsFile
-from rest2task_app.bids.runs import PersonFiles, Run, in_other_spaces
+from rest2task_app.bids.runs import Run, SubjectFiles, in_other_spaces
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import MapFile
 from rest2task_app.errors import InputError
@@ -19,7 +19,7 @@ from rest2task_app.settings import Denoising
 from rest2task_app.signal.confounds import REGRESSORS, Cleaning, drift, plan_cleaning
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import Image, open_image
-from rest2task_app.study.dataset import Exclusion, Job, visit_label
+from rest2task_app.study.dataset import Exclusion, Job, session_label
 
 FEWEST_MINUTES = 2.0
 FEWEST_FREE_FRAMES = 10  # left after the regressors have taken theirs
@@ -43,7 +43,7 @@ class CheckedRun:
 
 
 @dataclass(frozen=True, eq=False)
-class Visit:
+class Session:
     """One session of one person: its runs are pooled, and paired with its own task maps."""
 
     subject: str
@@ -53,7 +53,7 @@ class Visit:
     elsewhere: tuple[Path, ...] = ()  # input runs that exist only in other spaces
 
     def __str__(self) -> str:
-        return visit_label(self.subject, self.session)
+        return session_label(self.subject, self.session)
 
     @property
     def runs(self) -> list[CheckedRun]:
@@ -97,19 +97,19 @@ class Visit:
                 open_image(run.files.bold.path).check_fits(grid)
 
 
-def check_person(
-    job: Job, space: Space, denoising: Denoising, person: PersonFiles
-) -> list[Visit | Exclusion]:
+def check_subject(
+    job: Job, space: Space, denoising: Denoising, person: SubjectFiles
+) -> list[Session | Exclusion]:
     """Each of a person's sessions that has input runs, or why it cannot be used."""
     sessions = defaultdict(list)
     for image in person.images(job.filters):
         sessions[image.get("session")].append(image)
     if not sessions:
         return [Exclusion(person.subject, None, str(person.explain_absence(job.filters, space)))]
-    results: list[Visit | Exclusion] = []
+    results: list[Session | Exclusion] = []
     for session, images in sessions.items():
         try:
-            results.append(_check_visit(person, images, space, denoising))
+            results.append(_check_session(person, images, space, denoising))
         except InputError as error:
             results.append(Exclusion(person.subject, session, str(error)))
     return results
@@ -135,9 +135,9 @@ def _already_clean(run: Run, frames: int, tr: float) -> Cleaning:
     return Cleaning(np.ones(frames, bool), kept, drift(frames, tr, 0), displacement)
 
 
-def _check_visit(
-    person: PersonFiles, images: Sequence[BidsFile], space: Space, denoising: Denoising
-) -> Visit:
+def _check_session(
+    person: SubjectFiles, images: Sequence[BidsFile], space: Space, denoising: Denoising
+) -> Session:
     if not (runs := person.runs(images, space)):
         raise in_other_spaces(images, space)
     elsewhere = {
@@ -146,7 +146,7 @@ def _check_visit(
         if not any(run.bold.within(image) for run in runs)
     }
     checked = tuple(_check_run(run, denoising) for run in runs)
-    visit = Visit(person.subject, images[0].get("session"), checked, (), (*elsewhere.values(),))
+    visit = Session(person.subject, images[0].get("session"), checked, (), (*elsewhere.values(),))
     _check_length(visit)
     return visit
 
@@ -178,7 +178,7 @@ def _check_run(run: Run, denoising: Denoising) -> CheckedRun:
     )
 
 
-def _check_length(visit: Visit) -> None:
+def _check_length(visit: Session) -> None:
     if visit.minutes < FEWEST_MINUTES:
         runs = "; ".join(
             f"{run.files.bold.path} "

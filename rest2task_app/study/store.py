@@ -9,7 +9,7 @@ from rest2task_app.models.options import Options
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import Cache, digest
 from rest2task_app.signal.grid import Grid, grid_from_arrays
-from rest2task_app.study.sessions import Visit
+from rest2task_app.study.sessions import Session
 
 
 def store(cache: Cache, arrays: Arrays) -> str:
@@ -19,18 +19,18 @@ def store(cache: Cache, arrays: Arrays) -> str:
     return key
 
 
-def timed_key(visit: Visit) -> str:
+def timed_key(visit: Session) -> str:
     """Of a visit's `Rest`. A small change of TR leaves its denoised runs as they are, but not this."""
     return digest(visit.key, [run.tr for run in visit.runs])
 
 
 @dataclass(frozen=True)
-class StoredGrid:
+class GridHandle:
     cache: Cache
     key: str
 
     @classmethod
-    def of(cls, cache: Cache, grid: Grid) -> "StoredGrid":
+    def of(cls, cache: Cache, grid: Grid) -> "GridHandle":
         """Every group run starts with its grid, so its claim on the cache starts here."""
         cache.claim()
         return cls(cache, store(cache, grid.to_arrays()))
@@ -40,8 +40,8 @@ class StoredGrid:
 
 
 @dataclass(frozen=True)
-class StoredMethod:
-    grid: StoredGrid
+class MethodHandle:
+    grid: GridHandle
     name: str
     basis_key: str
     options: Options = Options()  # noqa: RUF009
@@ -51,7 +51,7 @@ class StoredMethod:
     def open(self) -> Method:
         return _open_method(self.grid, self.name, self.basis_key, self.options)
 
-    def features_key(self, visit: Visit) -> str:
+    def features_key(self, visit: Session) -> str:
         method = (
             self.grid.key,
             METHODS[self.name].features_id(self.options),
@@ -62,10 +62,10 @@ class StoredMethod:
 
 
 @lru_cache(maxsize=2)
-def _open_grid(stored: StoredGrid) -> Grid:
+def _open_grid(stored: GridHandle) -> Grid:
     return grid_from_arrays(stored.cache.read(stored.key))
 
 
 @lru_cache(maxsize=len(METHODS))  # each visit opens all of a run's methods in turn
-def _open_method(grid: StoredGrid, name: str, basis_key: str, options: Options) -> Method:
+def _open_method(grid: GridHandle, name: str, basis_key: str, options: Options) -> Method:
     return METHODS[name](grid.open(), grid.cache.read(basis_key), options)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rest2task_app.bids.datasets import subjects
 from rest2task_app.bids.names import BidsFile
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space, choose_space
 from rest2task_app.bids.statmaps import (
     Contrast,
@@ -31,7 +31,7 @@ from rest2task_app.settings import Denoising
 from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
 from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.study.sessions import Visit, check_person
+from rest2task_app.study.sessions import Session, check_subject
 
 FEWEST_OWNERS = 3  # of a contrast
 log = logging.getLogger(__name__)
@@ -41,15 +41,17 @@ log = logging.getLogger(__name__)
 class Study:
     space: Space
     denoising: Denoising
-    visits: list[Visit]
+    visits: list[Session]
     excluded: list[Exclusion]
     contrasts: Sequence[Contrast] = ()
 
-    def sifted(self, results: Iterable[Visit | Exclusion]) -> "Study":
+    def sifted(self, results: Iterable[Session | Exclusion]) -> "Study":
         """The study with each visit as a later check left it."""
         results = list(results)
         excluded = [*self.excluded, *(r for r in results if isinstance(r, Exclusion))]
-        return replace(self, visits=[r for r in results if isinstance(r, Visit)], excluded=excluded)
+        return replace(
+            self, visits=[r for r in results if isinstance(r, Session)], excluded=excluded
+        )
 
     @property
     def largest_visit_bytes(self) -> float:
@@ -59,17 +61,17 @@ class Study:
         return float(4 * share * max(sizes, default=0))
 
 
-def find_people(job: Job) -> list[PersonFiles]:
+def find_subjects(job: Job) -> list[SubjectFiles]:
     root, wanted = job.datasets.preprocessed, job.settings.participants
     if not (labels := sorted(set(wanted)) or subjects(root)):
         raise InputError(
             f"{root} has no sub-* folder. Give fMRIPrep's output folder as BIDS_DIR, "
             "or name it with -d fmriprep=DIR."
         )
-    return [PersonFiles.read(job.datasets, label) for label in labels]
+    return [SubjectFiles.read(job.datasets, label) for label in labels]
 
 
-def find_space(job: Job, people: Sequence[PersonFiles], maps: Iterable[Space] = ()) -> Space:
+def find_space(job: Job, people: Sequence[SubjectFiles], maps: Iterable[Space] = ()) -> Space:
     spaces = [Space.of(image) for person in people for image in person.images(job.filters)]
     if not spaces:
         raise InputError(f"sub-{people[0].subject}: {people[0].explain_absence(job.filters, None)}")
@@ -77,9 +79,9 @@ def find_space(job: Job, people: Sequence[PersonFiles], maps: Iterable[Space] = 
 
 
 def survey(
-    job: Job, pool: Pool, people: Sequence[PersonFiles], space: Space, denoising: Denoising
+    job: Job, pool: Pool, people: Sequence[SubjectFiles], space: Space, denoising: Denoising
 ) -> Study:
-    checked = pool.map(partial(check_person, job, space, denoising), people, "Checking runs")
+    checked = pool.map(partial(check_subject, job, space, denoising), people, "Checking runs")
     study = Study(space, denoising, [], []).sifted(result for own in checked for result in own)
     for visit in study.visits:
         for run in visit.checked:
@@ -93,7 +95,7 @@ def survey(
     return study
 
 
-def find_maps(job: Job, root: Path, people: Sequence[PersonFiles]) -> dict[str, list[BidsFile]]:
+def find_maps(job: Job, root: Path, people: Sequence[SubjectFiles]) -> dict[str, list[BidsFile]]:
     return {person.subject: find_map_files(root, person.subject, job.filters) for person in people}
 
 
@@ -108,7 +110,7 @@ def pair_maps(
     chosen = wanted or choose_contrasts(people.values(), job.settings.contrasts)
     contrasts = wanted or common_contrasts(chosen, people.values())
 
-    def paired(visit: Visit) -> Visit | Exclusion:
+    def paired(visit: Session) -> Session | Exclusion:
         try:
             found[visit].check_readable(chosen)
             own = found[visit].measurements(visit, study.space, contrasts)
@@ -155,7 +157,7 @@ def choose_lattice(study: Study) -> Grid:
 def fitted_to(study: Study, grid: Grid) -> Study:
     """The study without the visits whose files cannot be brought onto a grid."""
 
-    def checked(visit: Visit) -> Visit | Exclusion:
+    def checked(visit: Session) -> Session | Exclusion:
         try:
             visit.check_fits(grid)
             for path in visit.map_paths:
@@ -178,7 +180,7 @@ class _Found:
     unreadable: dict[BidsFile, InputError]  # files of which even the contrasts are unknown
 
     @classmethod
-    def of(cls, visit: Visit, space: Space, files: Sequence[BidsFile]) -> "_Found":
+    def of(cls, visit: Session, space: Space, files: Sequence[BidsFile]) -> "_Found":
         maps, unreadable = [], {}
         for file in files:
             try:
@@ -197,7 +199,7 @@ class _Found:
                 raise error
 
     def measurements(
-        self, visit: Visit, space: Space, contrasts: Sequence[Contrast]
+        self, visit: Session, space: Space, contrasts: Sequence[Contrast]
     ) -> tuple[tuple[MapFile, ...], ...]:
         """For each contrast, its repeats."""
         own = tuple(repeats(self.maps, contrast, space) for contrast in contrasts)
@@ -211,7 +213,7 @@ def _named(contrasts: Sequence[Contrast]) -> str:
 
 
 def _no_maps(
-    visit: Visit, space: Space, contrasts: Sequence[Contrast], files: Sequence[BidsFile]
+    visit: Session, space: Space, contrasts: Sequence[Contrast], files: Sequence[BidsFile]
 ) -> str:
     needed = _named(contrasts) or "any contrast"
     if not files:

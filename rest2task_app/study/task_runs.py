@@ -11,7 +11,7 @@ from rest2task_app.arrays import Array
 from rest2task_app.bids.events import Events, read_events
 from rest2task_app.bids.measured import STATS, Recipe, TaskNames, run_entities
 from rest2task_app.bids.names import BidsFile, as_label
-from rest2task_app.bids.runs import PersonFiles, Run
+from rest2task_app.bids.runs import Run, SubjectFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.stats_model import Terms, default_terms
 from rest2task_app.bids.task_runs import events_of, read_nuisance, start_time
@@ -21,7 +21,7 @@ from rest2task_app.signal.confounds import displacement_of, steady_frames
 from rest2task_app.signal.design import RunDesign, build_design
 from rest2task_app.signal.glm import check_smoothable
 from rest2task_app.signal.images import Image, open_image
-from rest2task_app.study.dataset import Exclusion, Job, visit_label
+from rest2task_app.study.dataset import Exclusion, Job, session_label
 
 FEWEST_FREE_FRAMES = 10  # left after the regressors have taken theirs
 LEAST_BASELINE = 0.02  # of the frames
@@ -32,15 +32,15 @@ class UnusableRunError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class TaskVisit:
+class TaskSession:
     """The task runs of one session of one person, in any space."""
 
-    person: PersonFiles
+    person: SubjectFiles
     session: str | None
     images: Sequence[BidsFile]
 
     def __str__(self) -> str:
-        return visit_label(self.person.subject, self.session)
+        return session_label(self.person.subject, self.session)
 
     def excluded(self, reason: object) -> Exclusion:
         return Exclusion(self.person.subject, self.session, str(reason))
@@ -109,8 +109,8 @@ class TaskModel:
         return digest("glm", self.recipe.about, inputs, sorted(self.left_out.values()))
 
 
-def model_visit(
-    job: Job, space: Space, recipes: Mapping[str, Recipe], visit: TaskVisit
+def model_session(
+    job: Job, space: Space, recipes: Mapping[str, Recipe], visit: TaskSession
 ) -> list[TaskModel]:
     """A model of each task. A faulty file refuses the whole visit."""
     tasks: dict[str, TaskModel] = {}
@@ -133,7 +133,7 @@ def model_visit(
     return list(tasks.values())
 
 
-def _runs_in(visit: TaskVisit, space: Space) -> list[Run]:
+def _runs_in(visit: TaskSession, space: Space) -> list[Run]:
     if not (runs := visit.person.runs(visit.images, space)):
         present = ", ".join(sorted({str(Space.of(image)) for image in visit.images}))
         raise InputError(

@@ -8,24 +8,26 @@ from rest2task_app.derivatives.analyses import Findings, publish
 from rest2task_app.derivatives.tables import exclusion_table
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.study.dataset import Job
-from rest2task_app.study.map_matrix import Library, open_library
+from rest2task_app.study.map_matrix import MapMatrix, open_library
 from rest2task_app.study.map_sets import Survey, analysed_subjects, survey_maps
-from rest2task_app.study.phenotypes import Variables
-from rest2task_app.workflows.cohort import Member
+from rest2task_app.study.phenotypes import Phenotypes
+from rest2task_app.workflows.cohort import SessionFeatures
 from rest2task_app.workflows.fuse import find_components
 from rest2task_app.workflows.traits import find_traits
 
 log = logging.getLogger(__name__)
 
 
-def check_analyses(job: Job) -> Variables:
+def check_analyses(job: Job) -> Phenotypes:
     """Refuse a wrong column or reference before any training."""
     for files in job.settings.references:
         check_references(files)
-    return Variables.read(job, set(analysed_subjects(job)))
+    return Phenotypes.read(job, set(analysed_subjects(job)))
 
 
-def run_analyses(job: Job, pool: Pool, variables: Variables, members: Sequence[Member]) -> None:
+def run_analyses(
+    job: Job, pool: Pool, variables: Phenotypes, members: Sequence[SessionFeatures]
+) -> None:
     survey = survey_maps(job, analysed_subjects(job))
     if job.settings.dry_run:
         print(_described(survey, variables))
@@ -39,7 +41,7 @@ def run_analyses(job: Job, pool: Pool, variables: Variables, members: Sequence[M
         print(f"Report: {job.outputs.report()}")
 
 
-def _finish(job: Job, survey: Survey, library: Library, findings: Findings) -> None:
+def _finish(job: Job, survey: Survey, library: MapMatrix, findings: Findings) -> None:
     if excluded := findings.excluded:
         log.warning(
             "%d people are left out of some or all of %s; see group/exclusions.tsv. %s",
@@ -67,7 +69,7 @@ def _finish(job: Job, survey: Survey, library: Library, findings: Findings) -> N
     publish(job, survey, library, findings, html)
 
 
-def _described(survey: Survey, variables: Variables) -> str:
+def _described(survey: Survey, variables: Phenotypes) -> str:
     excluded = [*survey.excluded, *variables.unplaced]
     lines = [f"Space: {survey.space} ({survey.space.kind})"]
     for kind in survey.kinds:

@@ -14,15 +14,15 @@ from rest2task_app.runtime.cache import Cache, digest
 from rest2task_app.runtime.pool import Pool, attempt
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_map
-from rest2task_app.study.rest import check_length, load_visit
-from rest2task_app.study.sessions import Visit
-from rest2task_app.study.store import StoredGrid, StoredMethod, timed_key
+from rest2task_app.study.rest import check_length, load_session
+from rest2task_app.study.sessions import Session
+from rest2task_app.study.store import GridHandle, MethodHandle, timed_key
 from rest2task_app.study.survey import Study
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
-    visit: Visit
+class SessionFeatures:
+    visit: Session
     rest_key: str  # of its valid locations, fingerprints and connectivity profile
     maps_key: str  # of its measured maps
     coverage: float
@@ -43,7 +43,7 @@ class Member:
             "coverage": self.coverage,
         }
 
-    def example(self, method: StoredMethod) -> Example:
+    def example(self, method: MethodHandle) -> Example:
         cache = method.grid.cache
         features = partial(cache.read, key := method.features_key(self.visit))
         runs = partial(_entry, cache, self.maps_key, "runs")
@@ -54,8 +54,8 @@ class Member:
 
 
 def gather(
-    pool: Pool, study: Study, methods: Sequence[StoredMethod], regions_key: str
-) -> tuple[Study, list[Member]]:
+    pool: Pool, study: Study, methods: Sequence[MethodHandle], regions_key: str
+) -> tuple[Study, list[SessionFeatures]]:
     """The study without those whose data turn out to be unusable, and its members."""
     task = partial(attempt, partial(_gather, methods[0].grid, methods, regions_key))
     results = list(pool.map(task, study.visits, "Computing features"))
@@ -63,10 +63,12 @@ def gather(
         v.excluded(r) if isinstance(r, InputError) else v
         for v, r in zip(study.visits, results, strict=True)
     )
-    return study.sifted(sifted), [result for result in results if isinstance(result, Member)]
+    return study.sifted(sifted), [
+        result for result in results if isinstance(result, SessionFeatures)
+    ]
 
 
-def bytes_needed(study: Study, methods: Sequence[StoredMethod]) -> float:
+def bytes_needed(study: Study, methods: Sequence[MethodHandle]) -> float:
     """An upper estimate of what `gather` and the predictions will add to the cache."""
     cache, size = methods[0].grid.cache, methods[0].grid.open().size
     maps, total = 4 * len(study.contrasts) * size, 0.0
@@ -83,8 +85,8 @@ def _entry(cache: Cache, key: str, name: str) -> Array:
 
 
 def _gather(
-    stored: StoredGrid, methods: Sequence[StoredMethod], regions_key: str, visit: Visit
-) -> Member:
+    stored: GridHandle, methods: Sequence[MethodHandle], regions_key: str, visit: Session
+) -> SessionFeatures:
     cache, grid = stored.cache, stored.open()
     for method in methods:
         check_length(visit, method.name, method.open().fewest_frames)
@@ -92,7 +94,7 @@ def _gather(
     distinct = {method.features_key(visit): method for method in methods}
     lacking = [method for key, method in distinct.items() if not cache.has(key)]
     if lacking or not cache.has(rest_key):
-        prepared = load_visit(cache, grid, visit)
+        prepared = load_session(cache, grid, visit)
         for method in lacking:
             rest = prepared.rest.first(method.minutes) if method.minutes else prepared.rest
             cache.write(method.features_key(visit), method.open().features(rest))
@@ -111,10 +113,12 @@ def _gather(
     )
     if not cache.has(maps_key):
         cache.write(maps_key, _measured(visit, grid, own["valid"]))
-    return Member(visit, rest_key, maps_key, float(own["valid"].mean()), own["fingerprints"])
+    return SessionFeatures(
+        visit, rest_key, maps_key, float(own["valid"].mean()), own["fingerprints"]
+    )
 
 
-def _measured(visit: Visit, grid: Grid, valid: Array) -> Arrays:
+def _measured(visit: Session, grid: Grid, valid: Array) -> Arrays:
     runs = np.full((max(map(len, visit.maps)), len(visit.maps), grid.size), np.nan, np.float32)
     for contrast, own in enumerate(visit.maps):
         for run, found in enumerate(own):

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from rest2task_app.stats.summary import RETEST, overall_scores
-from rest2task_app.study.store import StoredMethod
+from rest2task_app.study.store import MethodHandle
 from rest2task_app.study.survey import Study
-from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.train import Fitting
+from rest2task_app.workflows.cohort import SessionFeatures
+from rest2task_app.workflows.train import FitHandle
 
 SHORTEST_MINUTES = 2
 SMALLEST_SAMPLE = 10
 
 
-def shortened(study: Study, method: StoredMethod) -> list[StoredMethod]:
+def shortened(study: Study, method: MethodHandle) -> list[MethodHandle]:
     """The method on 2, 3, 4, 6, 8, ... minutes of each person's rest, as far as most people have."""
     usual = np.median([visit.minutes for visit in study.visits])
     lengths = sorted(
@@ -27,8 +27,8 @@ def shortened(study: Study, method: StoredMethod) -> list[StoredMethod]:
 
 
 def curve_fittings(
-    study: Study, members: Sequence[Member], method: StoredMethod, seed: int
-) -> dict[str, dict[int, Fitting]]:
+    study: Study, members: Sequence[SessionFeatures], method: MethodHandle, seed: int
+) -> dict[str, dict[int, FitHandle]]:
     """Fits for each fold, by a label such as `people=20`. The full fit ends both curves."""
     others = {
         fold: [m for m in members if m.fold != fold] for fold in sorted({m.fold for m in members})
@@ -41,10 +41,10 @@ def curve_fittings(
     }
     most = min(map(len, ranked.values()))
 
-    def fits(on: StoredMethod, count: int | None = None) -> dict[int, Fitting]:
+    def fits(on: MethodHandle, count: int | None = None) -> dict[int, FitHandle]:
         chosen = {fold: set(own[:count]) for fold, own in ranked.items()}
         return {
-            fold: Fitting.on(on, [m for m in own if m.visit.subject in chosen[fold]])
+            fold: FitHandle.on(on, [m for m in own if m.visit.subject in chosen[fold]])
             for fold, own in others.items()
         }
 

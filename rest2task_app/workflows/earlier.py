@@ -12,7 +12,7 @@ from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models.bundle import CARD, Bundle, load_bundle
 from rest2task_app.runtime.atomic import write_json
 from rest2task_app.study.dataset import Job
-from rest2task_app.workflows.train import Fitting
+from rest2task_app.workflows.train import FitHandle
 
 EVALUATION = "evaluation.json"
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def with_earlier_groups(job: Job) -> Job:
     return replace(job, settings=replace(settings, fold_groups=column))
 
 
-def is_saved(job: Job, fitting: Fitting) -> bool:
+def is_saved(job: Job, fitting: FitHandle) -> bool:
     """Whether `models/` holds this very fit already."""
     if not (job.cache.has(fitting.key) and (bundle := _saved(job, fitting.method.name))):
         return False

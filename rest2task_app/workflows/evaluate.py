@@ -12,7 +12,7 @@ import pandas as pd
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import Contrast
-from rest2task_app.derivatives.predictions import Destination, rest_digest, visit_sidecar
+from rest2task_app.derivatives.predictions import Destination, rest_digest, session_sidecar
 from rest2task_app.errors import InputError
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import Cache, digest
@@ -21,10 +21,10 @@ from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import RETEST
 from rest2task_app.study.dataset import Job
 from rest2task_app.study.survey import Study
-from rest2task_app.workflows.cohort import Member
-from rest2task_app.workflows.train import Fitting
+from rest2task_app.workflows.cohort import SessionFeatures
+from rest2task_app.workflows.train import FitHandle
 
-SHOWN_PEOPLE = 40  # in the picture of a correlation matrix
+SHOWN_SUBJECTS = 40  # in the picture of a correlation matrix
 log = logging.getLogger(__name__)
 
 
@@ -33,15 +33,15 @@ class Candidate:
     """One row of the comparison."""
 
     label: str
-    fits: dict[int, Fitting]  # for each fold, the fit that did not see it
+    fits: dict[int, FitHandle]  # for each fold, the fit that did not see it
     written: bool = True  # whether its maps are outputs
     model_id: str | None = None  # where the fit is a bundle's
 
-    def maps_key(self, member: Member) -> str:
+    def maps_key(self, member: SessionFeatures) -> str:
         fitting = self.fits[member.fold]
         return digest("predicted", fitting.key, fitting.method.features_key(member.visit))
 
-    def predicted(self, member: Member, contrast: int) -> Array:
+    def predicted(self, member: SessionFeatures, contrast: int) -> Array:
         return self.fits[member.fold].method.grid.cache.read_row(
             self.maps_key(member), "maps", contrast
         )
@@ -57,7 +57,7 @@ def predict_held_out(
     job: Job,
     pool: Pool,
     study: Study,
-    members: Sequence[Member],
+    members: Sequence[SessionFeatures],
     candidates: Sequence[Candidate],
     simulated: bool,
 ) -> None:
@@ -68,7 +68,11 @@ def predict_held_out(
 
 
 def score(
-    job: Job, pool: Pool, study: Study, members: Sequence[Member], candidates: Sequence[Candidate]
+    job: Job,
+    pool: Pool,
+    study: Study,
+    members: Sequence[SessionFeatures],
+    candidates: Sequence[Candidate],
 ) -> Scored:
     """Everything is scored against a visit's first run, so that the retest stands on equal terms."""
     cache, parts = job.cache, []
@@ -87,7 +91,9 @@ def score(
     matrices: dict[tuple[str, Contrast], Array] = {}
     results = pool.map(score_fold, [[pair for _, pair in pairs] for *_, pairs in parts], "Scoring")
     for (label, contrast, pairs), scores in zip(parts, results, strict=True):
-        matrices.setdefault((label, contrast), scores.matrix[:SHOWN_PEOPLE, :SHOWN_PEOPLE].copy())
+        matrices.setdefault(
+            (label, contrast), scores.matrix[:SHOWN_SUBJECTS, :SHOWN_SUBJECTS].copy()
+        )
         for (member, _), row, others in zip(pairs, scores.rows, scores.others, strict=True):
             key = {"method": label, "task": contrast.task, "contrast": contrast.name}
             rows.append(member.row | key | row | {"others": others})
@@ -103,7 +109,9 @@ def _check_scorable(study: Study, scorable: set[Contrast]) -> None:
         log.warning(finding)
 
 
-def _pair(cache: Cache, candidate: Candidate | None, member: Member, contrast: int) -> Pair | None:
+def _pair(
+    cache: Cache, candidate: Candidate | None, member: SessionFeatures, contrast: int
+) -> Pair | None:
     """None if no training person of the member's fold had the contrast."""
     run = partial(cache.read_row, member.maps_key, "runs")
     if candidate is None:
@@ -126,7 +134,7 @@ def _predict(
     contrasts: Sequence[Contrast],
     candidates: Sequence[Candidate],
     simulated: bool,
-    member: Member,
+    member: SessionFeatures,
 ) -> None:
     cache = job.cache
     for candidate in candidates:
@@ -143,7 +151,7 @@ def _predict(
             "TrainingPeople": fitting.people,
             "Simulated": simulated,
         }
-        sidecar = visit_sidecar(job, member.visit, method.grid, member.coverage)
+        sidecar = session_sidecar(job, member.visit, method.grid, member.coverage)
         sidecar |= {"Model": model, "OutOfFold": True, "Fold": member.fold, "SeenInTraining": False}
         sidecar["RestDigest"] = rest_digest(member.fingerprints)
         place = Destination(job.outputs, member.visit, space, method.grid, method.name)

@@ -21,9 +21,9 @@ from rest2task_app.signal.maps import read_atlas
 from rest2task_app.signal.networks import OWN_COMPONENTS
 from rest2task_app.signal.rest import Rest
 from rest2task_app.study.dataset import Job
-from rest2task_app.study.rest import LEAST_COVERAGE, load_visit, usable_positions
-from rest2task_app.study.sessions import Visit
-from rest2task_app.study.store import StoredGrid, StoredMethod, store, timed_key
+from rest2task_app.study.rest import LEAST_COVERAGE, load_session, usable_positions
+from rest2task_app.study.sessions import Session
+from rest2task_app.study.store import GridHandle, MethodHandle, store, timed_key
 from rest2task_app.study.survey import Study
 from rest2task_app.workflows.storage import check_storage
 
@@ -32,8 +32,8 @@ SAMPLED_VISITS = 100  # group networks hardly improve beyond this, and the rest 
 
 @dataclass(frozen=True)
 class Bases:
-    grid: StoredGrid
-    methods: dict[str, StoredMethod]
+    grid: GridHandle
+    methods: dict[str, MethodHandle]
     regions_key: str  # of the labels between which connectivity is profiled
 
 
@@ -47,18 +47,18 @@ def learn_bases(
 ) -> Bases:
     """With `masked`, the lattice's columns are already the ones to model."""
     for name, options in chosen.items():
-        if reason := METHODS[name].refusal(lattice, options):
+        if reason := METHODS[name].check_grid(lattice, options):
             raise InputError(f"{study.visits[0].runs[0].files.bold.path}: {reason}")
     check_storage(job, study, lattice, chosen)
     cache, seed = job.cache, job.settings.seed
     drawn = np.random.default_rng(seed).permutation(len(study.visits))[:SAMPLED_VISITS]
     visits = [study.visits[at] for at in np.sort(drawn)]
-    whole = StoredGrid.of(cache, lattice)
+    whole = GridHandle.of(cache, lattice)
     cover = cache.get(
         digest("mask", whole.key, masked, [v.key for v in visits]),
         partial(_cover, pool, whole, visits, masked),
     )
-    grid = StoredGrid.of(cache, lattice.subset(cover["mask"]))
+    grid = GridHandle.of(cache, lattice.subset(cover["mask"]))
     visits = [visit for visit, usable in zip(visits, cover["usable"], strict=True) if usable]
 
     atlas = None
@@ -84,8 +84,8 @@ def learn_bases(
     methods = {}
     for name, options in chosen.items():
         kind = METHODS[name]
-        basis_key = learned(kind.features_id(options), partial(kind.learn_basis, options=options))
-        methods[name] = StoredMethod(grid, name, basis_key, options, seed)
+        basis_key = learned(kind.features_id(options), partial(kind.fit_basis, options=options))
+        methods[name] = MethodHandle(grid, name, basis_key, options, seed)
     return Bases(grid, methods, learned("regions", _regions))
 
 
@@ -93,15 +93,15 @@ def _regions(sample: RestSample) -> Arrays:
     return {"regions": sample.parcels if sample.grid.geometry else np.arange(sample.grid.size)}
 
 
-def _apply(grid: StoredGrid, function: Callable[[Rest], Any], visit: Visit) -> Any:
-    return function(load_visit(grid.cache, grid.open(), visit, keep=True).rest)
+def _apply(grid: GridHandle, function: Callable[[Rest], Any], visit: Session) -> Any:
+    return function(load_session(grid.cache, grid.open(), visit, keep=True).rest)
 
 
-def _usable(lattice: StoredGrid, visit: Visit) -> Array:
+def _usable(lattice: GridHandle, visit: Session) -> Array:
     return np.packbits(usable_positions(lattice.cache, lattice.open(), visit))
 
 
-def _cover(pool: Pool, lattice: StoredGrid, visits: Sequence[Visit], masked: bool) -> Arrays:
+def _cover(pool: Pool, lattice: GridHandle, visits: Sequence[Session], masked: bool) -> Arrays:
     """The locations where most people have signal, and the people who cover most of those."""
     results = list(pool.map(partial(attempt, partial(_usable, lattice)), visits, "Denoising"))
     size = lattice.open().size

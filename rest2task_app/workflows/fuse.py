@@ -23,9 +23,9 @@ from rest2task_app.stats.fusion import Solution, Sources
 from rest2task_app.stats.permutations import p_values, permutations
 from rest2task_app.stats.reduction import Reduced
 from rest2task_app.study.dataset import Job
-from rest2task_app.study.map_matrix import Library
-from rest2task_app.study.phenotypes import Target, Variables, lacking
-from rest2task_app.workflows.fusion_cases import Case, Guide, fusion_cases
+from rest2task_app.study.map_matrix import MapMatrix
+from rest2task_app.study.phenotypes import Phenotypes, Target, lacking
+from rest2task_app.workflows.fusion_cases import FusionSet, Guide, fusion_cases
 
 MEANINGS = {
     "iva": "A spatial component, of SD 1.",
@@ -44,7 +44,7 @@ class Sweep:
 class Fused:
     """The components that are reported: all of IVA's, and the guided one of tIVA."""
 
-    case: Case
+    case: FusionSet
     guide: Guide
     order: int
     isi: dict[int, float]  # by order
@@ -57,7 +57,7 @@ class Fused:
         return {"fusion": self.case.fusion, "maps": self.case.maps, "reference": self.guide.name}
 
 
-def find_components(job: Job, pool: Pool, library: Library, variables: Variables) -> Findings:
+def find_components(job: Job, pool: Pool, library: MapMatrix, variables: Phenotypes) -> Findings:
     settings = job.settings
     references = read_references(settings.references, library.grid, library.space)
     for own in references:
@@ -99,7 +99,11 @@ def find_components(job: Job, pool: Pool, library: Library, variables: Variables
 
 
 def _fuse(
-    job: Job, pool: Pool, variables: Variables, sets: Sequence[References], cases: Sequence[Case]
+    job: Job,
+    pool: Pool,
+    variables: Phenotypes,
+    sets: Sequence[References],
+    cases: Sequence[FusionSet],
 ) -> list[Fused]:
     """Kinds of map and reference sets are there to be compared, so they get the same order."""
     sweeps = list(pool.map(partial(_sweep, job, variables, sets), cases, "Fusing"))
@@ -118,7 +122,7 @@ def _fuse(
     return list(pool.map(call, tasks, "Testing components"))
 
 
-def _sweep(job: Job, variables: Variables, sets: Sequence[References], case: Case) -> Sweep:
+def _sweep(job: Job, variables: Phenotypes, sets: Sequence[References], case: FusionSet) -> Sweep:
     reduced, orders = case.reduce(job, variables, max((len(s.networks) for s in sets), default=0))
     guides, starts, seed = (
         case.guides(reduced, variables, sets),
@@ -132,7 +136,9 @@ def _sweep(job: Job, variables: Variables, sets: Sequence[References], case: Cas
     return Sweep(reduced, guides, solutions)
 
 
-def _tested(job: Job, variables: Variables, case: Case, sweep: Sweep, at: int, order: int) -> Fused:
+def _tested(
+    job: Job, variables: Phenotypes, case: FusionSet, sweep: Sweep, at: int, order: int
+) -> Fused:
     reduced, guide = sweep.reduced, sweep.guides[at]
     found = Sources.of(reduced, guide.correlations, sweep.solutions[order][at].demixing)
     values, profiles = found.sources, found.mixing
@@ -146,11 +152,13 @@ def _tested(job: Job, variables: Variables, case: Case, sweep: Sweep, at: int, o
     return Fused(case, guide, order, isi, maps, profiles, columns)
 
 
-def _shuffles(job: Job, variables: Variables, people: Sequence[str]) -> Array:
+def _shuffles(job: Job, variables: Phenotypes, people: Sequence[str]) -> Array:
     return permutations(variables.groups(people), job.settings.permutations, job.settings.seed)
 
 
-def _group_tests(job: Job, variables: Variables, case: Case, profiles: Array) -> dict[str, Array]:
+def _group_tests(
+    job: Job, variables: Phenotypes, case: FusionSet, profiles: Array
+) -> dict[str, Array]:
     """Student's p holds only for unrelated people, so with --fold-groups it is permuted."""
     if variables.group is None:
         return {}
@@ -165,7 +173,7 @@ def _group_tests(job: Job, variables: Variables, case: Case, profiles: Array) ->
 
 
 def _refitted(
-    job: Job, variables: Variables, case: Case, reduced: Reduced, order: int
+    job: Job, variables: Phenotypes, case: FusionSet, reduced: Reduced, order: int
 ) -> dict[str, Array]:
     """A profile that was pulled towards a score resembles it, and its groups, even in noise."""
     if case.score is None:
@@ -179,7 +187,7 @@ def _refitted(
 
 
 def _rows(
-    library: Library, variables: Variables, fused: Fused, maps: Maps
+    library: MapMatrix, variables: Phenotypes, fused: Fused, maps: Maps
 ) -> Iterator[dict[str, Any]]:
     """The table's rows. Each one's map is added to `maps`."""
     case, guide, group = fused.case, fused.guide, variables.group
@@ -212,7 +220,7 @@ def _profiles(fused: Fused, group: Target | None) -> pd.DataFrame:
     return pd.DataFrame({"participant_id": labels[person]} | fused.row | place | values)
 
 
-def _conclusion(name: str, rows: pd.DataFrame, variables: Variables) -> str:
+def _conclusion(name: str, rows: pd.DataFrame, variables: Phenotypes) -> str:
     """Groups can differ in a guided profile that has nothing to do with its score."""
     start = {"iva": "IVA", "tiva": "Transposed IVA"}[name]
     if not (group := variables.group):

@@ -16,10 +16,10 @@ from rest2task_app.stats.fusion import default_orders, highest_tiva_order
 from rest2task_app.stats.permutations import without
 from rest2task_app.stats.reduction import Reduced
 from rest2task_app.study.dataset import Job
-from rest2task_app.study.map_matrix import Library, Stack
-from rest2task_app.study.phenotypes import Target, Variables
+from rest2task_app.study.map_matrix import MapMatrix, Stack
+from rest2task_app.study.phenotypes import Phenotypes, Target
 
-FEWEST_PEOPLE = 6
+FEWEST_SUBJECTS = 6
 log = logging.getLogger(__name__)
 
 
@@ -31,7 +31,7 @@ class Guide:
 
 
 @dataclass(frozen=True)
-class Case:
+class FusionSet:
     """People whose maps are reduced once, for all their guides."""
 
     maps: str
@@ -43,7 +43,7 @@ class Case:
     def fusion(self) -> str:
         return "tiva" if self.score else "iva"
 
-    def reduce(self, job: Job, variables: Variables, references: int) -> tuple[Reduced, list[int]]:
+    def reduce(self, job: Job, variables: Phenotypes, references: int) -> tuple[Reduced, list[int]]:
         """The reduced maps, and the orders to try."""
         transposed, asked = self.score is not None, sorted(job.settings.components)
         fewest = 2 if transposed else max(references, 2)
@@ -59,7 +59,7 @@ class Case:
         return reduced, sorted({min(order, reduced.order) for order in orders})
 
     def guides(
-        self, reduced: Reduced, variables: Variables, sets: Sequence[References]
+        self, reduced: Reduced, variables: Phenotypes, sets: Sequence[References]
     ) -> list[Guide]:
         if self.score:
             values = without(self.score.of(self.people), variables.design(self.people))
@@ -76,7 +76,7 @@ class Case:
         return guides or [Guide(None, (), np.zeros((*reduced.whitened.shape[:2], 0)))]
 
 
-def fusion_cases(job: Job, library: Library, variables: Variables) -> Iterator[Case]:
+def fusion_cases(job: Job, library: MapMatrix, variables: Phenotypes) -> Iterator[FusionSet]:
     """A kind of map that cannot be fused is passed over, unless all are."""
     scores: dict[str, Sequence[Target | None]] = {"iva": [None], "tiva": variables.traits}
     for score in (score for fusion in job.settings.fusions for score in scores[fusion]):
@@ -85,7 +85,7 @@ def fusion_cases(job: Job, library: Library, variables: Variables) -> Iterator[C
             people = variables.placed(library.people, score, variables.group if score else None)
             for stack in 2 * list(stacks.values()):  # a later contrast's gaps can empty a fold
                 people = stack.among(people)
-            case = Case(name, stacks, people, score)
+            case = FusionSet(name, stacks, people, score)
             if obstacle := _obstacle(job, variables, case):
                 obstacles[name] = obstacle
             else:
@@ -97,7 +97,7 @@ def fusion_cases(job: Job, library: Library, variables: Variables) -> Iterator[C
             log.warning("The %s maps are not fused. %s", name, obstacle)
 
 
-def _warn_of_order(job: Job, case: Case) -> None:
+def _warn_of_order(job: Job, case: FusionSet) -> None:
     most = highest_tiva_order(len(case.people), len(case.stacks))
     if case.score and max(job.settings.components, default=2) > most:
         log.warning(
@@ -107,16 +107,16 @@ def _warn_of_order(job: Job, case: Case) -> None:
         )
 
 
-def _obstacle(job: Job, variables: Variables, case: Case) -> str | None:
+def _obstacle(job: Job, variables: Phenotypes, case: FusionSet) -> str | None:
     start = f"{_folder(job, case.maps)}: fusion needs"
     if len(case.stacks) < 2:
         found = ", ".join(map(str, case.stacks)) or "none"
         return (
             f"{start} two contrasts or more, and the {case.maps} maps have {found}. Add contrasts."
         )
-    if len(case.people) < FEWEST_PEOPLE:
+    if len(case.people) < FEWEST_SUBJECTS:
         return (
-            f"{start} {FEWEST_PEOPLE} people with all contrasts and all the chosen columns, and the "
+            f"{start} {FEWEST_SUBJECTS} people with all contrasts and all the chosen columns, and the "
             f"{case.maps} maps have {len(case.people)}. Choose fewer with --contrast, or add people."
         )
     checks = (

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from rest2task_app.bids.measured import Recipe
 from rest2task_app.bids.names import BidsFile
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.task_runs import events_of, task_images
 from rest2task_app.derivatives.measured import measure
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.pool import Pool, attempt
 from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.study.task_runs import TaskModel, TaskVisit, model_visit
+from rest2task_app.study.task_runs import TaskModel, TaskSession, model_session
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +35,13 @@ class Outline:
 
 @dataclass(frozen=True)
 class Measured:
-    outlines: dict[TaskVisit, Outline]
+    outlines: dict[TaskSession, Outline]
     excluded: list[Exclusion]
 
 
-def task_visits(
-    job: Job, people: Sequence[PersonFiles], recipes: Mapping[str, Recipe]
-) -> list[TaskVisit]:
+def task_sessions(
+    job: Job, people: Sequence[SubjectFiles], recipes: Mapping[str, Recipe]
+) -> list[TaskSession]:
     """The runs that `recipes` selects, of the tasks for which anybody has events."""
     chosen = [
         (person, image)
@@ -58,15 +58,17 @@ def task_visits(
         if image.get("task") in tasks:
             sessions[person.subject, image.get("session")].append(image)
     by_label = {person.subject: person for person in people}
-    return [TaskVisit(by_label[label], session, own) for (label, session), own in sessions.items()]
+    return [
+        TaskSession(by_label[label], session, own) for (label, session), own in sessions.items()
+    ]
 
 
-def for_every_task(recipe: Recipe, people: Sequence[PersonFiles]) -> dict[str, Recipe]:
+def for_every_task(recipe: Recipe, people: Sequence[SubjectFiles]) -> dict[str, Recipe]:
     return {str(file.get("task")): recipe for person in people for file in person.files}
 
 
 def measure_visits(
-    job: Job, pool: Pool, space: Space, recipes: Mapping[str, Recipe], visits: Sequence[TaskVisit]
+    job: Job, pool: Pool, space: Space, recipes: Mapping[str, Recipe], visits: Sequence[TaskSession]
 ) -> Measured:
     """Check all visits, and then, unless this is a dry run, fit those that are sound."""
     check = partial(attempt, partial(_outline, job, space, recipes))
@@ -90,12 +92,12 @@ def measure_visits(
     )
 
 
-def _measure(job: Job, space: Space, recipes: Mapping[str, Recipe], visit: TaskVisit) -> None:
-    measure(job, visit.person, model_visit(job, space, recipes, visit))
+def _measure(job: Job, space: Space, recipes: Mapping[str, Recipe], visit: TaskSession) -> None:
+    measure(job, visit.person, model_session(job, space, recipes, visit))
 
 
-def _outline(job: Job, space: Space, recipes: Mapping[str, Recipe], visit: TaskVisit) -> Outline:
-    tasks = model_visit(job, space, recipes, visit)
+def _outline(job: Job, space: Space, recipes: Mapping[str, Recipe], visit: TaskSession) -> Outline:
+    tasks = model_session(job, space, recipes, visit)
     runs = [run for task in tasks for run in task.runs]
     seconds = {run: run.kept.sum() * run.files.repetition_time(run.image) for run in runs}
     return Outline(

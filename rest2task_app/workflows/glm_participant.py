@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from rest2task_app.bids.measured import Recipe
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.task_runs import choose_task_space, task_images
 from rest2task_app.reports.content import ParticipantContent
@@ -13,17 +13,17 @@ from rest2task_app.reports.methods_text import methods_text
 from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.study.survey import find_people
+from rest2task_app.study.survey import find_subjects
 from rest2task_app.workflows.designs import design_files, designs_of, first_level_sentences
-from rest2task_app.workflows.glm import Measured, for_every_task, measure_visits, task_visits
+from rest2task_app.workflows.glm import Measured, for_every_task, measure_visits, task_sessions
 
 OWN_REPORT = "<!-- rest2task: first-level models only -->\n"
 
 
 def run_glm(job: Job, pool: Pool) -> list[Exclusion]:
     """Return whoever was refused."""
-    people, recipe = find_people(job), Recipe.of(job.settings)
-    visits = task_visits(job, people, recipes := for_every_task(recipe, people))
+    people, recipe = find_subjects(job), Recipe.of(job.settings)
+    visits = task_sessions(job, people, recipes := for_every_task(recipe, people))
     having = {visit.person.subject for visit in visits}
     absent = [
         Exclusion(person.subject, None, _why_none(job, recipe, person))
@@ -53,7 +53,7 @@ def _space(job: Job, spaces: Sequence[Space]) -> Space:
     return choose_task_space(spaces, settings.space, job.datasets.preprocessed)
 
 
-def _why_none(job: Job, recipe: Recipe, person: PersonFiles) -> str:
+def _why_none(job: Job, recipe: Recipe, person: SubjectFiles) -> str:
     folder = job.datasets.preprocessed / f"sub-{person.subject}"
     if not folder.is_dir():
         return f"{folder} does not exist. Check the label, or run fMRIPrep for this person."

@@ -18,7 +18,7 @@ from rest2task_app.study.folds import grouped
 from rest2task_app.study.survey import Study, choose_lattice, fitted_to
 from rest2task_app.workflows import curves
 from rest2task_app.workflows.analyses import check_analyses, run_analyses
-from rest2task_app.workflows.cohort import Member
+from rest2task_app.workflows.cohort import SessionFeatures
 from rest2task_app.workflows.earlier import check_room_for, is_saved, with_earlier_groups
 from rest2task_app.workflows.evaluate import Candidate, Scored, predict_held_out, score
 from rest2task_app.workflows.group_plan import Plan, check_size, plan_given, plan_training
@@ -41,7 +41,7 @@ def run_group(job: Job, pool: Pool) -> None:
         run_analyses(analysing, pool, variables, members)
 
 
-def _train(job: Job, pool: Pool) -> list[Member]:
+def _train(job: Job, pool: Pool) -> list[SessionFeatures]:
     bundle, chosen = _given_model(job), chosen_options(job.settings)
     study, groups = grouped(job, study_with_maps(job, pool, bundle))
     if job.settings.dry_run:

@@ -12,16 +12,16 @@ from rest2task_app.settings import BASELINE, TEST_SHARE, Settings
 from rest2task_app.signal.grid import Grid
 from rest2task_app.study.dataset import Job
 from rest2task_app.study.folds import check_enough, in_folds
-from rest2task_app.study.store import StoredGrid, StoredMethod, store
+from rest2task_app.study.store import GridHandle, MethodHandle, store
 from rest2task_app.study.survey import Study
 from rest2task_app.workflows import curves
-from rest2task_app.workflows.cohort import Member, bytes_needed, gather
+from rest2task_app.workflows.cohort import SessionFeatures, bytes_needed, gather
 from rest2task_app.workflows.earlier import is_saved
 from rest2task_app.workflows.features import learn_bases
 from rest2task_app.workflows.storage import check_storage
-from rest2task_app.workflows.train import Fitting
+from rest2task_app.workflows.train import FitHandle
 
-FEWEST_PEOPLE = 3
+FEWEST_SUBJECTS = 3
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,16 @@ class Plan:
     """What is to be fitted, compared and saved."""
 
     study: Study
-    members: list[Member]
+    members: list[SessionFeatures]
     regions_key: str
     scheme: str
-    held_out: dict[str, dict[int, Fitting]]  # by label, then by fold; the main method is first
-    saved: list[Fitting]
+    held_out: dict[str, dict[int, FitHandle]]  # by label, then by fold; the main method is first
+    saved: list[FitHandle]
     written: Sequence[str]  # the labels whose held-out maps are outputs
-    shown: Fitting  # whose group mean the report shows
+    shown: FitHandle  # whose group mean the report shows
 
     @property
-    def tested(self) -> list[Member]:
+    def tested(self) -> list[SessionFeatures]:
         """With --splits, the members of fold 0 are never held out."""
         return [member for member in self.members if member.fold]
 
@@ -51,7 +51,7 @@ def check_size(job: Job, study: Study, groups: dict[str, str]) -> None:
             check_enough(job, study, groups, *((2, 2) if "adapt" in steps else (1, 1)))
         else:
             parts = job.settings.splits + 1 if job.settings.splits else job.settings.folds
-            check_enough(job, study, groups, FEWEST_PEOPLE, parts if "evaluate" in steps else 1)
+            check_enough(job, study, groups, FEWEST_SUBJECTS, parts if "evaluate" in steps else 1)
     except InputError:
         if study.excluded and not (job.outputs.group / "folds.tsv").exists():
             job.outputs.describe()
@@ -60,22 +60,22 @@ def check_size(job: Job, study: Study, groups: dict[str, str]) -> None:
 
 
 def _gathered(
-    job: Job, pool: Pool, study: Study, methods: Sequence[StoredMethod], regions_key: str
-) -> tuple[Study, list[Member]]:
+    job: Job, pool: Pool, study: Study, methods: Sequence[MethodHandle], regions_key: str
+) -> tuple[Study, list[SessionFeatures]]:
     job.cache.reserve(bytes_needed(study, methods))
     return gather(pool, study, methods, regions_key)
 
 
 def _by_fold(
-    method: StoredMethod, members: Sequence[Member], start: str | None = None
-) -> dict[int, Fitting]:
+    method: MethodHandle, members: Sequence[SessionFeatures], start: str | None = None
+) -> dict[int, FitHandle]:
     folds = sorted({member.fold for member in members})
     if len(folds) < 2:
         raise InputError(
             "All people have the same resting run, so none can be held out. Check the input files."
         )
     return {
-        fold: Fitting.on(method, [m for m in members if m.fold != fold], start)
+        fold: FitHandle.on(method, [m for m in members if m.fold != fold], start)
         for fold in folds
         if fold
     }
@@ -99,7 +99,7 @@ def plan_training(
     count, share = (settings.splits, TEST_SHARE) if settings.splits else (settings.folds, None)
     members = in_folds(members, groups, count, settings.seed, share)
     # An evaluation alone completes the card of a model that was trained before.
-    whole = (Fitting.on(method, members) for method in methods)
+    whole = (FitHandle.on(method, members) for method in methods)
     saved = [fitting for fitting in whole if "train" in settings.steps or is_saved(job, fitting)]
     if "evaluate" not in settings.steps:
         return Plan(
@@ -142,9 +142,9 @@ def plan_given(job: Job, pool: Pool, study: Study, groups: dict[str, str], bundl
     cache, name, adapting = job.cache, bundle.card.method, "adapt" in job.settings.steps
     options = bundle.method.options
     check_storage(job, study, bundle.grid, {BASELINE: Options(), name: options})
-    grid = StoredGrid.of(cache, bundle.grid)
-    method = StoredMethod(grid, name, store(cache, bundle.basis), options)
-    baseline = StoredMethod(grid, BASELINE, store(cache, {}))
+    grid = GridHandle.of(cache, bundle.grid)
+    method = MethodHandle(grid, name, store(cache, bundle.basis), options)
+    baseline = MethodHandle(grid, BASELINE, store(cache, {}))
     afresh = (
         learn_bases(job, pool, study, bundle.grid, {name: options}, masked=True).methods[name]
         if adapting
@@ -162,12 +162,12 @@ def plan_given(job: Job, pool: Pool, study: Study, groups: dict[str, str], bundl
     )
     check_size(job, study, groups)
     members = [member for member in members if member.visit.subject not in seen]
-    given = Fitting(method, store(cache, bundle.fit.to_arrays()), bundle.card.sample.people)
+    given = FitHandle(method, store(cache, bundle.fit.to_arrays()), bundle.card.sample.people)
     if afresh is None:
         mean_only = replace(
             bundle.fit, sd=bundle.fit.sd * float("nan"), offset=0 * bundle.fit.offset, weights={}
         )
-        mean = Fitting(baseline, store(cache, mean_only.to_arrays()), given.people)
+        mean = FitHandle(baseline, store(cache, mean_only.to_arrays()), given.people)
         scheme = f"Model {bundle.card.id}, trained on other people, was tested on this dataset without training."
         return Plan(
             study,
@@ -193,5 +193,5 @@ def plan_given(job: Job, pool: Pool, study: Study, groups: dict[str, str], bundl
         f"Model {bundle.card.id} was adapted to this dataset, and set beside its unadapted self and a "
         f"model trained afresh, with each person held out once in {folds} folds."
     )
-    final = Fitting.on(method, members, given.key)
+    final = FitHandle.on(method, members, given.key)
     return Plan(study, members, regions_key, scheme, held_out, [final], [name], final)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rest2task_app.bids.measured import MEASURED, Recipe, by_task, record_of
 from rest2task_app.bids.names import BidsFile, parse
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.derivatives.models import contrasts_of, space_of
 from rest2task_app.errors import InputError
@@ -17,13 +17,13 @@ from rest2task_app.study.dataset import Job
 from rest2task_app.study.survey import (
     Study,
     find_maps,
-    find_people,
     find_space,
+    find_subjects,
     pair_maps,
     survey,
 )
-from rest2task_app.study.task_runs import TaskVisit
-from rest2task_app.workflows.glm import Measured, for_every_task, measure_visits, task_visits
+from rest2task_app.study.task_runs import TaskSession
+from rest2task_app.workflows.glm import Measured, for_every_task, measure_visits, task_sessions
 
 Maps = dict[str, list[BidsFile]]  # by participant label
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 def study_with_maps(job: Job, pool: Pool, bundle: Bundle | None) -> Study:
     """A bundle fixes the space, the denoising and the contrasts."""
-    people, root = find_people(job), job.datasets.statmaps or job.datasets.preprocessed
+    people, root = find_subjects(job), job.datasets.statmaps or job.datasets.preprocessed
     files = _placed(find_maps(job, root, people))
     wanted = contrasts_of(bundle.card) if bundle else ()
     if any(files.values()):
@@ -53,7 +53,7 @@ def _surveyed(
     job: Job,
     pool: Pool,
     bundle: Bundle | None,
-    people: Sequence[PersonFiles],
+    people: Sequence[SubjectFiles],
     measurements: Iterable[BidsFile],
 ) -> Study:
     if bundle:
@@ -63,13 +63,13 @@ def _surveyed(
 
 
 def _from_task_runs(
-    job: Job, pool: Pool, bundle: Bundle | None, people: Sequence[PersonFiles]
+    job: Job, pool: Pool, bundle: Bundle | None, people: Sequence[SubjectFiles]
 ) -> tuple[Study, Maps]:
     """Run the `glm` step for whoever has usable rest. Maps that are up to date are kept."""
     written = _placed(find_maps(job, job.outputs.root, people))
     earlier = [file for file in _flat(written) if file.get("desc") == MEASURED]
     recipes = _recipes(job, people, earlier)
-    visits = task_visits(job, people, recipes)
+    visits = task_sessions(job, people, recipes)
     kept = _without_runs(earlier, recipes, visits)
     if not (visits or kept):
         raise _no_maps(job)
@@ -87,7 +87,9 @@ def _from_task_runs(
     return _without_failures(study, measured, files), files
 
 
-def _recipes(job: Job, people: Sequence[PersonFiles], earlier: list[BidsFile]) -> dict[str, Recipe]:
+def _recipes(
+    job: Job, people: Sequence[SubjectFiles], earlier: list[BidsFile]
+) -> dict[str, Recipe]:
     """The options' recipe; or with no such option, those of the participant level's maps."""
     chosen = {}
     if job.settings.first_level == FirstLevel():
@@ -105,7 +107,7 @@ def _recipes(job: Job, people: Sequence[PersonFiles], earlier: list[BidsFile]) -
 
 
 def _without_runs(
-    earlier: list[BidsFile], recipes: Mapping[str, Recipe], visits: Sequence[TaskVisit]
+    earlier: list[BidsFile], recipes: Mapping[str, Recipe], visits: Sequence[TaskSession]
 ) -> list[BidsFile]:
     """The maps of the same recipe whose task runs or events are no longer at hand."""
 

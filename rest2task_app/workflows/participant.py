@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.errors import InputError, ResourceError, UsageError
 from rest2task_app.reports.dry_run import describe_study
@@ -13,12 +13,12 @@ from rest2task_app.runtime.pool import Pool, attempt
 from rest2task_app.settings import Denoising
 from rest2task_app.study.dataset import Exclusion, Job
 from rest2task_app.study.rest import prepare
-from rest2task_app.study.sessions import Visit
+from rest2task_app.study.sessions import Session
 from rest2task_app.study.survey import (
     Study,
     find_maps,
-    find_people,
     find_space,
+    find_subjects,
     fitted_to,
     survey,
 )
@@ -27,7 +27,7 @@ from rest2task_app.workflows.source import Source
 
 def run_participants(job: Job, pool: Pool) -> list[Exclusion]:
     """Return whoever was refused. A step imports what only it needs, so `prepare` starts fast."""
-    settings, people = job.settings, find_people(job)
+    settings, people = job.settings, find_subjects(job)
     if settings.lesion_mask and len(people) > 1:
         raise UsageError("--lesion-mask belongs to one person. Name them with --participant-label.")
     source = _source(job, people)
@@ -47,7 +47,7 @@ def run_participants(job: Job, pool: Pool) -> list[Exclusion]:
     return _predicted(job, pool, source, study) if "predict" in settings.steps else study.excluded
 
 
-def _source(job: Job, people: Sequence[PersonFiles]) -> Source:
+def _source(job: Job, people: Sequence[SubjectFiles]) -> Source:
     """`prepare` alone needs no model, and then takes the space that training would."""
     settings = job.settings
     if "predict" in settings.steps or settings.model or settings.group_maps:
@@ -81,14 +81,14 @@ def _prepared(job: Job, pool: Pool, study: Study) -> Study:
 
 
 def _predicted(job: Job, pool: Pool, source: Source, study: Study) -> list[Exclusion]:
-    from rest2task_app.workflows.person import predict_person
+    from rest2task_app.workflows.person import predict_subject
 
-    work: dict[str, tuple[list[Visit], list[Exclusion]]] = defaultdict(lambda: ([], []))
+    work: dict[str, tuple[list[Session], list[Exclusion]]] = defaultdict(lambda: ([], []))
     for visit in study.visits:
         work[visit.subject][0].append(visit)
     for exclusion in study.excluded:
         work[exclusion.subject][1].append(exclusion)
-    task, refused = partial(predict_person, job, source), []
+    task, refused = partial(predict_subject, job, source), []
     for exclusions, lines in pool.mapping(source.neural)(task, list(work.values()), "Predicting"):
         refused += exclusions
         for line in lines:

@@ -10,7 +10,7 @@ from rest2task_app.derivatives.record import Receipt
 from rest2task_app.errors import InputError
 from rest2task_app.models.predictors import Predictor, predictor_for
 from rest2task_app.reports import methods_text as text
-from rest2task_app.reports.content import ParticipantContent, VisitContent
+from rest2task_app.reports.content import ParticipantContent, SessionContent
 from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.cache import digest
 from rest2task_app.runtime.files import check_present
@@ -18,16 +18,16 @@ from rest2task_app.settings import TAILORED, Resources
 from rest2task_app.signal.maps import Atlas
 from rest2task_app.study.dataset import Exclusion, Job
 from rest2task_app.study.rest import fingerprints_of
-from rest2task_app.study.sessions import Visit
+from rest2task_app.study.sessions import Session
 from rest2task_app.workflows.designs import design_files, designs_of, first_level_sentences
-from rest2task_app.workflows.predict import Case, predict_visit
+from rest2task_app.workflows.predict import SessionInputs, predict_session
 from rest2task_app.workflows.source import Source
 
 log = logging.getLogger(__name__)
 
 
-def predict_person(
-    job: Job, source: Source, work: tuple[list[Visit], list[Exclusion]]
+def predict_subject(
+    job: Job, source: Source, work: tuple[list[Session], list[Exclusion]]
 ) -> tuple[list[Exclusion], list[str]]:
     """From usable visits and refused ones, return all refusals, and lines for the user."""
     (visits, refused), cases = work, []
@@ -49,7 +49,7 @@ def predict_person(
         try:
             predictor = predictor or predictor_for(source, case.visit)
             atlas = atlas or _atlas(job, source, predictor)
-            content, written = predict_visit(job, source, predictor, case, known)
+            content, written = predict_session(job, source, predictor, case, known)
         except InputError as error:
             refused.append(case.visit.excluded(error))
         else:
@@ -66,7 +66,7 @@ def predict_person(
         page = ParticipantContent(
             subject=visits[0].subject,
             methods_text=paragraph,
-            visits=done,
+            sessions=done,
             grid=predictor.grid,
             space=source.space,
             card=bundle.card if bundle else None,
@@ -82,14 +82,14 @@ def predict_person(
     return refused, lines
 
 
-def _case(job: Job, source: Source, visit: Visit) -> Case:
-    case = Case.of(job, source.space, visit)
+def _case(job: Job, source: Source, visit: Session) -> SessionInputs:
+    case = SessionInputs.of(job, source.space, visit)
     for path in filter(None, (*case.files, job.settings.atlas, job.settings.explain)):
         check_present(path)
     return case
 
 
-def _was_trained_on(job: Job, source: Source, visit: Visit) -> bool:
+def _was_trained_on(job: Job, source: Source, visit: Session) -> bool:
     try:
         bundle = predictor_for(source, visit).bundle if source.model else None
         return bool(bundle and bundle.saw(fingerprints_of(job.cache, visit)))
@@ -98,7 +98,7 @@ def _was_trained_on(job: Job, source: Source, visit: Visit) -> bool:
 
 
 def _inputs_key(
-    job: Job, source: Source, cases: Sequence[Case], refused: Sequence[Exclusion]
+    job: Job, source: Source, cases: Sequence[SessionInputs], refused: Sequence[Exclusion]
 ) -> str:
     """Of all that a person's maps and report depend on. Who else is in the run does not count."""
     settings = replace(job.settings, participants=(), resources=Resources(), work_dir=None)
@@ -120,7 +120,7 @@ def _atlas(job: Job, source: Source, predictor: Predictor) -> Atlas | None:
     return load_atlas(job.settings.atlas, source.space, predictor.grid)
 
 
-def _methods(job: Job, source: Source, predictor: Predictor, visits: Sequence[Visit]) -> str:
+def _methods(job: Job, source: Source, predictor: Predictor, visits: Sequence[Session]) -> str:
     upstream = all(run.files.denoised for visit in visits for run in visit.runs)
     method = predictor.bundle.card.method if predictor.bundle else TAILORED
     denoising = text.denoising_text(None if upstream else source.denoising)
@@ -128,7 +128,7 @@ def _methods(job: Job, source: Source, predictor: Predictor, visits: Sequence[Vi
     return text.methods_text([denoising, text.METHODS[method], *measured])
 
 
-def _headline(visit: VisitContent) -> str:
+def _headline(visit: SessionContent) -> str:
     kept = " Its out-of-fold maps were kept." if visit.out_of_fold else ""
     return f"{visit.label}: {visit.verdict.headline}{kept}"
 

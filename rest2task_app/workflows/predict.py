@@ -15,19 +15,19 @@ from rest2task_app.derivatives.predictions import (
     measured_in_input,
     rest_digest,
     sd_of,
-    visit_sidecar,
+    session_sidecar,
 )
 from rest2task_app.errors import InputError
 from rest2task_app.models.predictors import Predictor
 from rest2task_app.models.quality import scan_checks, side_checks, sides, unused_lesion_check
-from rest2task_app.reports.content import Prediction, RunQuality, VisitContent
+from rest2task_app.reports.content import Prediction, RunQuality, SessionContent
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_mask
 from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.verdict import Verdict
 from rest2task_app.study.dataset import Job
-from rest2task_app.study.rest import Prepared, check_length, load_visit
-from rest2task_app.study.sessions import Visit
+from rest2task_app.study.rest import Prepared, check_length, load_session
+from rest2task_app.study.sessions import Session
 from rest2task_app.workflows.attribution import Explanation
 from rest2task_app.workflows.source import Source
 from rest2task_app.workflows.t1w import T1wCopies
@@ -36,16 +36,16 @@ CARPET_LOCATIONS = 400
 
 
 @dataclass(frozen=True)
-class Case:
+class SessionInputs:
     """A visit, and the person's other files that its maps depend on."""
 
-    visit: Visit
+    visit: Session
     lesion: Path | None
     unused_lesion: Path | None  # a mask that the dataset has only in another space
     anatomy: Anatomy | None
 
     @classmethod
-    def of(cls, job: Job, space: Space, visit: Visit) -> "Case":
+    def of(cls, job: Job, space: Space, visit: Session) -> "SessionInputs":
         who, datasets = (visit.subject, visit.session), job.datasets
         lesion = job.settings.lesion_mask or find_lesion(datasets, *who, space)
         unused = None if lesion else lesion_elsewhere(datasets, *who)
@@ -59,9 +59,9 @@ class Case:
         return list(filter(None, (self.lesion, *anatomy)))
 
 
-def predict_visit(
-    job: Job, source: Source, predictor: Predictor, case: Case, known: bool
-) -> tuple[VisitContent, list[Path]]:
+def predict_session(
+    job: Job, source: Source, predictor: Predictor, case: SessionInputs, known: bool
+) -> tuple[SessionContent, list[Path]]:
     """Return what the report shows, and the files that hold the maps.
 
     `known` says that the model was trained on another of the person's sessions.
@@ -79,15 +79,15 @@ def predict_visit(
     place = Destination(job.outputs, visit, source.space, grid, predictor.desc)
     copies = T1wCopies.of(place, case.anatomy) if case.anatomy else None
     explanation = Explanation.of(job.settings.explain, place) if job.settings.explain else None
-    prepared = load_visit(job.cache, grid, visit, lesion=_lesion(case.lesion, source.space, grid))
+    prepared = load_session(job.cache, grid, visit, lesion=_lesion(case.lesion, source.space, grid))
     rest, seen = prepared.rest, known or bool(bundle and bundle.saw(prepared.fingerprints))
 
     earlier = next((s for c in contrasts if (s := place.sidecar(c)).get("OutOfFold")), {})
     if held_out := _holds_held_out_maps(job, source, case, earlier, prepared, seen):
         maps = np.stack([np.where(rest.valid, place.read(c), np.nan) for c in contrasts])
-        drivers, sd = None, np.stack([place.read(sd_of(c)) for c in contrasts])
+        contributions, sd = None, np.stack([place.read(sd_of(c)) for c in contrasts])
     else:
-        maps, drivers = predictor.predict(rest, explain=job.settings.reports)
+        maps, contributions = predictor.predict(rest, explain=job.settings.reports)
         sd = bundle.fit.sd if bundle else None  # type: ignore[assignment]
 
     checks = list(scan_checks(predictor, visit, rest, seen and not held_out))
@@ -98,7 +98,7 @@ def predict_visit(
 
     files = []
     if not held_out:
-        sidecar = visit_sidecar(job, visit, grid, float(rest.valid.mean())) | predictor.about
+        sidecar = session_sidecar(job, visit, grid, float(rest.valid.mean())) | predictor.about
         sidecar["Sources"] += [job.outputs.uri(case.lesion)] if case.lesion else []
         sidecar |= {"OutOfFold": False, "SeenInTraining": seen, "Verdict": verdict.to_json()}
         place.write(contrasts, maps, sd, sidecar, [{"Laterality": f.to_json()} for f in found])
@@ -115,18 +115,18 @@ def predict_visit(
             predictor.group[at],
             None if sd is None else sd[at],
             found[at],
-            None if drivers is None else drivers[at],
+            None if contributions is None else contributions[at],
         )
         for at in wanted
         if np.isfinite(maps[at]).any()
     ]
-    content = VisitContent(
+    content = SessionContent(
         str(visit), _qualities(visit), _carpet(rest), rest.valid, verdict, predictions, held_out
     )
     return content, place.files(contrasts) + files
 
 
-def _wanted(predictor: Predictor, visit: Visit) -> list[int]:
+def _wanted(predictor: Predictor, visit: Session) -> list[int]:
     """The contrasts that are not of an input run's own task."""
     wanted = [at for at, c in enumerate(predictor.contrasts) if not measured_in_input(visit, c)]
     if not wanted:
@@ -145,7 +145,12 @@ def _lesion(path: Path | None, space: Space, grid: Grid) -> Array | None:
 
 
 def _holds_held_out_maps(
-    job: Job, source: Source, case: Case, about: dict[str, Any], prepared: Prepared, seen: bool
+    job: Job,
+    source: Source,
+    case: SessionInputs,
+    about: dict[str, Any],
+    prepared: Prepared,
+    seen: bool,
 ) -> bool:
     """Whether `evaluate` left maps of this rest here, `about` being a sidecar. None is ever replaced."""
     if not (about and source.model):
@@ -172,7 +177,7 @@ def _carpet(rest: Rest) -> Array:
     return rest.series[:, shown]
 
 
-def _qualities(visit: Visit) -> list[RunQuality]:
+def _qualities(visit: Session) -> list[RunQuality]:
     return [
         RunQuality(
             run.files.bold.path.name,

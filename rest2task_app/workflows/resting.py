@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.errors import InputError
 from rest2task_app.models.examples import Moments
 from rest2task_app.models.options import Options
@@ -16,10 +16,10 @@ from rest2task_app.runtime.cache import Cache
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import BASELINE, Denoising
 from rest2task_app.study.dataset import Job
-from rest2task_app.study.map_matrix import Library, Stack
+from rest2task_app.study.map_matrix import MapMatrix, Stack
 from rest2task_app.study.store import store
 from rest2task_app.study.survey import fitted_to, survey
-from rest2task_app.workflows.cohort import Member, gather
+from rest2task_app.workflows.cohort import SessionFeatures, gather
 from rest2task_app.workflows.features import learn_bases
 
 CONNECTIVITY, MOTION = "connectivity", "motion"
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def resting_stacks(
-    job: Job, pool: Pool, library: Library, members: Sequence[Member]
+    job: Job, pool: Pool, library: MapMatrix, members: Sequence[SessionFeatures]
 ) -> dict[str, Stack]:
     """`members` are those of a training in the same call. Without any, the rest is read."""
     visits = defaultdict(list)
@@ -54,9 +54,9 @@ def _stack(cache: Cache, people: Iterable[tuple[str, list[Array]]]) -> Stack:
     return Stack(cache, keys, 0, size, {})
 
 
-def _members(job: Job, pool: Pool, library: Library) -> list[Member]:
+def _members(job: Job, pool: Pool, library: MapMatrix) -> list[SessionFeatures]:
     """The steps of a training, up to its features, so that its cache entries serve again."""
-    people = [PersonFiles.read(job.datasets, label) for label in library.people]
+    people = [SubjectFiles.read(job.datasets, label) for label in library.people]
     if not (people := [person for person in people if person.images(job.filters)]):
         return []
     lattice, denoising = library.grid.whole(), job.settings.denoising or Denoising()

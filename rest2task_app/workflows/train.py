@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.adaptation import adapt
-from rest2task_app.models.contract import Fit
+from rest2task_app.models.contract import FittedParams
 from rest2task_app.models.examples import Example
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.cache import digest
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.runtime.workspace import Workspace
-from rest2task_app.study.store import StoredMethod
-from rest2task_app.workflows.cohort import Member
+from rest2task_app.study.store import MethodHandle
+from rest2task_app.workflows.cohort import SessionFeatures
 
 
 @dataclass(frozen=True)
-class Fitting:
+class FitHandle:
     """A fit in the cache, and how to make it if it is not there."""
 
-    method: StoredMethod
+    method: MethodHandle
     key: str
     people: int
     examples: Sequence[Example] = field(default=(), compare=False)
@@ -27,23 +27,23 @@ class Fitting:
 
     @classmethod
     def on(
-        cls, method: StoredMethod, members: Sequence[Member], start: str | None = None
-    ) -> "Fitting":
+        cls, method: MethodHandle, members: Sequence[SessionFeatures], start: str | None = None
+    ) -> "FitHandle":
         data = [(method.features_key(m.visit), m.maps_key, m.group) for m in members]
         key = digest("fit", method.name, method.options, method.seed, start, data)
         people = len({member.visit.subject for member in members})
         return cls(method, key, people, [member.example(method) for member in members], start)
 
     @property
-    def finished(self) -> "Fitting":
+    def finished(self) -> "FitHandle":
         """Without the examples, for sending to workers."""
-        return Fitting(self.method, self.key, self.people)
+        return FitHandle(self.method, self.key, self.people)
 
-    def open(self) -> Fit:
-        return Fit.from_arrays(self.method.grid.cache.read(self.key))
+    def open(self) -> FittedParams:
+        return FittedParams.from_arrays(self.method.grid.cache.read(self.key))
 
 
-def fit_all(pool: Pool, fittings: Sequence[Fitting]) -> None:
+def fit_all(pool: Pool, fittings: Sequence[FitHandle]) -> None:
     lacking = {f.key: f for f in fittings if not f.method.grid.cache.has(f.key)}
     light = [f for f in lacking.values() if f.start or not METHODS[f.method.name].neural]
     list(pool.map(_fit, light, "Fitting"))
@@ -51,7 +51,7 @@ def fit_all(pool: Pool, fittings: Sequence[Fitting]) -> None:
 
 
 def learning_curves(
-    saved: Sequence[Fitting], held_out: Mapping[str, Mapping[int, Fitting]]
+    saved: Sequence[FitHandle], held_out: Mapping[str, Mapping[int, FitHandle]]
 ) -> dict[str, Array]:
     """Of each neural method's saved model, or else of its first fold: epochs x (loss, validation)."""
     shown = {label: fits[min(fits)] for label, fits in held_out.items()}
@@ -64,12 +64,12 @@ def learning_curves(
     }
 
 
-def _fit(fitting: Fitting) -> None:
+def _fit(fitting: FitHandle) -> None:
     cache, method = fitting.method.grid.cache, fitting.method.open()
 
     def fitted(workspace: Workspace) -> Arrays:
         if fitting.start:
-            given = Fit.from_arrays(cache.read(fitting.start))
+            given = FittedParams.from_arrays(cache.read(fitting.start))
             return adapt(method, given, fitting.examples).to_arrays()
         return method.fit(fitting.examples, workspace).to_arrays()
 

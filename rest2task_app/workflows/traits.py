@@ -29,17 +29,17 @@ from rest2task_app.study.feature_sets import (
     shared_folds,
     store_gram,
 )
-from rest2task_app.study.map_matrix import Library
-from rest2task_app.study.phenotypes import Target, Variables, lacking
-from rest2task_app.workflows.cohort import Member
+from rest2task_app.study.map_matrix import MapMatrix
+from rest2task_app.study.phenotypes import Phenotypes, Target, lacking
+from rest2task_app.workflows.cohort import SessionFeatures
 from rest2task_app.workflows.resting import resting_stacks
 
-FEWEST_PEOPLE = 8
+FEWEST_SUBJECTS = 8
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Case:
+class TraitModel:
     """One trait, predicted from one set of features."""
 
     features: FeatureSet
@@ -59,7 +59,11 @@ class Case:
 
 
 def find_traits(
-    job: Job, pool: Pool, library: Library, variables: Variables, members: Sequence[Member]
+    job: Job,
+    pool: Pool,
+    library: MapMatrix,
+    variables: Phenotypes,
+    members: Sequence[SessionFeatures],
 ) -> Findings:
     _possible(job, variables, list(feature_sets(library, {})), warn=False)
     sets = list(feature_sets(library, resting_stacks(job, pool, library, members)))
@@ -88,12 +92,15 @@ def find_traits(
     )
 
 
-def _possible(job: Job, variables: Variables, sets: Sequence[FeatureSet], warn: bool) -> list[Case]:
+def _possible(
+    job: Job, variables: Phenotypes, sets: Sequence[FeatureSet], warn: bool
+) -> list[TraitModel]:
     """A set that too few people have is passed over, unless the trait is left with no maps."""
     cases = []
     for target in variables.traits:
         own = [
-            Case(features, variables.placed(features.people, target), target) for features in sets
+            TraitModel(features, variables.placed(features.people, target), target)
+            for features in sets
         ]
         obstacles = {case: found for case in own if (found := _obstacle(job, variables, case))}
         if len(obstacles) == len(own):
@@ -104,11 +111,11 @@ def _possible(job: Job, variables: Variables, sets: Sequence[FeatureSet], warn: 
     return cases
 
 
-def _obstacle(job: Job, variables: Variables, case: Case) -> str | None:
-    if (count := len(case.people)) < FEWEST_PEOPLE:
+def _obstacle(job: Job, variables: Phenotypes, case: TraitModel) -> str | None:
+    if (count := len(case.people)) < FEWEST_SUBJECTS:
         return (
             f"{case.target.path}: only {count} people have '{case.target.name}' and maps, and "
-            f"{FEWEST_PEOPLE} are needed. Add people; labels are text, and leading zeros count."
+            f"{FEWEST_SUBJECTS} are needed. Add people; labels are text, and leading zeros count."
         )
     largest = np.unique(variables.groups(case.people), return_counts=True)[1].max()
     if variables.families and count - largest < FEWEST_TESTED:
@@ -119,13 +126,13 @@ def _obstacle(job: Job, variables: Variables, case: Case) -> str | None:
     return variables.obstacle(case.people, case.target)
 
 
-def _sample(job: Job, variables: Variables, people: Sequence[str]) -> Sample:
+def _sample(job: Job, variables: Phenotypes, people: Sequence[str]) -> Sample:
     return Sample(variables.groups(people), variables.design(people), job.settings.seed)
 
 
 def _predict(
-    job: Job, pool: Pool, variables: Variables, cases: Sequence[Case], permutations: int
-) -> dict[Case, Outcome]:
+    job: Job, pool: Pool, variables: Phenotypes, cases: Sequence[TraitModel], permutations: int
+) -> dict[TraitModel, Outcome]:
     shared = defaultdict(list)
     for case in cases:
         shared[case.features, case.people, case.folds].append(case)
@@ -145,12 +152,14 @@ def _predict(
     return {case: found[case] for case in cases}
 
 
-def _score_rows(outcomes: dict[Case, Outcome], files: dict[Case, str]) -> Iterator[dict[str, Any]]:
+def _score_rows(
+    outcomes: dict[TraitModel, Outcome], files: dict[TraitModel, str]
+) -> Iterator[dict[str, Any]]:
     """Cases of one trait and the same people share their permutations, and are corrected together.
 
     Each such family then gets its share of the error rate (Bonferroni).
     """
-    families, corrected = defaultdict(list), dict[Case, Array]()
+    families, corrected = defaultdict(list), dict[TraitModel, Array]()
     for case in outcomes:
         families[case.target, case.people].append(case)
     for family in families.values():
@@ -174,16 +183,16 @@ def _score_rows(outcomes: dict[Case, Outcome], files: dict[Case, str]) -> Iterat
 def _comparisons(
     job: Job,
     pool: Pool,
-    variables: Variables,
+    variables: Phenotypes,
     sets: Sequence[FeatureSet],
-    outcomes: dict[Case, Outcome],
+    outcomes: dict[TraitModel, Outcome],
 ) -> pd.DataFrame:
     """Two sets are compared on the people who have both, and centred on the same folds."""
     compared = []
     for target in variables.traits:
         for first, second in pairs(sets):
             people = variables.placed(sorted({*first.people} & {*second.people}), target)
-            case = Case(first, people, target, shared_folds(first, second, people))
+            case = TraitModel(first, people, target, shared_folds(first, second, people))
             if not _obstacle(job, variables, case):
                 compared.append((case, replace(case, features=second)))
     others = dict.fromkeys(case for both in compared for case in both if case not in outcomes)
@@ -206,7 +215,9 @@ def _comparisons(
     return table.assign(p_corrected=holm(table["p"].to_numpy(float)))
 
 
-def _weights(library: Library, outcomes: dict[Case, Outcome], maps: Maps) -> dict[Case, str]:
+def _weights(
+    library: MapMatrix, outcomes: dict[TraitModel, Outcome], maps: Maps
+) -> dict[TraitModel, str]:
     """Add each single contrast's weights to `maps`, in one pass over its people."""
     files = {}
     for features in dict.fromkeys(case.features for case in outcomes):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rest2task_app.bids.datasets import Datasets
 from rest2task_app.bids.filters import Filters
 from rest2task_app.bids.names import parse
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.sidecars import inherited
 from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.bids.statmaps import Contrast, MapFile, choose_contrasts, of_session, repeats
@@ -82,7 +82,7 @@ def test_each_rest_run_is_found_once_with_its_own_files(chosen, random):
         names += [*own, *random.sample(others, random.randint(0, len(others)))]
         expected |= {own} if acquisition[1] != "motor" else set()
     random.shuffle(names)
-    person = PersonFiles(NOWHERE, "01", tuple(parse(Path(name)) for name in names))
+    person = SubjectFiles(NOWHERE, "01", tuple(parse(Path(name)) for name in names))
     runs = person.runs(person.images(Filters((), (), {})), MNI)
     found = [(run.bold.path.name, run.mask.name, run.confounds.name) for run in runs]
     assert sorted(found) == sorted(expected)
@@ -199,7 +199,7 @@ def test_the_example_filter_picks_a_variant_of_each_kind():
     files = tuple(
         parse(Path(f"sub-01_{name}_space-MNI_desc-preproc_bold.nii.gz")) for name in names
     )
-    person = PersonFiles(NOWHERE, "01", files)
+    person = SubjectFiles(NOWHERE, "01", files)
     assert person.images(filters) == [files[0]]
     assert person.images(filters, inputs=False) == [files[3], files[5]]
 

@@ -12,7 +12,7 @@ from rest2task_app.bids.confounds import read_confounds
 from rest2task_app.bids.datasets import Datasets, subjects
 from rest2task_app.bids.filters import Filters
 from rest2task_app.bids.participants import read_column
-from rest2task_app.bids.runs import PersonFiles
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space, choose_space
 from rest2task_app.bids.statmaps import choose_contrasts, find_map_files, maps_in, repeats
 from rest2task_app.errors import InputError
@@ -50,7 +50,7 @@ def clone(name, root):
         else:
             (root / path).symlink_to("../../.git/annex/objects/absent")
     raw = LAYOUTS / name / "raw"
-    return PersonFiles.read(Datasets(root, raw if raw.exists() else None), person[4:])
+    return SubjectFiles.read(Datasets(root, raw if raw.exists() else None), person[4:])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rest2task_app.models.adaptation import adapt
-from rest2task_app.models.contract import Fit
+from rest2task_app.models.contract import FittedParams
 from rest2task_app.models.options import merged
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.tensors import load_arrays, save_arrays
@@ -34,9 +34,9 @@ def trial(request, cohort):
     kind = METHODS[request.param]
     layers = kind.options_type().model_dump(), kind.quick, SMALL.get(kind.name, {})
     options = kind.options_type.model_validate(merged(*layers))
-    if kind.refusal(cohort.sample.grid, options):
+    if kind.check_grid(cohort.sample.grid, options):
         pytest.skip("the method takes only volumes")
-    method = kind(cohort.sample.grid, kind.learn_basis(cohort.sample, options), options)
+    method = kind(cohort.sample.grid, kind.fit_basis(cohort.sample, options), options)
     features = [method.features(rest) for rest in cohort.rests]
 
     def fit(runs=None):
@@ -132,7 +132,9 @@ def test_stored_arrays_predict_the_same(trial, tmp_path):
     method = type(trial.method)(
         trial.method.grid, load_arrays(tmp_path / "basis"), trial.method.options
     )
-    again = method.predict(Fit.from_arrays(load_arrays(tmp_path / "fit")), trial.features[20])
+    again = method.predict(
+        FittedParams.from_arrays(load_arrays(tmp_path / "fit")), trial.features[20]
+    )
     np.testing.assert_array_equal(again, trial.method.predict(trial.fitted, trial.features[20]))
 
 

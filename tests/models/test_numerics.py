@@ -100,10 +100,10 @@ def test_ridge_shrinks_what_does_not_hold_in_other_folds():
 def test_the_network_that_makes_a_contrast_drives_it(cohort, kind):
     population, rng = Population(mm=12, networks=10), np.random.default_rng(0)
     language = population.networks_at(population.grid.geometry.points)[0]
-    method = kind(cohort.sample.grid, kind.learn_basis(cohort.sample, kind.options_type()))
+    method = kind(cohort.sample.grid, kind.fit_basis(cohort.sample, kind.options_type()))
     features = [method.features(rest) for rest in cohort.rests]
     fit = method.fit(cohort.examples(features, rng.permutation(16)))
-    shares = np.mean([method.drivers(fit, own)[1] for own in features[16:]], axis=0)
+    shares = np.mean([method.network_contributions(fit, own)[1] for own in features[16:]], axis=0)
     assert shares.argmax() == np.corrcoef(language, method.networks)[0, 1:].argmax()
 
 

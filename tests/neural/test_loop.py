@@ -12,7 +12,7 @@ from rest2task_app.errors import InputError, ResourceError
 from rest2task_app.models.neural import loading
 from rest2task_app.models.neural.loop import train
 from rest2task_app.models.neural.schedule import Schedule
-from rest2task_app.models.neural.task import Learner, Lesson
+from rest2task_app.models.neural.task import Learner, TrainingTask
 from rest2task_app.runtime.cache import digest
 from rest2task_app.runtime.workspace import Workspace
 
@@ -41,9 +41,9 @@ class Line(Learner):
         return (self.line(self.drop(batch["x"]))[:, 0] - batch["y"]) ** 2
 
 
-def lesson(build=Line, **changes):
+def task(build=Line, **changes):
     schedule = Schedule(**{"epochs": 12, "learning_rate": 0.2, "weight_decay": 0} | changes)
-    return Lesson("line", "toy.training", build, samples(40, 0), samples(8, 1), schedule)
+    return TrainingTask("line", "toy.training", build, samples(40, 0), samples(8, 1), schedule)
 
 
 def assert_same(first, second, **tolerance):
@@ -54,7 +54,7 @@ def assert_same(first, second, **tolerance):
 
 @pytest.mark.parametrize(("precision", "error"), [("fp32", 0.01), ("bf16", 0.05)])
 def test_planted_slopes_are_learned(precision, error):
-    trained = train(lesson(precision=precision), Workspace())
+    trained = train(task(precision=precision), Workspace())
     np.testing.assert_allclose(trained.state["line.weight"][0], SLOPES, atol=error)
     assert (trained.curve[-1] < 0.01 * trained.curve[0]).all()
 
@@ -62,31 +62,31 @@ def test_planted_slopes_are_learned(precision, error):
 @pytest.mark.parametrize("after", [3, 20, 47])
 def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path, after):
     options = {"epochs": 5, "accumulate": 2, "restart": 0.7, "checkpoint_minutes": 0}
-    whole = train(lesson(partial(Line, 0.3), **options), Workspace(7))
+    whole = train(task(partial(Line, 0.3), **options), Workspace(7))
     workspace = Workspace(7, tmp_path / "fit")
     with pytest.raises(KeyboardInterrupt):
-        train(lesson(partial(Line, 0.3, KeyboardInterrupt, after), **options), workspace)
+        train(task(partial(Line, 0.3, KeyboardInterrupt, after), **options), workspace)
     # Starting anew would take 50 batches, and so would fail again.
     resumed = partial(Line, 0.3, AssertionError, 51 - after)
-    assert_same(whole, train(lesson(resumed, **options), workspace))
+    assert_same(whole, train(task(resumed, **options), workspace))
     workspace.clear()
     assert not list(tmp_path.iterdir())
 
 
 def test_accumulating_equals_a_larger_batch():
-    large = train(lesson(batch_size=8, epochs=3), Workspace())
-    assert_same(large, train(lesson(batch_size=2, accumulate=4, epochs=3), Workspace()), atol=1e-4)
+    large = train(task(batch_size=8, epochs=3), Workspace())
+    assert_same(large, train(task(batch_size=2, accumulate=4, epochs=3), Workspace()), atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_loader_workers_change_nothing():
-    alone, helped = (lesson(partial(Line, 0.3), epochs=2, workers=count) for count in (0, 1))
+    alone, helped = (task(partial(Line, 0.3), epochs=2, workers=count) for count in (0, 1))
     assert_same(train(alone, Workspace()), train(helped, Workspace()))
 
 
 def test_training_stops_early_and_keeps_the_best_epoch():
     halfway = samples(20, 1, SLOPES / 2)
-    overshooting = replace(lesson(epochs=60, patience=3, learning_rate=0.02), validation=halfway)
+    overshooting = replace(task(epochs=60, patience=3, learning_rate=0.02), validation=halfway)
     trained = train(overshooting, Workspace())
     best = trained.curve[:, 1].argmin()
     assert 0 < best == len(trained.curve) - 4
@@ -105,7 +105,7 @@ class Overflowing(Line):
 
 
 def test_an_epoch_whose_score_overflows_is_never_the_best():
-    trained = train(lesson(Overflowing, epochs=4, patience=2, batch_size=8), Workspace())
+    trained = train(task(Overflowing, epochs=4, patience=2, batch_size=8), Workspace())
     assert trained.curve[:, 1].tolist() == pytest.approx([0.1 / 8, np.inf, 5 / 8])
 
 
@@ -131,9 +131,9 @@ def test_the_rate_warms_up_falls_and_restarts_at_half():
 
 def test_running_out_of_memory_names_the_setting():
     with pytest.raises(ResourceError, match=r"Lower batch_size under \[toy.training\]"):
-        train(lesson(partial(Line, fail=torch.OutOfMemoryError())), Workspace())
+        train(task(partial(Line, fail=torch.OutOfMemoryError())), Workspace())
 
 
 def test_divergence_is_an_error_and_no_model():
     with pytest.raises(InputError, match="Lower learning_rate"):
-        train(lesson(learning_rate=1e30), Workspace())
+        train(task(learning_rate=1e30), Workspace())

@@ -79,7 +79,7 @@ def two_runs(size):
 
 def windows_of(rest, **options):
     inputs = Windows(SimpleNamespace(size=len(rest.valid)), {}, VolumeOptions(frames=10, **options))
-    return inputs, inputs.extract(rest)
+    return inputs, inputs.transform(rest)
 
 
 @pytest.mark.parametrize("kind", ["scaled", "zscore", "denoised"])

@@ -18,7 +18,7 @@ from rest2task_app.reports.content import (
     ParticipantContent,
     Prediction,
     RunQuality,
-    VisitContent,
+    SessionContent,
 )
 from rest2task_app.signal.grid import VolumeGrid, cifti_grid
 from rest2task_app.signal.mesh import sphere
@@ -87,19 +87,21 @@ def person(grid, values, group=None, **changes):
     prediction = Prediction(STORY, values, group, np.full(grid.size, 1.5), None, None)
     carpet = np.random.default_rng(0).standard_normal((39, 20))
     verdict = Verdict((judge("minutes", 4.0), judge("motion", 0.1)))
-    visit = VisitContent(
+    visit = SessionContent(
         "sub-01", [run_quality()], carpet, np.isfinite(values), verdict, [prediction], False
     )
     text = "How it was done.\n\n## References\n\n- First.\n- Second.\n"
     return replace(ParticipantContent("01", text, [visit], grid, space_of(grid)), **changes)
 
 
-def with_visit(content, **changes):
-    return replace(content, visits=[replace(content.visits[0], **changes)])
+def with_session(content, **changes):
+    return replace(content, sessions=[replace(content.sessions[0], **changes)])
 
 
 def with_prediction(content, **changes):
-    return with_visit(content, predictions=[replace(content.visits[0].predictions[0], **changes)])
+    return with_session(
+        content, predictions=[replace(content.sessions[0].predictions[0], **changes)]
+    )
 
 
 def design(name="sub-01_task-faces", condition="face"):

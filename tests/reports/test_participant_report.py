@@ -18,7 +18,7 @@ from tests.reports.samples import (
     Page,
     blob,
     with_prediction,
-    with_visit,
+    with_session,
 )
 from tests.support import rest2task
 
@@ -72,10 +72,12 @@ def test_a_tailored_map_claims_no_uncertainty_training_or_simulation(content):
 
 def test_each_visit_has_a_verdict_above_all_maps_and_the_notice_stands_once(content):
     poor = Verdict((Check("coverage", "poor", "half"), Check("head motion", None, "not available")))
-    second = replace(content.visits[0], label="sub-01 ses-2", verdict=poor)
-    page = page_of(replace(content, visits=[*content.visits, second], refusals=["ses-3 is short"]))
+    second = replace(content.sessions[0], label="sub-01 ses-2", verdict=poor)
+    page = page_of(
+        replace(content, sessions=[*content.sessions, second], refusals=["ses-3 is short"])
+    )
     top = page.text[: page.text.index("z map")]
-    assert content.visits[0].verdict.headline in top and f"sub-01 ses-2: {poor.headline}" in top
+    assert content.sessions[0].verdict.headline in top and f"sub-01 ses-2: {poor.headline}" in top
     assert "ses-3 is short" in top
     assert ["Not checked", "head motion", "not available"] in page.rows
     assert page.text.count("research use") == 1
@@ -98,7 +100,7 @@ def test_networks_are_listed_by_share_at_their_peak_whatever_their_sign(content)
     grid = content.grid
     networks = np.stack([blob(grid, (0, 0, 0)), blob(grid, LEFT_FRONT), -blob(grid, RIGHT_BACK)])
     shares = np.array([-0.3, 0.2, 0.6])
-    text = page_of(with_prediction(replace(content, networks=networks), drivers=shares)).text
+    text = page_of(with_prediction(replace(content, networks=networks), contributions=shares)).text
     first, second = "Network 3: 60% peak at 32, -40, 8 mm", "Network 2: 20% peak at -40, 24, 8 mm"
     assert text.index(first) < text.index(second)
     assert "Network 1" not in text
@@ -106,12 +108,12 @@ def test_networks_are_listed_by_share_at_their_peak_whatever_their_sign(content)
 
 def test_runs_that_were_left_out_or_have_no_motion_are_shown_as_such(content):
     runs = [samples.run_quality(name="bad", left_out="it shook"), samples.run_quality()]
-    page = page_of(with_visit(content, runs=runs))
+    page = page_of(with_session(content, runs=runs))
     assert ["bad Left out: it shook", "2", "39 of 40", "0.0"] in page.rows
     assert ["rest_bold.nii.gz", "2", "39 of 40", "1.3"] in page.rows
     assert "Displacement" in page.chart("Head motion")
     still = samples.run_quality(displacement=np.full(40, np.nan))
-    assert "Displacement" not in page_of(with_visit(content, runs=[still])).chart("Head motion")
+    assert "Displacement" not in page_of(with_session(content, runs=[still])).chart("Head motion")
 
 
 def test_designs_alone_make_the_report_of_the_glm_step():
@@ -126,7 +128,7 @@ def test_designs_alone_make_the_report_of_the_glm_step():
 
 def test_hostile_text_stays_text(content):
     hostile = replace(
-        with_visit(
+        with_session(
             with_prediction(
                 content,
                 contrast=Contrast("task", HOSTILE, HOSTILE),

@@ -40,7 +40,7 @@ def person(seed):
 def trial():
     people = [person(seed) for seed in range(8)]
     sample = FewNetworks(GRID, lambda function: (function(rest) for rest, _ in people))
-    method = Ensemble(GRID, Ensemble.learn_basis(sample, Options()))
+    method = Ensemble(GRID, Ensemble.fit_basis(sample, Options()))
     examples = [
         Example(str(at), method.features(rest).copy, runs.copy)
         for at, (rest, runs) in enumerate(people)
@@ -70,9 +70,9 @@ def test_a_sketch_is_the_prediction_in_blocks(trial, lesion):
     rest = person(50)[0]
     valid = ~(lesion & (GRID.voxels < 7).all(1))
     rest = replace(rest, series=rest.series * valid, valid=valid)
-    voxels = Method.sketch(method, fit, rest).reshape(SHAPE, order="F")
+    voxels = Method.predict_coarse(method, fit, rest).reshape(SHAPE, order="F")
     expected = voxels.reshape(10, 2, 9, 2, 7, 2).mean((1, 3, 5)).ravel(order="F")
-    sketch = method.sketch(fit, rest)[0]
-    assert correlation(sketch, expected) > 0.9
-    assert np.nanstd(sketch) == pytest.approx(np.nanstd(expected), rel=0.2)
-    assert np.isnan(sketch[0]) == lesion
+    predict_coarse = method.predict_coarse(fit, rest)[0]
+    assert correlation(predict_coarse, expected) > 0.9
+    assert np.nanstd(predict_coarse) == pytest.approx(np.nanstd(expected), rel=0.2)
+    assert np.isnan(predict_coarse[0]) == lesion

@@ -4,8 +4,8 @@ import resource
 
 import numpy as np
 
-from rest2task_app.runtime import spill as shelf
-from rest2task_app.runtime.spill import Shelf
+from rest2task_app.runtime import spill as spill
+from rest2task_app.runtime.spill import SpillFile
 
 
 def computed_again(kept, count=4):
@@ -24,21 +24,21 @@ def computed_again(kept, count=4):
 
 
 def test_arrays_are_computed_once_and_no_file_shows(tmp_path):
-    kept = Shelf(tmp_path)
+    kept = SpillFile(tmp_path)
     assert computed_again(kept) == []
     assert not any(tmp_path.iterdir())
 
 
 def test_it_keeps_to_its_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(shelf, "LIMIT", 9000)
-    assert computed_again(Shelf(tmp_path)) == [2, 3]
+    monkeypatch.setattr(spill, "LIMIT", 9000)
+    assert computed_again(SpillFile(tmp_path)) == [2, 3]
 
 
 def test_an_array_that_was_written_in_part_is_computed_again(tmp_path):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (6000, before[1]))
     try:
-        again = computed_again(Shelf(tmp_path))
+        again = computed_again(SpillFile(tmp_path))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert again == [1, 2, 3]

@@ -28,7 +28,7 @@ def small():
 def planted(small):
     """32 people; the encoder saw the first 20."""
     cohort = Spectra.of(32, 60)
-    basis = Tadm.learn_basis(cohort.sample(range(20)), small())
+    basis = Tadm.fit_basis(cohort.sample(range(20)), small())
     method = Tadm(cohort.grid, basis, small())
     features = [method.features(cohort.rest(i)) for i in range(32)]
     return SimpleNamespace(cohort=cohort, basis=basis, features=features, runs=cohort.runs)

@@ -67,9 +67,7 @@ def test_the_fidelity_term_keeps_the_attention_from_erasing_the_series(
     planted, small, fidelity, limits
 ):
     options = small({"encoder": {"fidelity": fidelity}})
-    basis = (
-        planted.basis if fidelity else Tadm.learn_basis(planted.cohort.sample(range(20)), options)
-    )
+    basis = planted.basis if fidelity else Tadm.fit_basis(planted.cohort.sample(range(20)), options)
     network = restored(Encoder(options.encoder), section("encoder", basis))
     series = Points.of(planted.cohort.rest(25), SECONDS).standard(np.arange(60))[:, :64]
     kept = float(network.attention(torch.tensor(series)).var(1).mean() / series.var(1).mean())
@@ -95,7 +93,7 @@ def test_the_encoder_trains_in_mixed_precision_on_runs_of_unequal_length(planted
     rests = [planted.cohort.rest(i, minutes=m, tr=2) for i, m in enumerate((1, 1.5, 6))]
     sample = replace(planted.cohort.sample(range(0)), each=lambda function: map(function, rests))
     training = {"epochs": 2, "epoch_samples": 96, "precision": "bf16"}
-    curve = Tadm.learn_basis(sample, small({"encoder": {"training": training}}))["curve.encoder"]
+    curve = Tadm.fit_basis(sample, small({"encoder": {"training": training}}))["curve.encoder"]
     assert curve[1, 1] < curve[0, 1]
 
 

@@ -57,15 +57,15 @@ def test_a_model_applies_to_other_scans(planted, small, scan):
 def test_a_sketch_is_the_prediction_at_some_locations(planted, small, monkeypatch):
     monkeypatch.setattr(first_stage, "SKETCHED_LOCATIONS", 20)
     method, fit, predicted = trial(planted, Tadm, small())
-    sketch = method.sketch(fit, planted.cohort.rest(TEST[0]))
-    assert np.isfinite(sketch).sum(1).tolist() == [20, 20]
-    np.testing.assert_allclose(sketch[:, ::3], (predicted[0] - fit.mean)[:, ::3], atol=0.1)
+    predict_coarse = method.predict_coarse(fit, planted.cohort.rest(TEST[0]))
+    assert np.isfinite(predict_coarse).sum(1).tolist() == [20, 20]
+    np.testing.assert_allclose(predict_coarse[:, ::3], (predicted[0] - fit.mean)[:, ::3], atol=0.1)
 
 
 @pytest.mark.parametrize("part", ["attention", "diffusion"])
 def test_the_encoder_works_without(planted, small, part):
     cohort, options = planted.cohort, small({"encoder": {part: False, "training": {"epochs": 1}}})
-    method = Tadm(cohort.grid, Tadm.learn_basis(cohort.sample(TRAIN), options), options)
+    method = Tadm(cohort.grid, Tadm.fit_basis(cohort.sample(TRAIN), options), options)
     assert any("attention" in name for name in method.basis) == (part != "attention")
     features = [method.features(cohort.rest(i)) for i in range(32)]
     fit = method.fit(examples(features, cohort.runs, TRAIN))

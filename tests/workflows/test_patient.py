@@ -27,13 +27,13 @@ def out(tmp_path):
 @pytest.fixture
 def computed(monkeypatch):
     """The visits whose rest has been read."""
-    visits, load = [], predict_module.load_visit
+    visits, load = [], predict_module.load_session
 
     def counted(cache, grid, visit, **options):
         visits.append(str(visit))
         return load(cache, grid, visit, **options)
 
-    monkeypatch.setattr(predict_module, "load_visit", counted)
+    monkeypatch.setattr(predict_module, "load_session", counted)
     return visits
 
 

@@ -68,14 +68,14 @@ class Request:
 
 
 def analyze(request: Request) -> None:
-    found = read_runs(request.runs_dir, request.participant_label, request.task_id)
-    runs = [run for run in found if run.usable]
+    all_runs = read_runs(request.runs_dir, request.participant_label, request.task_id)
+    runs = [run for run in all_runs if run.usable]
     files = GroupFiles(request.output_dir, runs[0].files.task)
     check_output(files.root)
-    seen = [(run.person, run.measured.observations) for run in runs]
+    seen = [(run.subject, run.measured.observations) for run in runs]
     group = Group.of(runs[0].measured.history.space, seen)
     projection = back_project(runs, group, request.permutations, request.random_seed)
-    tables = _tables(found, runs, group, projection)
+    tables = _tables(all_runs, runs, group, projection)
     files.clear_maps()
     for name, table in tables.items():
         write_table(files.table(name), table, COLUMNS | axis_columns(group.space))
@@ -98,29 +98,30 @@ def analyze(request: Request) -> None:
 
 
 def _tables(
-    found: list[Run], runs: list[Run], group: Group, projection: Projection | None
+    all_runs: list[Run], runs: list[Run], group: Group, projection: Projection | None
 ) -> dict[str, pd.DataFrame]:
     space, belief = group.space, group.belief
     counts = np.bincount(group.blocks["task"], minlength=len(space))
     tasks = task_table(
         space, mean=belief.mean, sd=belief.sd, frequency=frequencies(runs), blocks=counts
     )
-    people = (
-        task_table(space, participant_id=name, mean=own) for name, own in group.people.items()
+    subjects = (
+        task_table(space, participant_id=name, mean=estimate)
+        for name, estimate in group.subjects.items()
     )
     return {
         "tasks": tasks.sort_values("mean", ascending=False),
-        "people": pd.concat(people),
+        "people": pd.concat(subjects),
         "distances": distances(runs),
         "mixed": mixed_models(group),
         "regions": (projection or Projection([], None, {}, 0)).table(),
-        "runs": pd.DataFrame(map(_about, found)),
+        "runs": pd.DataFrame(map(_about, all_runs)),
     }
 
 
 def _about(run: Run) -> dict[str, object]:
     return {
-        "participant_id": run.person,
+        "participant_id": run.subject,
         "run": run.files.name,
         "included": run.usable,
         "ended": run.measured.history.ended,

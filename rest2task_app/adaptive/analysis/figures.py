@@ -19,8 +19,8 @@ def tasks_chart(group: Group, frequency: Array) -> Figure:
     order = np.argsort(group.belief.mean)[-MOST_TASKS:]
     rows, figure = np.arange(len(order)), Figure((9, 1 + 0.22 * len(order)))
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
-    for own in group.people.values():
-        left.plot(own[order], rows, ".", color=GREY, alpha=0.45, markersize=4)
+    for estimate in group.subjects.values():
+        left.plot(estimate[order], rows, ".", color=GREY, alpha=0.45, markersize=4)
     left.errorbar(group.belief.mean[order], rows, xerr=group.belief.sd[order], fmt="o", color=BLUE)
     left.set_yticks(rows, [_label(group.space.names[task]) for task in order])
     left.set_xlabel("Target contrast (% signal change)")

@@ -20,21 +20,25 @@ class Group:
     blocks: pd.DataFrame  # person, task and contrast of each measured block
     hyperparameters: Hyperparameters
     belief: Belief
-    people: dict[str, Array]  # each person's own estimate of each task
+    subjects: dict[str, Array]  # each person's own estimate of each task
 
     @classmethod
     def of(cls, space: TaskSpace, seen: list[tuple[str, Observations]]) -> "Group":
         """From the person and the blocks of each run."""
         blocks = pd.concat(
-            pd.DataFrame({"person": person, "task": own.tasks, "contrast": own.values})
-            for person, own in seen
+            pd.DataFrame(
+                {"subject": subject, "task": observations.tasks, "contrast": observations.values}
+            )
+            for subject, observations in seen
         )
         pooled = _sample(blocks)
         given = tune(space, [pooled])
-        samples = {str(person): _sample(own) for person, own in blocks.groupby("person")}
+        samples = {str(subject): _sample(rows) for subject, rows in blocks.groupby("subject")}
         personal = tune(space, list(samples.values()))
-        people = {name: posterior(space, personal, own).mean for name, own in samples.items()}
-        return cls(space, blocks, given, posterior(space, given, pooled), people)
+        subjects = {
+            name: posterior(space, personal, sample).mean for name, sample in samples.items()
+        }
+        return cls(space, blocks, given, posterior(space, given, pooled), subjects)
 
 
 def frequencies(runs: list[Run]) -> Array:
@@ -47,7 +51,7 @@ def frequencies(runs: list[Run]) -> Array:
 def distances(runs: list[Run]) -> pd.DataFrame:
     """The Euclidean distance from each block's task to the one before it, over the runs."""
     places = (run.measured.history.space.coordinates[run.measured.tasks] for run in runs)
-    steps = pd.DataFrame([np.linalg.norm(np.diff(own, axis=0), axis=1) for own in places])
+    steps = pd.DataFrame([np.linalg.norm(np.diff(path, axis=0), axis=1) for path in places])
     columns = {"distance": steps.mean(), "distance_sd": steps.std(), "runs": steps.count()}
     return pd.DataFrame({"block": steps.columns + 2, **columns})
 

@@ -12,7 +12,7 @@ from rest2task_app.adaptive.analysis.group import Group
 from rest2task_app.adaptive.search.space import TaskSpace
 from rest2task_app.arrays import Array
 
-FEWEST_PEOPLE = 3
+FEWEST_SUBJECTS = 3
 COLUMNS = ["data", "term", "coefficient", "chi2", "p"]
 
 
@@ -22,13 +22,13 @@ def mixed_models(group: Group) -> pd.DataFrame:
     `estimates` is the paper's model. Its values are smooth and so not independent, which makes its
     p too small. `blocks` takes the measured contrasts, and lets the term vary between people.
     """
-    if len(group.people) < FEWEST_PEOPLE:
+    if len(group.subjects) < FEWEST_SUBJECTS:
         return pd.DataFrame(columns=COLUMNS)
     terms, count = _terms(group.space), len(group.space)
     linear = terms[[axis for axis in group.space.axes if axis in terms]]
     estimates = pd.concat(
-        pd.DataFrame({"person": person, "task": range(count), "contrast": own})
-        for person, own in group.people.items()
+        pd.DataFrame({"subject": subject, "task": range(count), "contrast": estimate})
+        for subject, estimate in group.subjects.items()
     )
     rows = [
         (data, term, *_test(table, linear if term in linear else terms, term, data == "blocks"))
@@ -48,23 +48,25 @@ def _terms(space: TaskSpace) -> pd.DataFrame:
 
 
 def _test(table: pd.DataFrame, terms: pd.DataFrame, term: str, varies: bool) -> tuple[float, ...]:
-    values, own = table["contrast"].to_numpy(), terms.iloc[table["task"]]
-    design = np.column_stack([np.ones(len(own)), own.drop(columns=term), own[term]])
+    values, block_terms = table["contrast"].to_numpy(), terms.iloc[table["task"]]
+    design = np.column_stack(
+        [np.ones(len(block_terms)), block_terms.drop(columns=term), block_terms[term]]
+    )
     scale = values.std()
     if np.linalg.matrix_rank(design) < design.shape[1] or not scale:
         return np.nan, np.nan, np.nan
-    random, people = design[:, [0, -1] if varies else [0]], table["person"].to_numpy()
-    without, _ = _fit(values / scale, design[:, :-1], people, random)
-    full, coefficient = _fit(values / scale, design, people, random)
+    random, subjects = design[:, [0, -1] if varies else [0]], table["subject"].to_numpy()
+    without, _ = _fit(values / scale, design[:, :-1], subjects, random)
+    full, coefficient = _fit(values / scale, design, subjects, random)
     chi2 = float(np.maximum(2 * (full - without), 0))
     return coefficient * scale, chi2, float(stats.chi2.sf(chi2, 1))
 
 
-def _fit(values: Array, design: Array, people: Array, random: Array) -> tuple[float, float]:
+def _fit(values: Array, design: Array, subjects: Array, random: Array) -> tuple[float, float]:
     """The log likelihood and the last coefficient. Powell's method can end at a variance of 0."""
     with warnings.catch_warnings(action="ignore"):
         try:
-            fit = MixedLM(values, design, people, random).fit(reml=False, method="powell")
+            fit = MixedLM(values, design, subjects, random).fit(reml=False, method="powell")
         except (np.linalg.LinAlgError, ValueError):
             return np.nan, np.nan
         return (fit.llf, fit.fe_params[-1]) if np.isfinite(fit.llf) else (np.nan, np.nan)

@@ -22,7 +22,7 @@ from rest2task_app.arrays import Array
 from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.resampling import selection
 
-FEWEST_PEOPLE = 3
+FEWEST_SUBJECTS = 3
 SIMILARITY, BEYOND_EXPECTED = "similarity", "beyond_expected"
 COLUMNS = ["test", "network", "region", "z", "t", "p_corrected"]
 STRONGEST = 0.9999  # correlation, so that Fisher's z stays finite
@@ -62,19 +62,19 @@ class Reader:
 
     def similarity(self, references: Array) -> Array:
         """References x columns of Fisher's z, from references x tasks."""
-        own, total = unit(references, 1).astype(np.float32), 0
+        directions, total = unit(references, 1).astype(np.float32), 0
         for profiles, weights in self.runs:
-            total += weights @ np.arctanh((profiles.T @ own.T).clip(-STRONGEST, STRONGEST))
+            total += weights @ np.arctanh((profiles.T @ directions.T).clip(-STRONGEST, STRONGEST))
         return np.transpose(total / len(self.runs))
 
 
 def back_project(runs: list[Run], group: Group, permutations: int, seed: int) -> Projection | None:
-    if len(group.people) < FEWEST_PEOPLE:
+    if len(group.subjects) < FEWEST_SUBJECTS:
         return None
     experiment = runs[0].measured.history.experiment
     profiles = [voxel_profiles(run) for run in runs]
-    layouts = [own.layout for own in profiles]
-    shared = all(np.array_equal(own.digest, layouts[0].digest) for own in layouts)
+    layouts = [profile.layout for profile in profiles]
+    shared = all(np.array_equal(layout.digest, layouts[0].digest) for layout in layouts)
     orders = [list(run.measured.history.experiment.networks.maps) for run in runs]
     names = [name for name in orders[0] if all(name in order for order in orders)]
     shared = shared and all(order == orders[0] for order in orders)
@@ -82,21 +82,21 @@ def back_project(runs: list[Run], group: Group, permutations: int, seed: int) ->
     grid = _common_grid(layouts) if shared else None
     readers = [
         Reader([_reading(profiles[at], [masks[at] for masks in regions.values()], grid)
-                for at, run in enumerate(runs) if run.person == person])
-        for person in group.people
+                for at, run in enumerate(runs) if run.subject == subject])
+        for subject in group.subjects
     ]  # fmt: skip
     signs = sign_flips(len(readers), permutations, seed)
-    estimates = np.array(list(group.people.values()))
+    estimates = np.array(list(group.subjects.values()))
     tests = permutation_tests(readers, estimates, experiment.space.expected, signs, len(regions))
     return Projection(list(regions), grid, tests, len(signs))
 
 
-def sign_flips(people: int, permutations: int, seed: int) -> Array:
+def sign_flips(subjects: int, permutations: int, seed: int) -> Array:
     """All of them if they are few enough. The first changes nothing."""
-    if 2**people <= permutations:
-        return np.array(list(itertools.product((1, -1), repeat=people)))
-    drawn = np.random.default_rng(seed).choice((1, -1), (permutations - 1, people))
-    return np.vstack([np.ones(people, int), drawn])
+    if 2**subjects <= permutations:
+        return np.array(list(itertools.product((1, -1), repeat=subjects)))
+    drawn = np.random.default_rng(seed).choice((1, -1), (permutations - 1, subjects))
+    return np.vstack([np.ones(subjects, int), drawn])
 
 
 def permutation_tests(
@@ -132,8 +132,8 @@ def max_t(observed: Array, permuted: Iterable[Array], regions: int) -> Test:
     t, p = _t(observed)[0], np.ones(observed.shape[2])
     families = (slice(regions), slice(regions, None))
     largest = np.hstack([
-        [own[:, family].max(1, initial=0) for family in families]
-        for own in (np.abs(_t(values)) for values in permuted)
+        [sizes[:, family].max(1, initial=0) for family in families]
+        for sizes in (np.abs(_t(values)) for values in permuted)
     ])  # fmt: skip
     for family, null in zip(families, np.sort(largest), strict=True):
         p[family] = 1 - np.searchsorted(null, np.abs(t[family]) * (1 - 1e-4)) / len(null)
@@ -151,9 +151,11 @@ def _regions(
     regions = {}
     for name in names:
         rows = [order.index(name) for order in orders]
-        regions[name, "whole"] = [own.members[at] for own, at in zip(layouts, rows, strict=True)]
+        regions[name, "whole"] = [
+            layout.members[at] for layout, at in zip(layouts, rows, strict=True)
+        ]
         for label, centre in enumerate(layouts[0].centres if shared else ()):
-            masks = [own.clusters[rows[0]] == label for own in layouts]
+            masks = [layout.clusters[rows[0]] == label for layout in layouts]
             if all(mask.any() for mask in masks):
                 place = ", ".join(f"{mm:z.0f}" for mm in centre)
                 regions[name, f"cluster {label + 1} at {place} mm"] = masks
@@ -162,7 +164,7 @@ def _regions(
 
 def _common_grid(layouts: list[Layout]) -> VolumeGrid | None:
     """The voxels, in the space of the network maps, that every run has."""
-    step = max(float(own.grid.zooms.max()) for own in layouts)
+    step = max(float(layout.grid.zooms.max()) for layout in layouts)
     low = np.floor(layouts[0].points.min(0) / step) * step
     shape = tuple((np.ceil((layouts[0].points.max(0) - low) / step).astype(int) + 1).tolist())
     grid = VolumeGrid(np.arange(np.prod(shape)), shape, from_matvec(step * np.eye(3), low))

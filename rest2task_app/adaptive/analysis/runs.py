@@ -23,7 +23,7 @@ class Run:
     measured: Measurement
 
     @property
-    def person(self) -> str:
+    def subject(self) -> str:
         return f"sub-{self.files.subject}"
 
     @property
@@ -31,14 +31,14 @@ class Run:
         return len(self.measured.observations) >= FEWEST_BLOCKS
 
 
-def read_runs(root: Path, people: Sequence[str], task: str | None) -> list[Run]:
+def read_runs(root: Path, subjects: Sequence[str], task: str | None) -> list[Run]:
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder. Give the OUTPUT_DIR of rest2task-adaptive run.")
     runs = [run for path in logs(root) if (run := _read(root, path))]
     runs = [run for run in runs if task in (None, run.files.task)]
-    if absent := set(people) - {run.files.subject for run in runs}:
+    if absent := set(subjects) - {run.files.subject for run in runs}:
         raise UsageError(f"{root} has no run of {', '.join(sorted(absent))}. Check the labels.")
-    runs = [run for run in runs if not people or run.files.subject in people]
+    runs = [run for run in runs if not subjects or run.files.subject in subjects]
     for run in (run for run in runs if not run.usable):
         log.warning("%s is left out: under %d blocks were measured.", run.files.name, FEWEST_BLOCKS)
     if not (usable := [run for run in runs if run.usable]):

@@ -59,7 +59,7 @@ class History:
 
     def copy(self) -> "History":
         """Records never change, so only what holds them is copied."""
-        return History(*(copy.copy(getattr(self, own.name)) for own in fields(self)))
+        return History(*(copy.copy(getattr(self, member.name)) for member in fields(self)))
 
     @cached_property
     def space(self) -> TaskSpace:

@@ -49,7 +49,7 @@ class Intake:
             for arrival in self._admitted():
                 with self._trying(arrival.name, now):
                     self._take(arrival, began)
-        for arrival in [own for own in self._held.values() if not self._early(own)]:
+        for arrival in [waiting for waiting in self._held.values() if not self._early(waiting)]:
             del self._held[arrival.name]
             self._pass_over(arrival, f"it is volume {arrival.number}, and the run has not begun")
         self.report(now - self.history.experiment.timing.tr)
@@ -75,9 +75,9 @@ class Intake:
         self.processor.check(volume)
         if volume.number is not None:
             return Arrival(name, stamp, now, volume.number, volume)
-        if not (found := re.search(scan.number_pattern, PurePosixPath(name).name)):
+        if not (match := re.search(scan.number_pattern, PurePosixPath(name).name)):
             raise InputError("Its name holds no volume number: see number_pattern in [scan].")
-        return Arrival(name, stamp, now, int(found[1]) - scan.first_number + 1, volume)
+        return Arrival(name, stamp, now, int(match[1]) - scan.first_number + 1, volume)
 
     def _admitted(self) -> list[Arrival]:
         """The run begins with a volume of its first block, so not with the end of another scan.
@@ -86,13 +86,15 @@ class Intake:
         """
         held, series = list(self._held.values()), self.history.series
         if series is None:
-            early = {(own.volume.series, own.number) for own in held if self._early(own)}
+            early = {
+                (arrival.volume.series, arrival.number) for arrival in held if self._early(arrival)
+            }
             counts = Counter(name for name, _ in early)
             series = next((name for name, count in counts.items() if count > bool(name)), None)
         if series is None:
             return []
         self._held.clear()
-        return sorted(held, key=lambda own: own.volume.series != series)
+        return sorted(held, key=lambda arrival: arrival.volume.series != series)
 
     def _early(self, arrival: Arrival) -> bool:
         return arrival.number <= self.history.experiment.timing.volumes(1)

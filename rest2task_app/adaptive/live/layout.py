@@ -45,10 +45,10 @@ class Layout:
                     f"{placed.path} has the voxels of another network. Check the paths."
                 )
             members.append(inside[head])
-            labels, own = _clusters(mask, placed.source)
+            labels, cluster_centres = _clusters(mask, placed.source)
             pulled = placed.pull(labels, order=0)[head]
             clusters.append(np.where(pulled > 0, pulled - 1 + len(centres), -1))
-            centres += own
+            centres += cluster_centres
             digest.update(placed.source.grid.lattice_id.encode() + mask.tobytes())
         return cls(
             reference.grid.subset(head),
@@ -66,8 +66,8 @@ class Layout:
         return cls(VolumeGrid(index, tuple(shape.tolist()), affine), **arrays)
 
     def save(self, path: Path) -> None:
-        own = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        save_arrays(path, self.grid.to_arrays() | own)
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        save_arrays(path, self.grid.to_arrays() | arrays)
 
     def means(self, values: Array) -> Array:
         return np.array([values[member].mean(dtype=float) for member in self.members])
@@ -76,8 +76,8 @@ class Layout:
         """Each network's mean of a statistical map, in which 0 is no value."""
         values = placed.source.values
         total, known = (
-            self.means(placed.pull(own)[self.grid.index])
-            for own in (values, (values != 0).astype(np.float32))
+            self.means(placed.pull(volume)[self.grid.index])
+            for volume in (values, (values != 0).astype(np.float32))
         )
         if known.min() < 0.5:
             raise InputError(

@@ -44,8 +44,8 @@ class Loop:
         self._bold = Bold(files, prepared.layout.grid, self._timing)
         self._bold.resize(self._timing.volumes(self._timing.blocks))
         watcher = Watcher(watched, prepared.experiment.scan.files, history.files)
-        own = (Processor(prepared), prepared.layout, self.record, self._keep)
-        self._intake = Intake(history, watcher, *own)
+        processor = Processor(prepared)
+        self._intake = Intake(history, watcher, processor, prepared.layout, self.record, self._keep)
         self._unlogged: list[Record] = []
         self._said: set[str] = set()
 

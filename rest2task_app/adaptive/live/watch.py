@@ -29,7 +29,7 @@ class Watcher:
 
     def changes(self, now: float) -> dict[str, Stamp]:
         """The files that are new or have changed, by their path within the folder, oldest first."""
-        found = {}
+        changed = {}
         for name in self._names():
             last = self._seen.get(name)
             rested = last is None or now - last.looked >= SELDOM
@@ -37,12 +37,12 @@ class Watcher:
             if not (rested or young) or (stamp := self._stamp(name)) is None:
                 continue
             if last is None or stamp != last.stamp:
-                self._seen[name], found[name] = _Sighting(stamp, now, now), stamp
+                self._seen[name], changed[name] = _Sighting(stamp, now, now), stamp
             elif rested:
                 if last.again:
-                    found[name] = stamp
+                    changed[name] = stamp
                 last.looked, last.again = now, False
-        return dict(sorted(found.items(), key=lambda file: (file[1][1], file[0])))
+        return dict(sorted(changed.items(), key=lambda file: (file[1][1], file[0])))
 
     def retry(self, name: str, now: float) -> None:
         """Offer a young file again, as a share can be slow to show that it has changed."""

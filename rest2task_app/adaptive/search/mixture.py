@@ -41,8 +41,8 @@ class Mixture:
         strengths, axes = np.linalg.eigh(rows[:, :, seen.tasks] @ whiten.T)
         rows = axes.transpose(0, 2, 1) @ rows
         values, expected = (
-            (whiten @ own @ axes)[:, None]
-            for own in ((seen.values - centre) / unit, self._expected[seen.tasks])
+            (whiten @ values @ axes)[:, None]
+            for values in ((seen.values - centre) / unit, self._expected[seen.tasks])
         )
         signal, noise = np.square(self._signal * self._noise), np.square(self._noise)
         lean = (self._trust * self._signal * self._noise)[:, None]

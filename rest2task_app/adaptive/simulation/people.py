@@ -69,8 +69,8 @@ class Errors:
         for done in range(1, timing.blocks + 1):
             lead = timing.lead if done < timing.blocks else 0
             kept = usable & (times <= timing.start(done + 1) - lead)
-            own = (times[kept], series[kept], timing.events(done), motion[kept], timing.tr)
-            fits.append(fit_blocks(*own, drift_order(timing.start(done + 1))))
+            measured = (times[kept], series[kept], timing.events(done), motion[kept], timing.tr)
+            fits.append(fit_blocks(*measured, drift_order(timing.start(done + 1))))
         scale = float(np.sqrt(np.nanmean(np.square(fits[-1].effects))))
         return cls(
             [fit.effects / scale for fit in fits],

@@ -57,10 +57,10 @@ class Person:
         reference, layout = self._prepared.reference, self._prepared.layout
         timing, networks = self._prepared.experiment.timing, self._prepared.experiment.networks
         shapes = responses(timing.middle(np.array([number])), timing.events(len(tasks)).blocks)[0]
-        own = (networks.weights == 1) * (shapes @ self.contrasts[tasks])
+        evoked = (networks.weights == 1) * (shapes @ self.contrasts[tasks])
         change = np.zeros(layout.grid.positions)
         change[layout.grid.index] = (
-            COMMON * shapes.sum() + own + self._noise[number - 1]
+            COMMON * shapes.sum() + evoked + self._noise[number - 1]
         ) @ layout.members
         still = reference.values * (1 + change.reshape(reference.values.shape, order="F") / 100)
         moved = to_matrix(self.motion[number - 1], self._centre) @ reference.affine

@@ -46,7 +46,9 @@ class Alignment:
         return np.asarray(self.loadings.T @ self.loadings)
 
     def fields(self, sigmas: Sequence[float], ridge: float) -> list[Array]:
-        return [solve_field(own, ridge) for own in self.geometry.blurs(self.equations, sigmas)]
+        return [
+            solve_field(blurred, ridge) for blurred in self.geometry.blurs(self.equations, sigmas)
+        ]
 
 
 def align(

@@ -31,7 +31,8 @@ class Coarse:
     @classmethod
     def of(cls, views: Views) -> "Coarse | None":
         """None where the grid is no volume, or is coarse already."""
-        if not (isinstance(grid := views.grid, VolumeGrid) and isinstance(views, SpatialViews)):
+        grid = views.grid
+        if not (isinstance(grid, VolumeGrid) and isinstance(views, SpatialViews)):
             return None
         sides = np.rint(LOCAL_MM / grid.zooms).clip(1).astype(int)
         return cls(views, grid, sides) if sides.max() > 1 else None

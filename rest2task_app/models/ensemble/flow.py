@@ -15,13 +15,14 @@ class FlowViews(Views):
     families = (*["flow"] * 3, *["strong links"] * 4, *["amplitude"] * 2)
 
     @classmethod
-    def learn_basis(cls, sample: RestSample) -> Arrays:
+    def fit_basis(cls, sample: RestSample) -> Arrays:
         return sample.means(connectivity) | {"networks": sample.networks(NETWORKS)}
 
-    def extract(self, rest: Rest) -> Arrays:
+    def transform(self, rest: Rest) -> Arrays:
         """How the person differs from the group. A parcel without signal does not differ."""
         return {
-            name: np.nan_to_num(own - self.basis[name]) for name, own in connectivity(rest).items()
+            name: np.nan_to_num(values - self.basis[name])
+            for name, values in connectivity(rest).items()
         }
 
     @property

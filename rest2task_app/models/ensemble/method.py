@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.models.contract import Fit, Learned, Method, shares
+from rest2task_app.models.contract import FitResult, FittedParams, Method, shares
 from rest2task_app.models.ensemble.coarse import Coarse
 from rest2task_app.models.ensemble.flow import FlowViews
 from rest2task_app.models.ensemble.ridge import solve
 from rest2task_app.models.ensemble.spatial import SpatialViews
 from rest2task_app.models.ensemble.views import Viewer, Views
-from rest2task_app.models.examples import INNER_FOLDS, Example, Training, overall_variance
+from rest2task_app.models.examples import INNER_FOLDS, Example, TrainingSet, overall_variance
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
-from rest2task_app.runtime.spill import Shelf
+from rest2task_app.runtime.spill import SpillFile
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.networks import regress
@@ -36,21 +36,21 @@ class Ensemble(Method):
     name = "ensemble"
 
     @classmethod
-    def learn_basis(cls, sample: RestSample, options: Options) -> Arrays:
-        return views_for(sample.grid).learn_basis(sample)
+    def fit_basis(cls, sample: RestSample, options: Options) -> Arrays:
+        return views_for(sample.grid).fit_basis(sample)
 
     @cached_property
     def views(self) -> Views:
         return views_for(self.grid)(self.grid, self.basis)
 
-    def extract(self, rest: Rest) -> Arrays:
-        return self.views.extract(rest)
+    def transform(self, rest: Rest) -> Arrays:
+        return self.views.transform(rest)
 
     @property
     def feature_bytes(self) -> int:
         return self.views.feature_bytes
 
-    def learn(self, training: Training) -> Learned:
+    def learn(self, training: TrainingSet) -> FitResult:
         unit, emphasis = self._spread(training.moments.variance)
         group = self.filled(training.mean) / unit
         views_of = _remembering(self.viewer(group), training.workspace)
@@ -73,9 +73,9 @@ class Ensemble(Method):
         solution, emphasis = solve(grams, moments), emphasis * unit
         coefficients = solution.coefficients.astype(np.float32)
 
-        def held_out(own: Arrays, fold: int, mean: Array) -> Array:
+        def held_out(features: Arrays, fold: int, mean: Array) -> Array:
             return np.asarray(
-                mean + emphasis * _combine(solution.inner[fold], own["views"] - centre)
+                mean + emphasis * _combine(solution.inner[fold], features["views"] - centre)
             )
 
         def viewed(example: Example) -> Example:
@@ -83,7 +83,7 @@ class Ensemble(Method):
 
         weights = {"group": group, "emphasis": emphasis, "coefficients": coefficients}
         unseen = [(viewed(example), fold) for example, fold in training.sampled]
-        return Learned(weights, emphasis * _combine(coefficients, centre), held_out, unseen)
+        return FitResult(weights, emphasis * _combine(coefficients, centre), held_out, unseen)
 
     def viewer(self, group: Array) -> Viewer:
         return self.views.viewer(group)
@@ -92,10 +92,10 @@ class Ensemble(Method):
         views = self.viewer(weights["group"])(features)
         return np.asarray(weights["emphasis"] * _combine(weights["coefficients"], views))
 
-    def sketch(self, fit: Fit, rest: Rest) -> Array:
+    def predict_coarse(self, fit: FittedParams, rest: Rest) -> Array:
         """Views are smooth, so a fine volume's are nearly the same in blocks of its voxels."""
         if (coarse := self._coarse) is None:
-            return super().sketch(fit, rest)
+            return super().predict_coarse(fit, rest)
         features, weights = coarse.features(rest), fit.weights
         views = coarse.views.viewer(coarse.means(weights["group"]))(features)
         output = coarse.means(weights["emphasis"]) * _combine(weights["coefficients"], views)
@@ -106,7 +106,7 @@ class Ensemble(Method):
     def _coarse(self) -> Coarse | None:
         return Coarse.of(self.views)
 
-    def drivers(self, fit: Fit, features: Arrays) -> Array:
+    def network_contributions(self, fit: FittedParams, features: Arrays) -> Array:
         """Views are linear in the group map, so its networks can be passed through one by one."""
         networks, weights = self.basis["networks"], fit.weights
         loadings = regress(np.vstack([networks, np.ones_like(networks[0])]), weights["group"])[
@@ -142,8 +142,8 @@ def _remembering(view: Viewer, workspace: Workspace) -> Callable[[Example], Arra
     """A fit needs each person's views three times, and reading them is faster than making them."""
     if workspace.prefix is None:
         return lambda example: view(example.features())
-    shelf = Shelf(workspace.prefix.parent)
-    return lambda example: shelf.get(id(example), lambda: view(example.features()))
+    spill = SpillFile(workspace.prefix.parent)
+    return lambda example: spill.get(id(example), lambda: view(example.features()))
 
 
 def _centre(examples: Sequence[Example], views_of: Callable[[Example], Array]) -> Array:

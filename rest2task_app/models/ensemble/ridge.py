@@ -45,10 +45,10 @@ def solve(grams: Array, moments: Array) -> Solution:
     return Solution(trust * _ridge(gram, moment, *best) / scale, trust * inner / scale)
 
 
-def _ridge(gram: Array, moment: Array, shared: float, own: float) -> Array:
+def _ridge(gram: Array, moment: Array, shared: float, specific: float) -> Array:
     identity = np.eye(gram.shape[-1])
     common = np.linalg.solve(gram.sum(0) + shared * identity, moment.sum(0))
     left = moment - gram @ common
     return np.asarray(
-        common + np.linalg.solve(gram + own / len(gram) * identity, left[..., None])[..., 0]
+        common + np.linalg.solve(gram + specific / len(gram) * identity, left[..., None])[..., 0]
     )

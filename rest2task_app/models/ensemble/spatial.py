@@ -41,7 +41,7 @@ class SpatialViews(Views):
         return np.ascontiguousarray(self.basis["networks"].T)
 
     @classmethod
-    def learn_basis(cls, sample: RestSample) -> Arrays:
+    def fit_basis(cls, sample: RestSample) -> Arrays:
         """The group's networks in the units of the rest, and what is usual at each location."""
         first = sample.means(partial(_summarise, sample.networks(NETWORKS).T.copy()))
         template = _slopes(first["moments"].T, first["covariance"])
@@ -59,7 +59,7 @@ class SpatialViews(Views):
             "amplitude": first["amplitude"],
         }
 
-    def extract(self, rest: Rest) -> Arrays:
+    def transform(self, rest: Rest) -> Arrays:
         return self.extract_given(rest, self.amplitude(rest))
 
     def amplitude(self, rest: Rest) -> Array:
@@ -160,7 +160,7 @@ def _unexplained(geometry: Geometry, template: Array, weights: Array, rest: Rest
     return {"covariance": aligned.covariance, "residual": residual}
 
 
-def _mixing(own: Array, usual: Array) -> Array:
+def _mixing(loadings: Array, usual: Array) -> Array:
     """Two maps from a group map's loadings to how the person's differ (2 x networks x networks).
 
     One scales each network by its amplitude. The other is the optimal transport from the usual
@@ -171,9 +171,9 @@ def _mixing(own: Array, usual: Array) -> Array:
         values, vectors = np.linalg.eigh(matrix)
         return np.asarray((vectors * np.maximum(values, 1e-6 * values[-1]) ** exponent) @ vectors.T)
 
-    ratios = np.log(np.maximum(np.diag(own), 1e-12) / np.maximum(np.diag(usual), 1e-12)) / 2
+    ratios = np.log(np.maximum(np.diag(loadings), 1e-12) / np.maximum(np.diag(usual), 1e-12)) / 2
     root, inverse = power(usual, 0.5), power(usual, -0.5)
-    transport = inverse @ power(root @ own @ root, 0.5) @ inverse / np.exp(ratios.mean())
-    return np.stack([np.diag(ratios - ratios.mean()), transport - np.eye(len(own))]).astype(
+    transport = inverse @ power(root @ loadings @ root, 0.5) @ inverse / np.exp(ratios.mean())
+    return np.stack([np.diag(ratios - ratios.mean()), transport - np.eye(len(loadings))]).astype(
         np.float32
     )

@@ -19,7 +19,7 @@ from torch import Tensor
 from rest2task_app.errors import InputError
 from rest2task_app.models.neural.loading import loader
 from rest2task_app.models.neural.running import array, memory_advice, resolved
-from rest2task_app.models.neural.task import Batch, Lesson, Trained
+from rest2task_app.models.neural.task import Batch, TrainedNetwork, TrainingTask
 from rest2task_app.runtime.atomic import replacing
 from rest2task_app.runtime.device import DEVICE, on_gpu
 from rest2task_app.runtime.torchrun import together
@@ -30,24 +30,24 @@ _accelerating = threading.Lock()  # Accelerate keeps one state for the process
 log = logging.getLogger(__name__)
 
 
-def train(lesson: Lesson, workspace: Workspace) -> Trained:
+def train(task: TrainingTask, workspace: Workspace) -> TrainedNetwork:
     """Train with all of torchrun's processes, or resume from the workspace's checkpoint."""
-    return together(partial(_train, lesson, workspace))
+    return together(partial(_train, task, workspace))
 
 
-def _train(lesson: Lesson, workspace: Workspace) -> Trained:
+def _train(task: TrainingTask, workspace: Workspace) -> TrainedNetwork:
     remedy = (
-        f"Lower batch_size under [{lesson.table}] in --config; raising accumulate by the same "
+        f"Lower batch_size under [{task.table}] in --config; raising accumulate by the same "
         "factor keeps the size of an update."
     )
-    with _accelerating, memory_advice(remedy), _accelerator(lesson) as accelerator:
-        return Trainer(lesson, workspace, accelerator).run()
+    with _accelerating, memory_advice(remedy), _accelerator(task) as accelerator:
+        return Trainer(task, workspace, accelerator).run()
 
 
 @contextmanager
-def _accelerator(lesson: Lesson) -> Iterator[Accelerator]:
-    schedule = lesson.schedule
-    samples = schedule.epoch_samples or len(lesson.training)
+def _accelerator(task: TrainingTask) -> Iterator[Accelerator]:
+    schedule = task.schedule
+    samples = schedule.epoch_samples or len(task.training)
     long = schedule.epochs * samples / schedule.batch_size >= COMPILED_FROM
     compiled = (on_gpu() and long) if schedule.compile is None else schedule.compile
     if on_gpu():
@@ -86,11 +86,11 @@ class Trainer:
     """The order of the samples depends on the seed and the epoch, and torch is seeded for each
     update. So a checkpoint needs no random state, and resuming repeats what would have happened."""
 
-    def __init__(self, lesson: Lesson, workspace: Workspace, accelerator: Accelerator) -> None:
-        self.lesson, self.schedule, self.accelerator = lesson, lesson.schedule, accelerator
-        self.seed, self.path = workspace.seed, workspace.checkpoint(lesson.stage)
+    def __init__(self, task: TrainingTask, workspace: Workspace, accelerator: Accelerator) -> None:
+        self.task, self.schedule, self.accelerator = task, task.schedule, accelerator
+        self.seed, self.path = workspace.seed, workspace.checkpoint(task.stage)
         torch.manual_seed(self.seed)
-        self.learner = lesson.build().to(accelerator.device)
+        self.learner = task.build().to(accelerator.device)
         optimizer = torch.optim.AdamW(
             self.learner.parameter_groups(),
             self.schedule.learning_rate,
@@ -101,13 +101,13 @@ class Trainer:
         self.model, self.optimizer = accelerator.prepare(self.learner, optimizer)
         self.progress, self.saved_at = Progress(accelerator.num_processes), time.monotonic()
 
-    def run(self) -> Trained:
+    def run(self) -> TrainedNetwork:
         self._resume()
         while not self._finished:
             self._conclude(self._epoch(), self._validate())
             self._save(force=self._finished)
         state = {name: array(values) for name, values in self.progress.best.items()}
-        return Trained(state, np.array(self.progress.curve, np.float32))
+        return TrainedNetwork(state, np.array(self.progress.curve, np.float32))
 
     @property
     def _finished(self) -> bool:
@@ -119,7 +119,7 @@ class Trainer:
         batches = self._batches()
         updates = math.ceil(len(batches) / size)
         left = batches[progress.update * size :]
-        loaded = iter(loader(self.lesson.training, left, self.schedule.workers))
+        loaded = iter(loader(self.task.training, left, self.schedule.workers))
         self.model.train()
         while progress.update < updates:
             step = (self.seed, progress.epoch, progress.update, self.accelerator.process_index)
@@ -135,7 +135,7 @@ class Trainer:
     def _batches(self) -> list[list[int]]:
         """This process's. All are equally large, and all processes have equally many."""
         order = np.random.default_rng((self.seed, self.progress.epoch)).permutation(
-            len(self.lesson.training)
+            len(self.task.training)
         )[: self.schedule.epoch_samples or None]
         processes, size = self.accelerator.num_processes, min(self.schedule.batch_size, len(order))
         shape = (math.ceil(len(order) / (processes * size)), processes, size)
@@ -158,21 +158,24 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(group["params"], self.schedule.clip)
         self.optimizer.step()
         self.optimizer.zero_grad()
-        if not math.isfinite(loss := float(self.accelerator.reduce(total, "mean"))):
+        loss = float(self.accelerator.reduce(total, "mean"))
+        if not math.isfinite(loss):
             raise InputError(
                 f"Training diverged in epoch {self.progress.epoch + 1}. Lower learning_rate under "
-                f'[{self.lesson.table}] in --config, or set precision = "fp32" there.'
+                f'[{self.task.table}] in --config, or set precision = "fp32" there.'
             )
         return loss
 
     @torch.no_grad()
     def _validate(self) -> float:
         """NaN stands for no validation, where each epoch replaces the last."""
-        if not (samples := self.lesson.validation):
+        if not (samples := self.task.validation):
             return math.nan
-        own = range(self.accelerator.process_index, len(samples), self.accelerator.num_processes)
+        assigned = range(
+            self.accelerator.process_index, len(samples), self.accelerator.num_processes
+        )
         size = self.schedule.batch_size
-        batches = [list(own[start : start + size]) for start in range(0, len(own), size)]
+        batches = [list(assigned[start : start + size]) for start in range(0, len(assigned), size)]
         total = torch.zeros((), device=self.accelerator.device)
         self.model.eval()
         torch.manual_seed(self.seed)
@@ -184,7 +187,7 @@ class Trainer:
 
     def _conclude(self, loss: float, score: float) -> None:
         progress = self.progress
-        eligible = progress.epoch >= min(self.lesson.first_kept, self.schedule.epochs - 1)
+        eligible = progress.epoch >= min(self.task.first_kept, self.schedule.epochs - 1)
         if eligible and (
             progress.best_epoch < 0 or not score >= progress.curve[progress.best_epoch][1]
         ):
@@ -194,7 +197,7 @@ class Trainer:
         progress.update, progress.loss = 0, 0.0
         log.info(
             "%s, epoch %d: loss %.4g, validation %.4g",
-            *(self.lesson.stage, progress.epoch, loss, score),
+            *(self.task.stage, progress.epoch, loss, score),
         )
 
     def _placed(self, batch: Batch) -> Batch:
@@ -218,7 +221,7 @@ class Trainer:
         self.progress = Progress(**saved["progress"])
         if self.progress.processes != (processes := self.accelerator.num_processes):
             self.progress.processes, self.progress.update, self.progress.loss = processes, 0, 0.0
-        log.info("%s resumes after epoch %d", self.lesson.stage, self.progress.epoch)
+        log.info("%s resumes after epoch %d", self.task.stage, self.progress.epoch)
 
     @property
     def _parts(self) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class Learner(nn.Module):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingTask:
     stage: str  # names the checkpoint, so it is unique within a workspace
     table: str  # where the user sets the schedule, such as swifun.training
     build: Callable[[], Learner]  # picklable; called once torch is seeded
@@ -49,6 +49,6 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedNetwork:
     state: Arrays  # the learner's, after its best epoch
     curve: Array  # epochs x (training loss, validation score)

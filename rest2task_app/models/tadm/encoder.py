@@ -16,7 +16,7 @@ from rest2task_app.models.neural.running import (
     restored,
     tensor,
 )
-from rest2task_app.models.neural.task import Lesson
+from rest2task_app.models.neural.task import TrainingTask
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.network import Denoiser, Encoder
 from rest2task_app.models.tadm.options import EncoderOptions
@@ -46,7 +46,7 @@ def learn_encoder(sample: RestSample, options: EncoderOptions) -> Arrays:
     series, typical = sampled_series(sample, options)
     series = np.random.default_rng(sample.seed).permutation(series)
     held = min(len(series) // 10, MOST_VALIDATED)
-    lesson = Lesson(
+    task = TrainingTask(
         "encoder",
         "tadm.encoder.training",
         partial(Denoiser, options),
@@ -54,7 +54,7 @@ def learn_encoder(sample: RestSample, options: EncoderOptions) -> Arrays:
         Windows(series[:held]),
         options.training,
     )
-    trained = train(lesson, sample.workspace)
+    trained = train(task, sample.workspace)
     state = section("encoder", trained.state)
     latent = _encoded(restored(Encoder(options), state), series[:STANDARDISED_ON], options)
     return prefixed("encoder", state) | {
@@ -73,11 +73,11 @@ def describe(rest: Rest, basis: Arrays, options: EncoderOptions) -> Array:
     features = np.zeros((len(gain), options.latent), np.float16)
     usable = np.flatnonzero(np.isfinite(gain))
     for start in range(0, len(usable), LOCATIONS):
-        own = usable[start : start + LOCATIONS]
-        series = points.standard(own) * gain[own, None]
+        block = usable[start : start + LOCATIONS]
+        series = points.standard(block) * gain[block, None]
         parts = [series[:, window] for window in windows(series.shape[1], options.points)]
         latent = np.mean([_encoded(encoder, part, options) for part in parts], 0)
-        features[own] = ((latent - basis["centre"]) / basis["spread"]).clip(-FARTHEST, FARTHEST)
+        features[block] = ((latent - basis["centre"]) / basis["spread"]).clip(-FARTHEST, FARTHEST)
     return features
 
 

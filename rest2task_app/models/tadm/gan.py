@@ -31,7 +31,7 @@ class Perceptrons(nn.ModuleList):
             self.append(layers.append(last))
 
     def forward(self, values: Tensor) -> Tensor:
-        return torch.stack([own(values[:, at]) for at, own in enumerate(self)], 1)
+        return torch.stack([layer(values[:, at]) for at, layer in enumerate(self)], 1)
 
 
 def generator(contrasts: int, components: int, options: RefinerOptions) -> Perceptrons:
@@ -57,14 +57,16 @@ class Gan(Learner):
         self.discriminator = Perceptrons(contrasts, 2 * components, options.hidden, 1)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        return [{"params": list(own.parameters()), "betas": BETAS} for own in self.children()]
+        return [{"params": list(module.parameters()), "betas": BETAS} for module in self.children()]
 
     def forward(self, batch: Batch, epoch: int) -> Tensor:
         weights, adversarial = self.options.loss, float(epoch >= self.options.pretraining)
         given = batch["given"] + self.options.noise * torch.randn_like(batch["given"])
         step = self.generator(given) * batch["used"]
         real, fake = batch["measured"], batch["first"] + step
-        fixed = {name: own.detach() for name, own in self.discriminator.named_parameters()}
+        fixed = {
+            name: parameter.detach() for name, parameter in self.discriminator.named_parameters()
+        }
         fooled = functional_call(self.discriminator, fixed, torch.cat([given, fake], 2))[..., 0]
         # An embedding near 0, as from a first stage that found nothing, has no direction.
         cosine = functional.cosine_similarity(fake, real, 2, eps=0.1)

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
-from rest2task_app.models.contract import Fit, Learned, Method
-from rest2task_app.models.examples import Training
+from rest2task_app.models.contract import FitResult, FittedParams, Method
+from rest2task_app.models.examples import TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.options import TadmOptions
-from rest2task_app.models.tadm.stage import People, mean_of
+from rest2task_app.models.tadm.stage import Subjects, mean_of
 from rest2task_app.models.tadm.trust import Trust
 from rest2task_app.signal.rest import Rest
 
@@ -45,12 +45,12 @@ class Tadm(Method):
         return f"tadm {options.encoder!r}"
 
     @classmethod
-    def learn_basis(cls, sample: RestSample, options: TadmOptions) -> Arrays:
+    def fit_basis(cls, sample: RestSample, options: TadmOptions) -> Arrays:
         from rest2task_app.models.tadm.encoder import learn_encoder
 
         return learn_encoder(sample, options.encoder)
 
-    def extract(self, rest: Rest) -> Arrays:
+    def transform(self, rest: Rest) -> Arrays:
         from rest2task_app.models.tadm.encoder import describe
 
         return {"latent": describe(rest, self.basis, self.options.encoder)}
@@ -59,24 +59,24 @@ class Tadm(Method):
     def feature_bytes(self) -> int:
         return self.grid.size * (2 * self.options.encoder.latent + 1)
 
-    def learn(self, training: Training) -> Learned:
-        people, weights, held_out = self.first_stage(training)
-        return people.learned(weights, dict(enumerate(held_out)))
+    def learn(self, training: TrainingSet) -> FitResult:
+        subjects, weights, held_out = self.first_stage(training)
+        return subjects.learned(weights, dict(enumerate(held_out)))
 
-    def first_stage(self, training: Training) -> tuple[People, Arrays, Array]:
+    def first_stage(self, training: TrainingSet) -> tuple[Subjects, Arrays, Array]:
         """The people, the weights, and each person's out-of-fold deviation from the mean."""
         from rest2task_app.models.tadm.regression import out_of_fold, regress
 
         options = self.options.regression
-        people = People.of(training, options.people, self.options.encoder.latent)
-        held_out = out_of_fold(people.features, people.maps, people.folds, options)
-        held_out *= people.valid
+        subjects = Subjects.of(training, options.people, self.options.encoder.latent)
+        held_out = out_of_fold(subjects.features, subjects.maps, subjects.folds, options)
+        held_out *= subjects.valid
         trust = (
-            _trust(people, held_out) if self.options.shrink else np.ones_like(held_out[0, :, :1])
+            _trust(subjects, held_out) if self.options.shrink else np.ones_like(held_out[0, :, :1])
         )
         held_out *= trust
-        weights = prefixed("regression", regress(people.features, people.maps, options))
-        return people, weights | {"trust": trust}, held_out
+        weights = prefixed("regression", regress(subjects.features, subjects.maps, options))
+        return subjects, weights | {"trust": trust}, held_out
 
     def output(self, weights: Arrays, features: Arrays) -> Array:
         from rest2task_app.models.tadm.regression import deviations
@@ -84,17 +84,17 @@ class Tadm(Method):
         maps = deviations(section("regression", weights), features["latent"][:, None])[0]
         return np.asarray(maps * weights["trust"] * features["valid"])
 
-    def sketch(self, fit: Fit, rest: Rest) -> Array:
+    def predict_coarse(self, fit: FittedParams, rest: Rest) -> Array:
         """Only locations with signal are encoded, and the encoder is nearly all of the cost."""
         usable, some = np.flatnonzero(rest.valid), np.zeros_like(rest.valid)
         some[usable[:: -(-len(usable) // SKETCHED_LOCATIONS)]] = True
-        return super().sketch(fit, replace(rest, valid=some))
+        return super().predict_coarse(fit, replace(rest, valid=some))
 
 
-def _trust(people: People, held_out: Array) -> Array:
-    trust, folds = Trust(people.maps.shape[1]), people.folds
+def _trust(subjects: Subjects, held_out: Array) -> Array:
+    trust, folds = Trust(subjects.maps.shape[1]), subjects.folds
     for fold in np.unique(folds):
-        mean = mean_of(people.maps, folds != fold)
+        mean = mean_of(subjects.maps, folds != fold)
         for at in np.flatnonzero(folds == fold):
-            trust.add(held_out[at], people.maps[at] - mean)
+            trust.add(held_out[at], subjects.maps[at] - mean)
     return trust.slope

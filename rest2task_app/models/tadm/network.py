@@ -101,7 +101,8 @@ class Denoiser(Learner):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def estimate(self, series: Tensor, steps: Tensor) -> Tensor:
-        *skips, values = self.encoder.levels(series, step := step_features(steps))
+        step = step_features(steps)
+        *skips, values = self.encoder.levels(series, step)
         for block in self.blocks:
             values = block(values, step) + skips.pop()
         estimate: Tensor = self.head(values)

@@ -11,7 +11,7 @@ import numpy as np
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.models.neural.loop import train
 from rest2task_app.models.neural.running import array, restored, tensor
-from rest2task_app.models.neural.task import Lesson
+from rest2task_app.models.neural.task import TrainingTask
 from rest2task_app.models.tadm.gan import Gan, Perceptrons, generator
 from rest2task_app.models.tadm.options import RefinerOptions
 from rest2task_app.runtime.workspace import Workspace
@@ -70,8 +70,8 @@ def learn_refiner(
     `mean` is that of the people who are not `validating`, who alone shape the components."""
     refiner = _space(first, maps, mean, np.flatnonzero(~validating), options)
     constant = refiner.embed(np.full_like(mean, mean.shape[1] ** -0.5))
-    samples = [_sample(refiner, *own, mean, constant) for own in zip(first, maps, strict=True)]
-    lesson = Lesson(
+    samples = [_sample(refiner, *pair, mean, constant) for pair in zip(first, maps, strict=True)]
+    task = TrainingTask(
         "refiner",
         "tadmcgan.refiner.training",
         partial(Gan, len(constant), constant.shape[1], options),
@@ -80,25 +80,27 @@ def learn_refiner(
         options.training,
         first_kept=options.pretraining,
     )
-    trained = train(lesson, workspace)
+    trained = train(task, workspace)
     return refiner.arrays | prefixed(
         "generator", section("generator", trained.state)
     ), trained.curve
 
 
 def _space(
-    first: Array, maps: Array, mean: Array, people: Array, options: RefinerOptions
+    first: Array, maps: Array, mean: Array, subjects: Array, options: RefinerOptions
 ) -> Refiner:
     """A refiner without its generator. The units give embeddings a mean square of 1."""
     refiner = Refiner({}, options)
     if options.pca:
-        count = max(min(options.components, len(people) - 1, mean.shape[1]), 1)
-        deviations = (np.nan_to_num(maps[people, at] - own) for at, own in enumerate(mean))
+        count = max(min(options.components, len(subjects) - 1, mean.shape[1]), 1)
+        deviations = (np.nan_to_num(maps[subjects, at] - usual) for at, usual in enumerate(mean))
         refiner.arrays["components"] = np.stack(
             [principal_components(d, count) for d in deviations]
         )
-    refiner.arrays["unit"] = _unit([refiner.embed(np.nan_to_num(maps[at] - mean)) for at in people])
-    refiner.arrays["given_unit"] = _unit([refiner.embed(first[at]) for at in people])
+    refiner.arrays["unit"] = _unit(
+        [refiner.embed(np.nan_to_num(maps[at] - mean)) for at in subjects]
+    )
+    refiner.arrays["given_unit"] = _unit([refiner.embed(first[at]) for at in subjects])
     return refiner
 
 
@@ -112,8 +114,8 @@ def _sample(refiner: Refiner, first: Array, maps: Array, mean: Array, constant: 
     unit, deviations, mean = refiner.arrays["unit"], maps - mean, np.nan_to_num(mean)
     known, start = np.isfinite(deviations), refiner.start(first)
     deviations = np.where(known, deviations, start)
-    whole = [(mean + own) / unit for own in (start, deviations)]
-    start, measured = (own - own.mean(1, keepdims=True) for own in whole)
+    whole = [(mean + part) / unit for part in (start, deviations)]
+    start, measured = (values - values.mean(1, keepdims=True) for values in whole)
     return {
         "used": constant != 0,  # not the components of 0
         "given": refiner.embed(first) / refiner.arrays["given_unit"],

@@ -42,8 +42,8 @@ def deviations(weights: Arrays, features: Array) -> Array:
     maps = np.empty((features.shape[1], contrasts, size), np.float32)
     for block in _blocks(*weights.get("support", features).shape):
         with memory_advice(FEWER_PROCESSES):
-            own = {name: tensor(values[block]).float() for name, values in weights.items()}
-            maps[..., block] = array(_predicted(own, tensor(features[block]).float())).T
+            in_block = {name: tensor(values[block]).float() for name, values in weights.items()}
+            maps[..., block] = array(_predicted(in_block, tensor(features[block]).float())).T
     return maps
 
 
@@ -53,16 +53,17 @@ def out_of_fold(features: Array, maps: Array, folds: Array, options: RegressionO
     for block in _blocks(*features.shape):
         with memory_advice(FEWER_PROCESSES):
             x, y = _batch(features[block], maps[..., block])
-            for own in (folds == fold for fold in np.unique(folds)):
-                if (others := tensor(~own)).any():
-                    weights = _fitted(support := x[:, others], y[..., others], options)
-                    found = _predicted(weights | {"support": support}, x[:, ~others])
-                    predicted[own, :, block] = array(found).T
+            for in_fold in (folds == fold for fold in np.unique(folds)):
+                if (others := tensor(~in_fold)).any():
+                    support = x[:, others]
+                    weights = _fitted(support, y[..., others], options)
+                    held_out_maps = _predicted(weights | {"support": support}, x[:, ~others])
+                    predicted[in_fold, :, block] = array(held_out_maps).T
     return predicted
 
 
-def _blocks(size: int, people: int, latent: int) -> Iterator[slice]:
-    step = max((GPU_VALUES if on_gpu() else CPU_VALUES) // max(people, latent) ** 2, 1)
+def _blocks(size: int, subjects: int, latent: int) -> Iterator[slice]:
+    step = max((GPU_VALUES if on_gpu() else CPU_VALUES) // max(subjects, latent) ** 2, 1)
     return (slice(start, start + step) for start in range(0, size, step))
 
 

@@ -103,9 +103,15 @@ class Draw:
 def sampled_series(sample: RestSample, options: EncoderOptions) -> tuple[Array, Array]:
     """Windows x points to train on, and each location's typical SD."""
     logs, drawn = Moments(), []
-    for own in sample.each(Draw(options, sample.seed)):
-        logs.add(np.log(own["gain"]))
-        drawn.append((own["series"], own["locations"], own["gain"][own["locations"]]))
+    for of_subject in sample.each(Draw(options, sample.seed)):
+        logs.add(np.log(of_subject["gain"]))
+        drawn.append(
+            (
+                of_subject["series"],
+                of_subject["locations"],
+                of_subject["gain"][of_subject["locations"]],
+            )
+        )
     typical = np.exp(np.nan_to_num(logs.mean))
     length = int(np.median([series.shape[1] for series, _, _ in drawn]))
     scaled = [

@@ -44,7 +44,8 @@ def integrated_gradients(
     nodes, weights = np.polynomial.legendre.leggauss(PATH_STEPS)
     roots = (nodes + 1) / 2
     inside, total = tensor(region), np.zeros((len(contrasts), len(region)))
-    for index in range(count := inputs.count(features)):
+    count = inputs.count(features)
+    for index in range(count):
         blank = tensor(inputs.blank(features, index))
         change = tensor(inputs.read(features, index, contrasts)) - blank
         for share, length in zip(roots**2, weights * roots, strict=True):

@@ -19,7 +19,7 @@ from rest2task_app.models.volume.options import VolumeOptions
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.rest import Rest
 
-Person: TypeAlias = Example | Arrays  # their features, in the cache or in memory
+Subject: TypeAlias = Example | Arrays  # their features, in the cache or in memory
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Inputs(ABC):
     def features_id(cls, options: VolumeOptions) -> str: ...
 
     @classmethod
-    def learn_basis(cls, sample: RestSample) -> Arrays:
+    def fit_basis(cls, sample: RestSample) -> Arrays:
         return {}
 
     @abstractmethod
-    def extract(self, rest: Rest) -> Arrays: ...
+    def transform(self, rest: Rest) -> Arrays: ...
 
     @property
     @abstractmethod
@@ -57,12 +57,12 @@ class Inputs(ABC):
     def channels(self, contrasts: int) -> int: ...
 
     @abstractmethod
-    def count(self, person: Person) -> int: ...
+    def count(self, subject: Subject) -> int: ...
 
     @abstractmethod
-    def read(self, person: Person, index: int, contrasts: Sequence[int]) -> Array: ...
+    def read(self, subject: Subject, index: int, contrasts: Sequence[int]) -> Array: ...
 
-    def blank(self, person: Person, index: int) -> Array:
+    def blank(self, subject: Subject, index: int) -> Array:
         """The part of a sample (locations) that owes nothing to the fluctuations of the rest."""
         return np.zeros(self.grid.size, np.float32)
 
@@ -77,7 +77,7 @@ class Windows(Inputs):
     def features_id(cls, options: VolumeOptions) -> str:
         return f"windows of {options.frames}"
 
-    def extract(self, rest: Rest) -> Arrays:
+    def transform(self, rest: Rest) -> Arrays:
         size, runs = self.options.frames, rest.runs()
         places = [
             (at, start)
@@ -105,23 +105,23 @@ class Windows(Inputs):
     def channels(self, contrasts: int) -> int:
         return self.options.frames
 
-    def count(self, person: Person) -> int:
-        return len(_part(person)("run"))
+    def count(self, subject: Subject) -> int:
+        return len(_part(subject)("run"))
 
-    def read(self, person: Person, index: int, contrasts: Sequence[int]) -> Array:
-        part = _part(person)
+    def read(self, subject: Subject, index: int, contrasts: Sequence[int]) -> Array:
+        part = _part(subject)
         window = part("windows", index).astype(np.float32)
         if self.options.input == "zscore":
             window *= part("inverse_sd")
         elif self.options.input == "scaled":
             window /= part("peak")[part("run")[index]]
-            window += self.blank(person, index)
+            window += self.blank(subject, index)
         return window
 
-    def blank(self, person: Person, index: int) -> Array:
+    def blank(self, subject: Subject, index: int) -> Array:
         if self.options.input != "scaled":
-            return super().blank(person, index)
-        part = _part(person)
+            return super().blank(subject, index)
+        part = _part(subject)
         run = int(part("run")[index])
         return np.asarray(part("level", run) / part("peak")[run])
 
@@ -134,15 +134,15 @@ class Connectivity(Inputs):
         return Ensemble.features_id(Options())
 
     @classmethod
-    def learn_basis(cls, sample: RestSample) -> Arrays:
-        return Ensemble.learn_basis(sample, Options())
+    def fit_basis(cls, sample: RestSample) -> Arrays:
+        return Ensemble.fit_basis(sample, Options())
 
     @property
     def ensemble(self) -> Ensemble:
         return Ensemble(self.grid, self.basis)
 
-    def extract(self, rest: Rest) -> Arrays:
-        return self.ensemble.extract(rest)
+    def transform(self, rest: Rest) -> Arrays:
+        return self.ensemble.transform(rest)
 
     @property
     def feature_bytes(self) -> int:
@@ -160,12 +160,12 @@ class Connectivity(Inputs):
         assert self.usual is not None
         return int(contrasts * self.usual["spread"].shape[1])
 
-    def count(self, person: Person) -> int:
+    def count(self, subject: Subject) -> int:
         return 1
 
-    def read(self, person: Person, index: int, contrasts: Sequence[int]) -> Array:
+    def read(self, subject: Subject, index: int, contrasts: Sequence[int]) -> Array:
         assert self.usual is not None
-        features = person.features() if isinstance(person, Example) else person
+        features = subject.features() if isinstance(subject, Example) else subject
         views = (self._view(features) - self.usual["centre"]) / self.usual["spread"]
         return np.asarray(views[list(contrasts)].reshape(-1, self.grid.size) * features["valid"])
 
@@ -182,7 +182,7 @@ def inputs_for(options: VolumeOptions) -> type[Inputs]:
     return Connectivity if options.input == "connectivity" else Windows
 
 
-def _part(person: Person) -> Callable[..., Array]:
-    if isinstance(person, Example):
-        return person.feature
-    return lambda name, *index: np.asarray(person[name][index])
+def _part(subject: Subject) -> Callable[..., Array]:
+    if isinstance(subject, Example):
+        return subject.feature
+    return lambda name, *index: np.asarray(subject[name][index])

@@ -39,7 +39,7 @@ class MapLearner(Learner):
         return self.box.crop(self.network(self.box.pad(inputs))).float()
 
     def forward(self, batch: Batch, epoch: int) -> Tensor:
-        return loss(self.options, self.maps(batch["input"]), batch["target"], batch["person"])
+        return loss(self.options, self.maps(batch["input"]), batch["target"], batch["subject"])
 
     def validate(self, batch: Batch) -> Tensor:
         """The squared error whatever the loss, as the others reward merely larger deviations."""

@@ -13,21 +13,21 @@ def distances(predicted: Tensor, measured: Tensor, known: Tensor) -> tuple[Tenso
     return total / count.clamp(min=1), count > 0
 
 
-def loss(options: VolumeOptions, predicted: Tensor, measured: Tensor, people: Tensor) -> Tensor:
-    """`measured` is NaN where it has no value, and `people` says whose each sample is."""
+def loss(options: VolumeOptions, predicted: Tensor, measured: Tensor, subjects: Tensor) -> Tensor:
+    """`measured` is NaN where it has no value, and `subjects` says whose each sample is."""
     known = measured.isfinite()
-    own = _mean(*distances(predicted, measured, known))
+    to_own_map = _mean(*distances(predicted, measured, known))
     if options.loss == "mse":
-        return own
+        return to_own_map
     # A prediction is pushed from other people's maps only where its own map holds it in place.
     between, shared = distances(predicted[None], measured[:, None], known[None] & known[:, None])
-    pairs = shared & (people[None] != people[:, None])
+    pairs = shared & (subjects[None] != subjects[:, None])
     other = _mean(between, pairs)
     if options.loss == "contrastive":
         weight = options.reconstruction_weight
-        return weight * own - (1 - weight) * other
-    apart = torch.relu(own - other + options.other_margin) * pairs.any()
-    return torch.relu(own - options.own_margin) + apart
+        return weight * to_own_map - (1 - weight) * other
+    apart = torch.relu(to_own_map - other + options.other_margin) * pairs.any()
+    return torch.relu(to_own_map - options.own_margin) + apart
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
-from rest2task_app.models.contract import CURVES, Fit, Learned, Method
+from rest2task_app.models.contract import CURVES, FitResult, FittedParams, Method
 from rest2task_app.models.ensemble.method import Ensemble
-from rest2task_app.models.examples import Training, overall_variance
+from rest2task_app.models.examples import TrainingSet, overall_variance
 from rest2task_app.models.options import merged
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.volume.inputs import Inputs, inputs_for
@@ -52,7 +52,7 @@ class VolumeNetwork(Method):
     options: VolumeOptions
 
     @classmethod
-    def refusal(cls, grid: Grid, options: VolumeOptions) -> str | None:
+    def check_grid(cls, grid: Grid, options: VolumeOptions) -> str | None:
         if isinstance(grid, VolumeGrid):
             return None
         return (
@@ -65,15 +65,15 @@ class VolumeNetwork(Method):
         return inputs_for(options).features_id(options)
 
     @classmethod
-    def learn_basis(cls, sample: RestSample, options: VolumeOptions) -> Arrays:
-        return inputs_for(options).learn_basis(sample)
+    def fit_basis(cls, sample: RestSample, options: VolumeOptions) -> Arrays:
+        return inputs_for(options).fit_basis(sample)
 
     @property
     def fewest_frames(self) -> int:
         return 0 if self.options.input == "connectivity" else self.options.frames
 
-    def extract(self, rest: Rest) -> Arrays:
-        return self._inputs({}).extract(rest)
+    def transform(self, rest: Rest) -> Arrays:
+        return self._inputs({}).transform(rest)
 
     @property
     def feature_bytes(self) -> int:
@@ -83,40 +83,41 @@ class VolumeNetwork(Method):
     def frame_bytes(cls, options: VolumeOptions) -> int:
         return inputs_for(options).frame_bytes
 
-    def learn(self, training: Training) -> Learned:
+    def learn(self, training: TrainingSet) -> FitResult:
         from rest2task_app.models.neural.loop import train
-        from rest2task_app.models.neural.task import Lesson
+        from rest2task_app.models.neural.task import TrainingTask
 
         unit = np.sqrt(overall_variance(training.moments.variance)).astype(np.float32)
         mean = np.nan_to_num(training.mean)
         group = Ensemble(self.grid, {}).filled(training.mean) / unit
         weights: Arrays = {"unit": unit, "group": group}
         usual = self._inputs(weights).describe([example for example, _ in training.sampled])
-        inputs = self._inputs(weights := weights | prefixed("usual", usual))
+        weights = weights | prefixed("usual", usual)
+        inputs = self._inputs(weights)
         origin = mean * (self.options.target == "difference")
         sides = training.split(self.options.validation_share)
         for name, contrasts in self._networks(len(mean)).items():
-            taught, checked = (MapSamples(own, inputs, contrasts, origin, unit) for own in sides)
+            taught, checked = (MapSamples(side, inputs, contrasts, origin, unit) for side in sides)
             if not taught:  # the few who have the contrast were all set aside
                 taught, checked = checked, taught
             if taught:
                 build, table = self._builder(inputs, contrasts), f"{self.name}.training"
-                lesson = Lesson(name, table, build, taught, checked, self.options.schedule)
-                trained = train(lesson, training.workspace)
+                task = TrainingTask(name, table, build, taught, checked, self.options.schedule)
+                trained = train(task, training.workspace)
                 weights |= prefixed(name, trained.state) | prefixed(CURVES, {name: trained.curve})
 
         def held_out(features: Arrays, fold: int, others: Array) -> Array:
             start = others if self.options.target == "difference" else 0
             return np.asarray(start + self.output(weights, features))
 
-        return Learned(weights, mean - origin, held_out, [(example, 0) for example in sides[1]])
+        return FitResult(weights, mean - origin, held_out, [(example, 0) for example in sides[1]])
 
     def output(self, weights: Arrays, features: Arrays) -> Array:
         from rest2task_app.models.volume.inference import mean_maps
 
         return self._each_network(weights, features, mean_maps)
 
-    def attribution(self, fit: Fit, features: Arrays, region: Array) -> Array:
+    def attribution(self, fit: FittedParams, features: Arrays, region: Array) -> Array:
         """Each location's part (contrasts x locations) in the mean prediction inside a mask."""
         from rest2task_app.models.volume.inference import integrated_gradients
 

@@ -23,8 +23,8 @@ class MapSamples:
         self.examples = [e for e in examples if np.isfinite(e.runs()[:, contrasts]).any()]
         self.inputs, self.contrasts = inputs, contrasts
         self.origin, self.unit = origin[contrasts], unit[contrasts]
-        names = [example.person or example.group for example in self.examples]
-        self.people = np.unique(names, return_inverse=True)[1]
+        names = [example.subject or example.group for example in self.examples]
+        self.subjects = np.unique(names, return_inverse=True)[1]
         self.starts = np.cumsum([0, *map(inputs.count, self.examples)])
 
     def __len__(self) -> int:
@@ -36,5 +36,5 @@ class MapSamples:
         return {
             "input": self.inputs.read(example, int(index - self.starts[at]), self.contrasts),
             "target": (example.target().mean[self.contrasts] - self.origin) / self.unit,
-            "person": np.array(self.people[at]),
+            "subject": np.array(self.subjects[at]),
         }
