@@ -14,7 +14,7 @@ from benchmarks.accuracy_cohorts import Cohorts
 from benchmarks.cases import run_cases
 from benchmarks.performance_meter import measure
 from benchmarks.shared import SHARED, script
-from rest2task_app.derivatives.folder import write_map
+from rest2task_app.bids.statmaps import write_map
 from rest2task_app.signal.images import open_image
 
 CROWD = 1000
@@ -77,7 +77,7 @@ def crowd(work: Path) -> pd.DataFrame:
     grid, labels = mask.grid.subset(mask.read()[0] > 0), [f"sub-{n}" for n in range(CROWD)]
     for label in labels:
         for name in "ab":
-            stem = f"{label}_task-t_space-MNI152NLin2009cAsym_contrast-{name}_stat-z_statmap"
+            stem = f"{label}_task-t_space-MNI152NLin2009cAsym_contrast-{name}_stat-z_statmap.nii.gz"
             values = rng.standard_normal(grid.size, np.float32)
             write_map(root / "maps" / label / "func" / stem, grid, values, name, {})
     columns = pd.DataFrame({"participant_id": labels, "score": rng.standard_normal(CROWD)})

@@ -1,48 +1,35 @@
-"""Train, load and predict from Python. See docs/api.md.
+"""Train, load and predict from Python, on BIDS folders or with `RestToTask` on arrays and images.
 
-Keywords are the options of the `rest2task` command and go through its parser, so a call is
-checked as the command is, and writes the same files.
+Keywords are the options of the `rest2task` command, and are checked as they are. See docs/api.md.
 """
 
-import argparse
 import os
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import nibabel as nib
 import pandas as pd
 
+from rest2task_app.arguments import to_settings
 from rest2task_app.bids.datasets import locate, subjects
-from rest2task_app.bids.names import BidsFile, find
+from rest2task_app.bids.names import BidsFile, find, sidecar_of
 from rest2task_app.bids.sidecars import read_json
-from rest2task_app.cli.parser import build_parser
 from rest2task_app.errors import InputError, ResourceError, UsageError
 from rest2task_app.models.bundle import CARD, load_bundle
 from rest2task_app.models.card import Card, Score
-from rest2task_app.options import to_settings
 from rest2task_app.settings import Settings
 from rest2task_app.workflows.run import run
 
 __all__ = ["InputError", "Model", "Prediction", "ResourceError", "UsageError", "load", "train"]
 
 Folder = str | os.PathLike[str]
-COMMAND_ONLY = (
-    "steps",
-    "model",
-    "group_map",
-    "dry_run",
-    "verbose",
-    "help",
-    "version",
-    "bids_exec_spec",
-)
+COMMAND_ONLY = ("steps", "model", "group_map", "dry_run", "verbose")
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """One predicted map of one visit. Its files are read when they are asked for."""
+    """One predicted map of one session. Its files are read when they are asked for."""
 
     subject: str
     session: str | None
@@ -65,7 +52,7 @@ class Prediction:
     @property
     def sidecar(self) -> dict[str, Any]:
         """Its sources, model, verdict and laterality."""
-        return read_json(self.path.with_name(f"{self.path.name.partition('.')[0]}.json"))
+        return read_json(sidecar_of(self.path))
 
 
 @dataclass(frozen=True)
@@ -87,17 +74,19 @@ class Model:
         if load(self.path).card.id != self.card.id:
             raise UsageError(f"{self.path} now holds another model. Load it again.")
         run(settings)
-        found = (
+        written = (
             _prediction(file)
-            for subject in subjects(locate(settings).preprocessed, settings.participants)
+            for subject in subjects(
+                locate(settings.inputs).preprocessed, settings.inputs.participants
+            )
             for file in find(settings.output_dir / f"sub-{subject}", r"_statmap\..*nii")
             if file.get("desc") == self.card.method and file.get("stat") != "sd"
         )
-        return [p for p in found if self._made(p, settings)]
+        return [p for p in written if self._made(p, settings)]
 
     def _made(self, prediction: Prediction, settings: Settings) -> bool:
         """The folder may hold other sessions and other models' maps as well."""
-        if settings.sessions and prediction.session not in settings.sessions:
+        if settings.inputs.sessions and prediction.session not in settings.inputs.sessions:
             return False
         about = prediction.sidecar
         return bool(about["OutOfFold"] or about["Model"]["Id"] == self.card.id)
@@ -107,7 +96,7 @@ def train(
     bids_dir: Folder,
     output_dir: Folder,
     *,
-    method: str = Settings.methods[0],
+    method: str = "ensemble",
     evaluate: bool = True,
     **options: Any,
 ) -> Model:
@@ -115,7 +104,8 @@ def train(
     if not isinstance(method, str):
         raise UsageError("train takes one method. Call it once for each.")
     steps = ["train", "evaluate"] if evaluate else ["train"]
-    run(settings := _settings(bids_dir, output_dir, "group", options, method=method, steps=steps))
+    settings = _settings(bids_dir, output_dir, "group", options, method=method, steps=steps)
+    run(settings)
     return load(settings.output_dir / "models" / method)
 
 
@@ -130,38 +120,7 @@ def _settings(
 ) -> Settings:
     if refused := [name for name in COMMAND_ONLY if name in options]:
         raise UsageError(f"{', '.join(refused)}: this is an option of the command only.")
-    folders = [str(Path(folder).expanduser().absolute()) for folder in (bids_dir, output_dir)]
-    words = [word for name, value in (options | fixed).items() for word in _option(name, value)]
-    return to_settings(_raising(build_parser()).parse_args([*folders, level, *words]))
-
-
-def _raising(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
-    """argparse ends the process on a wrong call, even with `exit_on_error=False`."""
-
-    def error(message: str) -> NoReturn:
-        raise UsageError(message)
-
-    parser.error = error  # type: ignore[method-assign]
-    return parser
-
-
-def _option(name: str, value: Any) -> Iterator[str]:
-    flag = f"--{name.replace('_', '-')}"
-    if isinstance(value, Mapping):
-        yield from (f"{flag}={key}={item}" for key, item in value.items())
-    elif pd.api.types.is_list_like(value):
-        if not (items := list(value)):  # no labels would mean everybody
-            raise UsageError(f"{name} is empty. Give a value, or leave it out.")
-        yield from (f"{flag}={_word(item)}" for item in items)
-    elif value is True:
-        yield flag
-    elif value is not None and value is not False:
-        yield f"{flag}={_word(value)}"
-
-
-def _word(value: Any) -> str:
-    """With a leading ~ expanded, as a shell would have done."""
-    return os.path.expanduser(str(value))  # noqa: PTH111 - not every value is a path
+    return to_settings(bids_dir, output_dir, level, **options, **fixed)
 
 
 def _prediction(file: BidsFile) -> Prediction:

@@ -1,175 +1,144 @@
-"""From a command line to settings, refusing combinations that make no sense."""
+"""The table of options, which the command, its Boutiques descriptor and the Python API all read."""
 
-import argparse
-import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
-from rest2task_app.cli.parser import build_parser
-from rest2task_app.errors import UsageError
+from rest2task_app.option_types import Choice, Number, bids_label, derivative, device, path
 from rest2task_app.settings import (
-    ANALYSES,
-    DEFAULT_STEPS,
+    FUSIONS,
+    MEASURED,
+    METHOD_NAMES,
+    PRESETS,
     STEPS,
+    STRATEGIES,
+    TEST_SHARE,
+    AnalysisSettings,
     Denoising,
+    EvaluateSettings,
     FirstLevel,
-    ReferenceFiles,
+    FuseSettings,
     Resources,
-    Settings,
 )
 
-ONLY_AT = {
-    "participant": ("group_map", "lesion_mask", "t1w", "explain"),
-    "group": ("method", "preset", "config", "contrast", "splits", "fold_groups", "curves"),
+
+@dataclass(frozen=True)
+class Option:
+    """One option. It fills the field of its name in every class of settings that has one."""
+
+    usage: str  # as the manual spells it; a switch has no value, and a list ends in ...
+    help: str
+    parse: Callable[[str], Any] = str
+    field: str | None = None  # where that is not its name
+
+    @property
+    def flags(self) -> list[str]:
+        return [word for word in self.usage.split() if word.startswith("-")]
+
+    @property
+    def name(self) -> str:
+        """Its keyword in Python."""
+        return self.flags[-1].removeprefix("--").replace("-", "_")
+
+    @property
+    def metavar(self) -> str | None:
+        return next((word for word in self.usage.split() if word[0].isupper()), None)
+
+    @property
+    def many(self) -> bool:
+        return self.usage.endswith("...")
+
+
+# fmt: off
+SECTIONS: dict[str, tuple[Option, ...]] = {
+    "what to read": (
+        Option("--participant-label LABEL ...", "people to process, with or without sub- (default: all)",
+               bids_label("sub"), "participants"),
+        Option("--session-label LABEL ...", "sessions to process, with or without ses- (default: all)",
+               bids_label("ses"), "sessions"),
+        Option("--bids-filter-file FILE",
+               "JSON with pybids filters for the input runs (bold) and the task maps (statmap)",
+               path, "filter_file"),
+        Option("-d --derivatives NAME=DIR ...",
+               "other folders: fmriprep, statmaps (task maps) or raw (events, participants.tsv)", derivative),
+        Option("--task-id LABEL ...", "the runs to predict from (default: tasks that start with rest)",
+               bids_label("task"), "tasks"),
+        Option("--space LABEL", "the space to use where there are several, such as fsLR or MNI152NLin6Asym:res-2"),
+        Option("--atlas FILE", "parcels for models and tables (default: computed from the data)", path),
+    ),
+    "what to do": (
+        Option("--steps STEP ...",
+               "participant: prepare, glm, predict (default); group: train and evaluate (default), adapt, traits, fuse",
+               Choice(sum(STEPS.values(), ()))),
+        Option("--model DIR", "a trained model to predict with, evaluate or adapt", path),
+        Option("--dry-run", "print who would be used and who left out, and write nothing"),
+        Option("--no-reports", "write no new report"),
+        Option("--random-seed N", f"seed of folds, ICA and intervals (default: {EvaluateSettings.seed})",
+               Number(int, 0, 2**32 - 1), "seed"),
+        Option("-v --verbose", "log each stage"),
+    ),
+    "predicting a person": (
+        Option("--group-map FILE ...", "tailor these group maps to each person, with no model", path, "group_maps"),
+        Option("--lesion-mask FILE", "locations to leave out, in the space of the run", path),
+        Option("--t1w", "also write the maps in the person's T1w space"),
+        Option("--explain FILE", "a mask: map whose rest drove a network's prediction inside it", path),
+    ),
+    "training and evaluation": (
+        Option("--method NAME ...", f"{', '.join(METHOD_NAMES)} (default: ensemble); groupmean is always scored too",
+               Choice(METHOD_NAMES), "methods"),
+        Option("--preset NAME", "size of the neural models: paper (default), or quick, which trains on a laptop",
+               Choice(PRESETS)),
+        Option("--config FILE", "TOML that overrides the preset", path),
+        Option("--contrast NAME ...", "contrasts to learn, as NAME or TASK/NAME (default: all)", str, "contrasts"),
+        Option("--folds N", f"folds of the cross-validation (default: {EvaluateSettings.folds})", Number(int, 2)),
+        Option("--splits N", "evaluate on N random 70/15/15 splits, in place of the folds",
+               Number(int, 1, int(1 / TEST_SHARE))),
+        Option("--fold-groups COLUMN", "people who share this column's value, such as a family, stay in one fold"),
+        Option("--curves", "also measure accuracy against training size and rest length"),
+    ),
+    "traits and fusion": (
+        Option("--traits COLUMN ...", "columns of participants.tsv or phenotype/ to predict, or to guide tiva"),
+        Option("--covariates COLUMN ...", "columns to regress out"),
+        Option("--permutations N", f"of each test (default: {AnalysisSettings.permutations})",
+               Number(int, 1, 1_000_000)),
+        Option("--maps NAME ...", "measured, or a method for its out-of-fold maps (default: all there are)",
+               Choice((MEASURED, *METHOD_NAMES))),
+        Option("--fusion NAME ...", "iva (default), or tiva, which each of --traits guides in turn",
+               Choice(FUSIONS), "fusions"),
+        Option("--components N ...",
+               "order of the fusion; of several, the highest that is reproducible (default: a sweep)",
+               Number(int, 2, 200)),
+        Option("--starts N", f"fits of which the most reproducible is kept (default: {FuseSettings.starts})",
+               Number(int, 2, 1000)),
+        Option("--references FILE ...",
+               "images whose maps guide iva; a .tsv after an image groups its maps into networks", path),
+        Option("--group-column COLUMN", "two groups whose fusion profiles are compared"),
+    ),
+    "denoising (a model fixes these)": (
+        Option("--denoise NAME", f"confounds to remove: {', '.join(STRATEGIES)}",
+               Choice(tuple(STRATEGIES)), "strategy"),
+        Option("--fd-threshold MM", f"censor frames that moved more; 0 for none (default: {Denoising.fd_threshold})",
+               Number(float, 0)),
+        Option("--high-pass HZ", "remove slower drift (default: 1/128)", Number(float, 0, 0.1)),
+        Option("--dummy-scans N", "drop this many first frames, besides those that fMRIPrep flags", Number(int, 0)),
+    ),
+    "task maps from task runs": (
+        Option("--stats-model FILE", "a BIDS Stats Model (default: each trial type against baseline)", path),
+        Option("--smoothing MM", f"FWHM for task runs; 0 for none (default: {FirstLevel.smoothing_fwhm})",
+               Number(float, 0, 30), "smoothing_fwhm"),
+        Option("--task-fd-threshold MM",
+               f"censor task frames that moved this much; 0 for none (default: {FirstLevel.task_fd_threshold})",
+               Number(float, 0)),
+    ),
+    "resources": (
+        Option("-w --work-dir DIR", "where the cache goes (default: OUTPUT_DIR/.cache)", path),
+        Option("--cache-gb GB", f"bound on the cache, beyond what current runs need (default: {Resources.cache_gb:g})",
+               Number(float, 0)),
+        Option("--nprocs N", "cores to use (default: those that the job was given)", Number(int, 1)),
+        Option("--mem-mb MB", "start no more workers than fit in this much memory", Number(int, 1)),
+        Option("--device DEVICE", "cpu, cuda or cuda:N (default: CUDA where present)", device),
+        Option("--scheduler ADDRESS", "run on this Dask cluster, whose workers share the folders"),
+    ),
 }
-ONLY_FOR = {
-    ANALYSES: ("traits", "covariates", "maps"),
-    ("fuse",): ("fusion", "components", "references", "group_column"),
-}
-
-
-def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    """Options may be spelled with underscores, as in fMRIPrep."""
-    return build_parser().parse_args(
-        [re.sub(r"^--[^=]+", lambda m: m[0].replace("_", "-"), word) for word in argv]
-    )
-
-
-def to_settings(given: argparse.Namespace) -> Settings:
-    with_model = given.level == "group" and given.model
-    steps = tuple(given.steps) or (("evaluate",) if with_model else DEFAULT_STEPS[given.level])
-    _check(given, steps)
-    _check_analyses(given, steps)
-    cleaning = {
-        "strategy": given.denoise,
-        "fd_threshold": given.fd_threshold,
-        "high_pass": given.high_pass,
-        "dummy_scans": given.dummy_scans,
-    }
-    cleaning = {name: value for name, value in cleaning.items() if value is not None}
-    return Settings(
-        bids_dir=given.bids_dir.absolute(),
-        output_dir=given.output_dir.absolute(),
-        level=given.level,
-        steps=steps,
-        derivatives={name: folder.absolute() for name, folder in given.derivatives},
-        participants=tuple(given.participant_label),
-        sessions=tuple(given.session_label),
-        filter_file=_absolute(given.bids_filter_file),
-        tasks=tuple(given.task_id),
-        space=given.space,
-        atlas=_absolute(given.atlas),
-        model=_absolute(given.model),
-        group_maps=tuple(path.absolute() for path in given.group_map),
-        lesion_mask=_absolute(given.lesion_mask),
-        t1w=given.t1w,
-        explain=_absolute(given.explain),
-        methods=tuple(dict.fromkeys(given.method)) or Settings.methods,
-        preset=given.preset or Settings.preset,
-        config=_absolute(given.config),
-        contrasts=tuple(given.contrast),
-        folds=given.folds,
-        splits=given.splits,
-        fold_groups=given.fold_groups,
-        curves=given.curves,
-        traits=tuple(dict.fromkeys(given.traits)),
-        covariates=tuple(dict.fromkeys(given.covariates)),
-        permutations=given.permutations,
-        maps=tuple(dict.fromkeys(given.maps)),
-        fusions=tuple(dict.fromkeys(given.fusion)) or Settings.fusions,
-        components=tuple(dict.fromkeys(given.components)),
-        starts=given.starts,
-        references=_references(given.references),
-        group_column=given.group_column,
-        denoising=Denoising(**cleaning) if cleaning else None,
-        first_level=FirstLevel(
-            _absolute(given.stats_model), given.smoothing, given.task_fd_threshold
-        ),
-        resources=Resources(
-            given.nprocs, given.mem_mb, given.device, given.scheduler, given.cache_gb
-        ),
-        work_dir=_absolute(given.work_dir),
-        seed=given.random_seed,
-        dry_run=given.dry_run,
-        reports=not given.no_reports,
-    )
-
-
-def _absolute(path: Path | None) -> Path | None:
-    """Workers on a cluster have another working directory."""
-    return path and path.absolute()
-
-
-def _references(paths: Sequence[Path]) -> tuple[ReferenceFiles, ...]:
-    sets: list[ReferenceFiles] = []
-    for path in map(Path.absolute, paths):
-        if path.suffix.lower() not in (".tsv", ".txt", ".csv"):
-            sets.append(ReferenceFiles(path))
-        elif sets and sets[-1].table is None:
-            sets[-1] = ReferenceFiles(sets[-1].image, path)
-        else:
-            raise UsageError(
-                f"--references: the table {path} must follow the image that it groups."
-            )
-    return tuple(sets)
-
-
-def _check_analyses(given: argparse.Namespace, steps: tuple[str, ...]) -> None:
-    for owners, names in ONLY_FOR.items():
-        for name in (name for name in names if getattr(given, name) and not {*owners} & {*steps}):
-            raise UsageError(
-                f"--{name.replace('_', '-')} needs the group level's --steps {' or '.join(owners)}."
-            )
-    for name in set(given.covariates) & {*given.traits, given.group_column}:
-        raise UsageError(f"'{name}' cannot be a covariate of itself. Drop it from --covariates.")
-    for clash, message in (
-        ("traits" in steps and not given.traits, "--steps traits needs the --traits to predict."),
-        ("tiva" in given.fusion and not given.traits, "--fusion tiva needs --traits to guide it."),
-        (
-            given.references and {*given.fusion} == {"tiva"},
-            "--references guide --fusion iva; tiva is guided by --traits.",
-        ),
-        (
-            given.model and {*steps} <= {*ANALYSES},
-            "traits and fuse read out-of-fold maps, not a model. Add evaluate to --steps, or drop --model.",
-        ),
-    ):
-        if clash:
-            raise UsageError(message)
-
-
-def _check(given: argparse.Namespace, steps: tuple[str, ...]) -> None:
-    for step in set(steps) - set(STEPS[given.level]):
-        raise UsageError(
-            f"--steps {step} is no step of the {given.level} level: {', '.join(STEPS[given.level])}."
-        )
-    for level, names in ONLY_AT.items():
-        for name in names:
-            if level != given.level and getattr(given, name):
-                raise UsageError(f"--{name.replace('_', '-')} belongs to the {level} level.")
-    for clash, message in (
-        (
-            given.model and given.group_map,
-            "--model and --group-map are two ways to predict; give one.",
-        ),
-        (
-            given.model and "train" in steps,
-            "--model is not trained again; use --steps evaluate or adapt.",
-        ),
-        (
-            given.model and (given.method or given.preset or given.config or given.contrast),
-            "--model fixes the method, its options and the contrasts.",
-        ),
-        (
-            given.splits and (given.model or given.curves or "evaluate" not in steps),
-            "--splits belongs to the evaluate step, without --model or --curves.",
-        ),
-        (given.explain and given.group_map, "--explain needs a swifun or brainvolcnn --model."),
-        ("adapt" in steps and not given.model, "--steps adapt needs the --model to adapt."),
-        (
-            given.curves and (given.model or "evaluate" not in steps),
-            "--curves needs a cross-validation: the evaluate step, without --model.",
-        ),
-    ):
-        if clash:
-            raise UsageError(message)
+# fmt: on
+OPTIONS = {option.name: option for section in SECTIONS.values() for option in section}

@@ -1,6 +1,6 @@
 """What the user asked for, as typed values. Nothing heavy is imported here."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 METHOD_NAMES = ("ensemble", "conntask", "swifun", "brainvolcnn", "tadm", "tadmcgan", "groupmean")
@@ -46,8 +46,8 @@ class FirstLevel:
 
     stats_model: Path | None = None
     smoothing_fwhm: float = 5.0  # mm
-    fd_threshold: float = 0.9  # mm; 0 censors nothing
-    high_pass: float = 1 / 128  # Hz
+    task_fd_threshold: float = 0.9  # mm; 0 censors nothing
+    drift_cutoff: float = 1 / 128  # Hz
 
 
 @dataclass(frozen=True)
@@ -70,49 +70,103 @@ class ReferenceFiles:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """One call of the app."""
+class InputSettings:
+    """Which folders are read, and which of their files."""
 
     bids_dir: Path
-    output_dir: Path
-    level: str
-    steps: tuple[str, ...]
-    derivatives: dict[str, Path] = field(default_factory=dict)
+    derivatives: tuple[tuple[str, Path], ...] = ()  # each name of `-d` with its folder
     participants: tuple[str, ...] = ()
     sessions: tuple[str, ...] = ()
     filter_file: Path | None = None
     tasks: tuple[str, ...] = ()
     space: str | None = None
-    atlas: Path | None = None
-    model: Path | None = None
+
+
+@dataclass(frozen=True)
+class PredictSettings:
+    """The `predict` step."""
+
     group_maps: tuple[Path, ...] = ()
     lesion_mask: Path | None = None
     t1w: bool = False
     explain: Path | None = None
+    atlas: Path | None = None
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    """How rest becomes features, for any step of the group level."""
+
+    atlas: Path | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    """What the `train` and `evaluate` steps fit."""
+
     methods: tuple[str, ...] = ("ensemble",)
     preset: str = "paper"
     config: Path | None = None
     contrasts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class EvaluateSettings:
+    """How subjects are held out."""
+
     folds: int = 5
     splits: int | None = None  # in place of the folds
     fold_groups: str | None = None
     curves: bool = False
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class AnalysisSettings:
+    """What the `traits` and `fuse` steps read, and how they test it."""
+
+    maps: tuple[str, ...] = ()  # none: all that there are
+    contrasts: tuple[str, ...] = ()
     traits: tuple[str, ...] = ()
     covariates: tuple[str, ...] = ()
+    group_column: str | None = None
+    fold_groups: str | None = None
     permutations: int = 10_000
-    maps: tuple[str, ...] = ()  # none: all that there are
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class FuseSettings:
+    """The `fuse` step."""
+
     fusions: tuple[str, ...] = ("iva",)
     components: tuple[int, ...] = ()  # the orders to choose from; none: the default sweep
     starts: int = 20
     references: tuple[ReferenceFiles, ...] = ()
-    group_column: str | None = None
-    denoising: Denoising | None = None  # None: the model's, or else the defaults
-    first_level: FirstLevel = FirstLevel()
-    resources: Resources = Resources()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One call of the app. Only `workflows/run.py` sees it whole; a step gets its own part."""
+
+    level: str
+    steps: tuple[str, ...]
+    output_dir: Path
+    inputs: InputSettings
+    denoising: Denoising | None  # None: the model's, or else the defaults
+    first_level: FirstLevel
+    predict: PredictSettings
+    features: FeatureSettings
+    train: TrainSettings
+    evaluate: EvaluateSettings
+    analysis: AnalysisSettings
+    fuse: FuseSettings
+    resources: Resources
+    model: Path | None = None
     work_dir: Path | None = None
-    seed: int = 0
     dry_run: bool = False
-    reports: bool = True
+    no_reports: bool = False
 
     @property
     def cache_dir(self) -> Path:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rest2task_app import __version__
-from rest2task_app.bids.datasets import DESCRIPTION, description
-from rest2task_app.derivatives.folder import check_owner, session_parts
+from rest2task_app.bids.datasets import DESCRIPTION, check_owner, description
+from rest2task_app.bids.names import output_path
 from rest2task_app.runtime.atomic import write_json, write_text
 
 NAME = "rest2task-adaptive"
@@ -23,7 +23,7 @@ class RunFiles:
 
     @property
     def name(self) -> str:
-        return "_".join([*self._session_parts, f"task-{self.task}", f"run-{self.run}"])
+        return self.events.name.removesuffix("_events.tsv")
 
     @property
     def live(self) -> Path:
@@ -40,19 +40,19 @@ class RunFiles:
 
     @property
     def events(self) -> Path:
-        return self._func("events.tsv")
+        return self._func("events", ".tsv")
 
     @property
     def series(self) -> Path:
-        return self._func("desc-networks_timeseries.tsv")
+        return self._func("timeseries", ".tsv", "networks")
 
     @property
     def estimate(self) -> Path:
-        return self._func("desc-estimate_tasks.tsv")
+        return self._func("tasks", ".tsv", "estimate")
 
     @property
     def bold(self) -> Path:
-        return self._func("desc-preproc_bold.nii")
+        return self._func("bold", ".nii", "preproc")
 
     @property
     def networks(self) -> Path:
@@ -69,12 +69,9 @@ class RunFiles:
             write_text(self.root / ".bidsignore", "\n".join(IGNORED) + "\n")
             write_json(self.root / DESCRIPTION, about)
 
-    @property
-    def _session_parts(self) -> list[str]:
-        return session_parts(self.subject, self.session)
-
-    def _func(self, ending: str) -> Path:
-        return self.root.joinpath(*self._session_parts, "func", f"{self.name}_{ending}")
+    def _func(self, suffix: str, extension: str, desc: str | None = None) -> Path:
+        run = {"subject": self.subject, "session": self.session, "task": self.task, "run": self.run}
+        return output_path(self.root, **run, desc=desc, suffix=suffix, extension=extension)
 
 
 @dataclass(frozen=True)
@@ -90,13 +87,12 @@ class GroupFiles:
         return self.root / "group" / f"task-{self.task}_{name}.tsv"
 
     def map(self, test: str, stat: str) -> Path:
-        """Without its extension."""
-        name = f"task-{self.task}_stat-{stat}_desc-{test.replace('_', '')}_statmap"
+        name = f"task-{self.task}_stat-{stat}_desc-{test.replace('_', '')}_statmap.nii.gz"
         return self.root / "group" / name
 
     def clear_maps(self) -> None:
         """Those of an earlier analysis would pass for this one's, if this one makes none."""
-        for path in (self.root / "group").glob(f"{self.map('*', '*').name}.*"):
+        for path in (self.root / "group").glob(self.map("*", "*").name.replace(".nii.gz", ".*")):
             path.unlink()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from rest2task_app.bids.names import children
 from rest2task_app.bids.sidecars import read_json
 from rest2task_app.errors import InputError, UsageError
-from rest2task_app.settings import Settings
+from rest2task_app.settings import InputSettings
 
 DESCRIPTION = "dataset_description.json"
 PREPROCESSORS = (("fmriprep", "nibabies"), ("xcp",))  # in order of preference
@@ -35,19 +35,27 @@ class Datasets:
         return any(_simulated(root) for root in self.by_name.values())
 
 
-def locate(settings: Settings) -> Datasets:
-    given = {name: path.resolve() for name, path in settings.derivatives.items()}
+def locate(settings: InputSettings, written: Iterable[Path] = ()) -> Datasets:
+    """Find the input folders, and refuse those to be `written` that lie inside one."""
+    given = {name: path.resolve() for name, path in settings.derivatives}
     root = settings.bids_dir.resolve()
     for folder in (root, *given.values()):
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder. Check the path, and any container mounts.")
     preprocessed = given.get("fmriprep") or _preprocessed(root)
-    datasets = Datasets(
-        preprocessed, given.get("raw") or _raw(root, preprocessed), given.get("statmaps")
-    )
-    for folder in (settings.output_dir, settings.cache_dir):
+    raw = given.get("raw") or _raw(root, preprocessed)
+    datasets = Datasets(preprocessed, raw, given.get("statmaps"))
+    for folder in written:
         _check_apart(folder.resolve(), root, datasets)
     return datasets
+
+
+def check_owner(root: Path, tool: str) -> None:
+    """Refuse an output folder that belongs to another tool."""
+    if root.exists() and not root.is_dir():
+        raise UsageError(f"{root} is a file. OUTPUT_DIR must be a folder.")
+    if description(root) and tool not in generators(root):
+        raise UsageError(f"{root} already holds another dataset. Choose a new OUTPUT_DIR.")
 
 
 def subjects(root: Path, wanted: Iterable[str] = ()) -> list[str]:

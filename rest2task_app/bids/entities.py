@@ -1,35 +1,45 @@
-"""The entities of a file name, by pybids' own patterns.
+"""Entities from file names and back, through pybids."""
 
-They are read from its data file: importing pybids would double the time to find one person.
-"""
-
-import json
-import re
+from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import distribution
+from importlib.util import find_spec
+from pathlib import Path
 
-STANDARD = "bids/layout/config/bids.json"
-DERIVED = (
-    *("desc", "res", "den", "seg", "cohort", "stat"),
-    *("feature", "hemi", "label", "tpl", "from", "to"),
-)
+from bids.layout import Config, Entity, parse_file_entities
+from bids.layout.writing import build_path
+
+# The entities of fMRIPrep's names come from its own config, but for these. It has no pattern for
+# some; its pattern for `den` finds `res`; and it drops the zeros of a cohort's label.
+ADDED = ("res", "den", "seg", "cohort", "stat", "feature", "tpl")
 # A contrast that was named in a script may hold underscores; it ends at the next entity.
 CONTRAST = r"[_/]contrast-(.+?)(?=_[a-z]+-|_statmap\.|\.)"
+UNUSED = ("scans", "fmap", "resolution", "density")
 
 
 def entities_in(name: str) -> dict[str, str | int]:
-    """Under pybids' long names, as in filter files. Runs are integers."""
-    matches = ((entity, pattern.search(f"/{name}")) for entity, pattern in _patterns().items())
-    return {entity: int(m[1]) if entity == "run" else m[1] for entity, m in matches if m}
+    """Parse a file's name. Entities have pybids' long names, and runs compare as integers."""
+    return dict(parse_file_entities(f"/{name}", entities=_entities().values()))
+
+
+def build_name(pattern: str, entities: Mapping[str, object]) -> str:
+    """Fill in a path pattern of pybids. Entities that are None are left out."""
+    name = build_path(entities, pattern, strict=True)
+    assert isinstance(name, str), f"{entities} do not fit {pattern}"
+    return name
 
 
 def known_entities() -> set[str]:
-    return set(_patterns())
+    """Return the names by which a filter may select files."""
+    return set(_entities())
 
 
 @cache
-def _patterns() -> dict[str, re.Pattern[str]]:
-    listed = json.loads(distribution("pybids").locate_file(STANDARD).read_text())["entities"]
-    patterns = {e["name"]: e["pattern"] for e in listed if e["name"] not in ("scans", "fmap")}
-    patterns |= {name: rf"[_/]{name}-([^_.]+)" for name in DERIVED} | {"contrast": CONTRAST}
-    return {name: re.compile(pattern) for name, pattern in patterns.items()}
+def _entities() -> dict[str, Entity]:
+    """Importing niworkflows would switch matplotlib's backend, so its config is only located."""
+    niworkflows = find_spec("niworkflows")
+    assert niworkflows and niworkflows.origin
+    nipreps = Path(niworkflows.origin).parent / "data" / "nipreps.json"
+    patterns = {name: rf"[_/]{name}-([^_.]+)" for name in ADDED} | {"contrast": CONTRAST}
+    entities = Config.load(nipreps).entities | Config.load("bids").entities
+    entities |= {name: Entity(name, pattern) for name, pattern in patterns.items()}
+    return {name: entity for name, entity in entities.items() if name not in UNUSED}

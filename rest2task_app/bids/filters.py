@@ -8,7 +8,7 @@ from rest2task_app.bids.entities import known_entities
 from rest2task_app.bids.names import BidsFile, is_rest
 from rest2task_app.bids.sidecars import read_json
 from rest2task_app.errors import InputError
-from rest2task_app.settings import Settings
+from rest2task_app.settings import InputSettings
 
 KINDS = ("bold", "task", "statmap")  # input runs, the runs of the glm step, and task maps
 OTHER_TOOLS = re.compile(r"t1w|t2w|flair|fmap|sbref|roi|pet|asl|anat_.*|.*_xfm")
@@ -23,7 +23,7 @@ class Filters:
     queries: dict[str, dict[str, Any]]  # by kind of file
 
     @classmethod
-    def of(cls, settings: Settings) -> "Filters":
+    def of(cls, settings: InputSettings) -> "Filters":
         queries = read_json(settings.filter_file) if settings.filter_file else {}
         queries = {kind: q for kind, q in queries.items() if not OTHER_TOOLS.fullmatch(kind)}
         for kind, query in queries.items():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from rest2task_app.bids.entities import entities_in
+from rest2task_app.bids.entities import build_name, entities_in
 
 Entities: TypeAlias = Mapping[str, str | int]
 
@@ -36,6 +36,19 @@ RESPELLINGS = (
     (r"_desc-residual_", "_desc-denoised_"),
     (r"_taskcontrast-", "_contrast-"),
     (r"_space-([^_+]+)\+([^_]+)", r"_space-\1_cohort-\2"),
+)
+SPACE = "[_space-{space}][_cohort-{cohort}][_seg-{seg}][_res-{res}][_den-{den}]"
+FUNCTIONAL = (
+    "sub-{subject}[/ses-{session}]/func/sub-{subject}[_ses-{session}]_task-{task}"
+    "[_acq-{acquisition}][_ce-{ceagent}][_dir-{direction}][_run-{run}]"
+    + SPACE
+    + "[_contrast-{contrast}][_stat-{stat}][_desc-{desc}]_{suffix}{extension}"
+)
+GROUP_MAP = (
+    "task-{task}"
+    + SPACE
+    + "_contrast-{contrast}[_trait-{trait}][_level-{level}][_fusion-{fusion}][_ref-{ref}]"
+    "[_comp-{comp}]_desc-{desc}[_copy-{copy}]_{suffix}{extension}"
 )
 EXTENSION = re.compile(r"(\.[dp](tseries|scalar|label))?\.\w+(\.gz)?$|$")
 log = logging.getLogger(__name__)
@@ -82,6 +95,21 @@ def parse(path: Path) -> BidsFile:
     return BidsFile(path, entities_in(name[1:]))
 
 
+def output_path(root: Path, **entities: object) -> Path:
+    """Name a file in a subject's `func` folder. Entities that are None are left out."""
+    return root / build_name(FUNCTIONAL, entities)
+
+
+def group_map_name(**entities: object) -> str:
+    """Name a map of an analysis. Entities that are None are left out."""
+    return build_name(GROUP_MAP, entities)
+
+
+def sidecar_of(path: Path) -> Path:
+    """Return the JSON file that describes an image or a table."""
+    return path.with_name(path.name.partition(".")[0] + ".json")
+
+
 def find(folder: Path, pattern: str) -> Iterator[BidsFile]:
     """The files below a folder whose names match, unfetched links included and dot files not."""
     wanted, seen = re.compile(pattern), set()
@@ -107,6 +135,11 @@ def children(folder: Path, start: str = "", end: str = "") -> list[Path]:
         return []
     wanted = (n for n in names if n.endswith(end) and n.startswith(start) and n[0] != ".")
     return [folder / name for name in sorted(wanted)]
+
+
+def flat(files: Mapping[str, Sequence[BidsFile]]) -> list[BidsFile]:
+    """List the files of all subjects."""
+    return [file for theirs in files.values() for file in theirs]
 
 
 def best(files: Sequence[BidsFile], merit: Callable[[BidsFile], Any]) -> list[BidsFile]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rest2task_app.bids.datasets import Datasets
 from rest2task_app.bids.filters import Filters
-from rest2task_app.bids.names import BidsFile, best, children, find
+from rest2task_app.bids.names import BidsFile, best, children, find, sidecar_of
 from rest2task_app.bids.sidecars import inherited, seconds
 from rest2task_app.bids.spaces import NATIVE, Space
 from rest2task_app.errors import InputError
@@ -141,7 +141,7 @@ class SubjectFiles:
 
         suffix = bold.get("suffix") or "bold"
         sidecars = inherited(bold, self.datasets.metadata_roots, suffix, ".json")
-        beside_run = bold.path.with_name(bold.path.name.partition(".")[0] + ".json")
+        beside_run = sidecar_of(bold.path)
         if beside_run not in sidecars and os.path.lexists(
             beside_run
         ):  # fMRIPrep 1.1's names have no suffix

@@ -1,23 +1,16 @@
 """The space of a file, and the choice of one space for a study."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rest2task_app.bids.names import BidsFile, parse
 from rest2task_app.errors import InputError, UsageError
+from rest2task_app.models.card import Card
 
 NATIVE = (
-    None,
-    "T1w",
-    "T2w",
-    "anat",
-    "func",
-    "boldref",
-    "fsnative",
-    "individual",
-    "scanner",
-    "native",
+    *(None, "T1w", "T2w", "anat", "func", "boldref"),
+    *("fsnative", "individual", "scanner", "native"),
 )
 KINDS = {"d": "grayordinates", "p": "parcels"}  # by the first letter of a CIFTI extension
 
@@ -39,15 +32,19 @@ class Space:
         kind = KINDS.get(extension[1:2], "volume") if extension.count(".") > 1 else "volume"
         return cls(file.get("space"), kind, *map(file.get, ("cohort", "seg", "res", "den")))
 
-    @property
-    def parts(self) -> list[str]:
-        pairs = (("cohort", self.cohort), ("seg", self.seg), ("res", self.res), ("den", self.den))
-        return [f"{key}-{value}" for key, value in pairs if value]
+    @classmethod
+    def of_model(cls, card: Card) -> "Space":
+        return cls(**card.grid.model_dump(exclude={"description", "locations"}))
 
     @property
-    def entities(self) -> str:
-        """As it stands in an output's name."""
-        return "_".join([f"space-{self.template}", *self.parts])
+    def entities(self) -> dict[str, str | None]:
+        """As an output's name has them."""
+        details = {"cohort": self.cohort, "seg": self.seg, "res": self.res, "den": self.den}
+        return {"space": self.template} | details
+
+    @property
+    def parts(self) -> list[str]:
+        return [f"{key}-{value}" for key, value in [*self.entities.items()][1:] if value]
 
     def __str__(self) -> str:
         """As `--space` takes it."""
@@ -83,20 +80,40 @@ class Space:
 
 
 def choose_space(
-    runs: Iterable[Space], maps: Iterable[Space], option: str | None, where: object
+    spaces: Iterable[Space],
+    option: str | None,
+    where: object,
+    maps: Iterable[Space] = (),
+    what: str = "run",
+    native: Collection[str | None] = (),
 ) -> Space:
-    """The one standard space that the runs have and that the option and the maps allow."""
-    candidates = [space for space in runs if space.template not in NATIVE]
-    present = ", ".join(sorted({str(space) for space in candidates})) or "none"
-    if not (
-        candidates := [space for space in candidates if option is None or space.answers(option)]
-    ):
+    """Choose the one space of a study, or refuse if there is none or the choice is ambiguous.
+
+    Parameters
+    ----------
+    spaces
+        That of each file to choose among. Messages call one a `what`, and their folder `where`.
+    option
+        The value of `--space`.
+    maps
+        That of each task map. A space that has most of them wins.
+    native
+        The native spaces that will do where no standard one is allowed.
+    """
+    spaces, maps = list(spaces), list(maps)
+    present = ", ".join(sorted({str(s) for s in spaces if s.template not in NATIVE})) or "none"
+    allowed = [space for space in spaces if option is None or space.answers(option)]
+    candidates = [space for space in allowed if space.template not in NATIVE]
+    fallbacks = {space.template for space in allowed if space.template in native}
+    if fallbacks and not candidates:
+        template = max(fallbacks, key=lambda name: (name in ("T1w", "anat"), str(name)))
+        candidates = [space for space in allowed if space.template == template]
+    if not candidates:
         raise InputError(
-            f"{where} has no run in {f'space {option}' if option else 'a standard space'} "
+            f"{where} has no {what} in {f'space {option}' if option else 'a standard space'} "
             f"(standard spaces found: {present}). Choose one with --space, or rerun fMRIPrep "
             "with --output-spaces."
         )
-    maps = list(maps)
     votes = {space: sum(map(space.admits, maps)) for space in set(candidates)}
     if maps and not any(votes.values()):
         theirs = ", ".join(sorted({f"{space} ({space.kind})" for space in maps}))
@@ -108,7 +125,8 @@ def choose_space(
     if len(best) > 1:
         labels = (f"{replace(s, res=None, den=None)}{'' if s.seg else ':' + s.kind}" for s in best)
         raise InputError(
-            f"{where} has runs in several spaces: {', '.join(sorted(labels))}. Choose one with --space."
+            f"{where} has {what}s in several spaces: {', '.join(sorted(labels))}. "
+            "Choose one with --space."
         )
     variants = [space for space in candidates if space == best[0]]
     return max(

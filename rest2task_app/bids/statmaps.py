@@ -6,15 +6,30 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
+from isal import igzip
+
+from rest2task_app.arrays import Array
 from rest2task_app.bids.datasets import subject_folders
 from rest2task_app.bids.filters import Filters
-from rest2task_app.bids.names import BidsFile, as_label, best, children, find, is_rest, parse
+from rest2task_app.bids.names import (
+    BidsFile,
+    as_label,
+    best,
+    children,
+    find,
+    is_rest,
+    parse,
+    sidecar_of,
+)
 from rest2task_app.bids.spaces import Space
 from rest2task_app.errors import InputError, UsageError
+from rest2task_app.runtime.atomic import sweep, write_with_sidecar
 from rest2task_app.settings import METHOD_NAMES, TAILORED
-from rest2task_app.signal.grid import VolumeGrid
+from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
+from rest2task_app.signal.maps import Contrast
 
 FILES = r"_statmap\.(nii|nii\.gz|dscalar\.nii|pscalar\.nii)$"
 STATS = ("z", "t", "effect", "beta")  # in order of preference
@@ -22,25 +37,19 @@ NO_TASK = "unspecified"
 HALFPIPE_SPACE = "MNI152NLin2009cAsym"  # of all its maps, whose names leave it out
 
 
-@dataclass(frozen=True, order=True)
-class Contrast:
-    task: str
-    name: str
-    stat: str
-
-    def __str__(self) -> str:
-        return f"{self.task}/{self.name}"
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.task, self.name
-
-
 @dataclass(frozen=True)
 class MapFile:
+    """One contrast's map within a file."""
+
     file: BidsFile
     row: int  # among the maps of a CIFTI file
     contrast: Contrast
+    stand_in: Path | None = None  # for a map that is only planned, a run with its positions
+
+    @property
+    def path(self) -> Path:
+        """The file whose header gives the map's positions."""
+        return self.stand_in or self.file.path
 
     def measured_in(self, run: BidsFile) -> bool:
         """Whether the map may have been computed from a run, alone or with others."""
@@ -71,17 +80,18 @@ def may_hold(file: BidsFile, contrast: Contrast) -> bool:
     return file.get("stat") == contrast.stat and file.get("task") in (contrast.task, None)
 
 
-def check_map(file: BidsFile, run: BidsFile) -> None:
-    """Refuse a map that cannot be read, or of which nothing shows that it is in its run's space."""
-    grid = open_image(file.path).grid
+def check_map(map_file: MapFile, other: Grid, space: str | None) -> None:
+    """Refuse a map that cannot be read, or of which nothing shows that it is in a space.
+
+    `other` is the grid of a file that is known to be in it.
+    """
+    file, grid = map_file.file, open_image(map_file.path).grid
     if file.get("space") or not isinstance(grid, VolumeGrid):
         return
-    if file.get("feature") and run.get("space") == HALFPIPE_SPACE:
-        return
-    if not grid.aligns_with(open_image(run.path).grid):
+    if not (file.get("feature") and space == HALFPIPE_SPACE) and not grid.aligns_with(other):
         raise InputError(
-            f"{file.path} names no space, and its voxels are not those of {run.path.name}. If it is "
-            f"in that space, add space-{run.get('space')} to its name; if not, transform it first."
+            f"{file.path} names no space, and its voxels are not those of the other files. If it "
+            f"is in theirs, add space-{space or 'LABEL'} to its name; if not, transform it first."
         )
 
 
@@ -94,9 +104,7 @@ def maps_in(file: BidsFile, fallback: str | None = None) -> list[MapFile]:
     except InputError:
         if name is None:
             raise
-        return [
-            MapFile(file, 0, Contrast(task, as_label(name), stat))
-        ]  # refused only if it is used
+        return [MapFile(file, 0, Contrast(task, as_label(name), stat))]  # refused if it is used
     names = [name] if image.frames == 1 and name else image.names
     labels = [as_label(name) for name in names]
     if len(labels) != image.frames or not all(labels):
@@ -118,17 +126,18 @@ def with_tasks(maps: Sequence[MapFile]) -> list[MapFile]:
     tasks: dict[str, set[str]] = defaultdict(set)
     for map_file in maps:
         tasks[map_file.contrast.name] |= {map_file.contrast.task} - {NO_TASK}
+    only = {name: min(known) for name, known in tasks.items() if len(known) == 1}
     return [
-        replace(map_file, contrast=replace(map_file.contrast, task=min(known)))
-        if len(known := tasks[map_file.contrast.name]) == 1
-        else map_file
-        for map_file in maps
+        replace(m, contrast=replace(m.contrast, task=only.get(m.contrast.name, m.contrast.task)))
+        for m in maps
     ]
 
 
-def choose_contrasts(people: Iterable[Iterable[Contrast]], wanted: Sequence[str]) -> list[Contrast]:
+def choose_contrasts(
+    subjects: Iterable[Iterable[Contrast]], wanted: Sequence[str]
+) -> list[Contrast]:
     """One kind of statistic for each contrast: the most preferred that most people have."""
-    counts = Counter(contrast for offered in people for contrast in set(offered))
+    counts = Counter(contrast for offered in subjects for contrast in set(offered))
     chosen = []
     for key in sorted({contrast.key for contrast in counts}):
         kinds = [Contrast(*key, stat) for stat in STATS]
@@ -153,7 +162,7 @@ def of_session(maps: Sequence[MapFile], session: str | None) -> list[MapFile]:
 
 
 def repeats(maps: Sequence[MapFile], contrast: Contrast, space: Space) -> tuple[MapFile, ...]:
-    """A visit's independent measurements of a contrast, in the order of their runs.
+    """A session's independent measurements of a contrast, in the order of their runs.
 
     A map that combines runs is used only where the runs' own maps are absent.
     """
@@ -188,3 +197,12 @@ def _is_named(contrast: Contrast, name: str) -> bool:
         contrast.name,
         contrast.task + contrast.name,
     )
+
+
+def write_map(path: Path, grid: Grid, values: Array, name: str, sidecar: dict[str, Any]) -> None:
+    """Write one value for each location of a grid, with a sidecar. CIFTI also stores the `name`."""
+    content = grid.encode(values, name)
+    if path.suffix == ".gz":
+        content = igzip.compress(content, compresslevel=1, mtime=0)
+    sweep(path.parent)
+    write_with_sidecar(path, content, sidecar_of(path), sidecar)

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -95,6 +95,15 @@ def write_table(path: Path, table: "pd.DataFrame", descriptions: Mapping[str, st
         path,
         cells.to_csv(sep="\t", index=False, na_rep="n/a", float_format="%.6g", lineterminator="\n"),
     )
+
+
+def read_written(path: Path, text: Iterable[str]) -> "pd.DataFrame":
+    """Read back a table of `write_table`. The columns in `text` are never taken for numbers."""
+    import pandas as pd
+
+    kinds = dict.fromkeys(text, object)
+    table = pd.read_csv(path, sep="\t", dtype=kinds, keep_default_na=False, na_values="n/a")
+    return table.replace(r"^'(?=[-=+@])", "", regex=True)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:

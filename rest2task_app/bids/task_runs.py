@@ -16,7 +16,6 @@ from rest2task_app.bids.filters import Filters
 from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.runs import Run, SubjectFiles
 from rest2task_app.bids.sidecars import inherited, seconds
-from rest2task_app.bids.spaces import NATIVE, Space, choose_space
 from rest2task_app.bids.tables import read_table
 from rest2task_app.errors import InputError
 from rest2task_app.signal.confounds import MOTION, TISSUE, derivative
@@ -26,9 +25,9 @@ USUAL = (*MOTION, *(name + DERIVATIVE for name in MOTION), *TISSUE)
 LATEST_START = 120.0  # seconds
 
 
-def task_images(person: SubjectFiles, filters: Filters) -> list[BidsFile]:
+def task_images(subject: SubjectFiles, filters: Filters) -> list[BidsFile]:
     """The preprocessed series of every task but rest, whichever is the input of predictions."""
-    images = person.images(replace(filters, tasks=()), inputs=False)
+    images = subject.images(replace(filters, tasks=()), inputs=False)
     return [
         image
         for image in images
@@ -50,14 +49,6 @@ def start_time(run: Run) -> float:
             f"{source} gives a StartTime of {start:g}. Give it in seconds, not milliseconds."
         )
     return start
-
-
-def choose_task_space(spaces: Sequence[Space], option: str | None, where: Path) -> Space:
-    """A standard space, or a native one where it is asked for or there is no other."""
-    allowed = [space for space in spaces if option is None or space.answers(option)]
-    if not allowed or any(space.template not in NATIVE for space in allowed):
-        return choose_space(spaces, (), option, where)
-    return max(allowed, key=lambda space: (space.template in ("T1w", "anat"), str(space)))
 
 
 def read_nuisance(run: Run, frames: int, named: Sequence[str]) -> tuple[Arrays, Arrays]:

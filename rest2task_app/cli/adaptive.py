@@ -1,7 +1,7 @@
 """The `rest2task-adaptive` command."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,10 @@ def build_parser() -> argparse.ArgumentParser:
         )
         options(command.add_argument)
         command.add_argument(
-            "--random-seed", type=Number(int, 0), metavar="N", help="seeds all chance (default: 0)"
+            "--random-seed",
+            type=_explained(Number(int, 0)),
+            metavar="N",
+            help="seeds all chance (default: 0)",
         )
         command.add_argument("-v", "--verbose", action="count", help="report progress")
         command.set_defaults(work=work)
@@ -67,13 +70,23 @@ def _run_options(add: Any) -> None:
     add("output_dir", type=Path, metavar="OUTPUT_DIR", help="where tasks, the log and results go")
     add(
         *_spellings("participant-label"),
-        type=bids_label("sub"),
+        type=_explained(bids_label("sub")),
         required=True,
         metavar="LABEL",
         help="the person",
     )
-    add(*_spellings("session-label"), type=bids_label("ses"), metavar="LABEL", help="the session")
-    add("--run-index", type=Number(int, 1), metavar="N", help="the run's number (default: 1)")
+    add(
+        *_spellings("session-label"),
+        type=_explained(bids_label("ses")),
+        metavar="LABEL",
+        help="the session",
+    )
+    add(
+        "--run-index",
+        type=_explained(Number(int, 1)),
+        metavar="N",
+        help="the run's number (default: 1)",
+    )
     add(
         "--existing",
         action="store_true",
@@ -86,7 +99,7 @@ def _run_options(add: Any) -> None:
     )
     add(
         "--port",
-        type=Number(int, 0, 65535),
+        type=_explained(Number(int, 0, 65535)),
         default=PORT,
         metavar="N",
         help=f"of the operator's page on 127.0.0.1; 0 takes a free one (default: {PORT})",
@@ -98,20 +111,20 @@ def _analyze_options(add: Any) -> None:
     add("output_dir", type=Path, metavar="OUTPUT_DIR", help="where results go; it may be RUNS_DIR")
     add(
         *_spellings("participant-label"),
-        type=bids_label("sub"),
+        type=_explained(bids_label("sub")),
         nargs="+",
         metavar="LABEL",
         help="only these people",
     )
     add(
         "--task-id",
-        type=bids_label("task"),
+        type=_explained(bids_label("task")),
         metavar="LABEL",
         help="only the experiment with this label",
     )
     add(
         "--permutations",
-        type=Number(int, 20, 10**6),
+        type=_explained(Number(int, 20, 10**6)),
         metavar="N",
         help="most sign flips (default: 1024)",
     )
@@ -124,7 +137,12 @@ def _simulate_options(add: Any) -> None:
         metavar="OUTPUT_DIR",
         help="where summary.tsv, or the rehearsal, goes",
     )
-    add("--runs", type=Number(int, 1, 10**6), metavar="N", help="people at each SNR (default: 400)")
+    add(
+        "--runs",
+        type=_explained(Number(int, 1, 10**6)),
+        metavar="N",
+        help="people at each SNR (default: 400)",
+    )
     add(
         "--strategy",
         dest="strategies",
@@ -136,12 +154,17 @@ def _simulate_options(add: Any) -> None:
     add(
         "--snr",
         dest="snrs",
-        type=Number(float, 0.01, 100),
+        type=_explained(Number(float, 0.01, 100)),
         nargs="+",
         metavar="X",
         help=f"SD of the tasks' contrasts over that of a block's error (default: {' '.join(f'{x:g}' for x in SNRS)})",
     )
-    add("--blocks", type=Number(int, 3, 60), metavar="N", help=f"of each run (default: {BLOCKS})")
+    add(
+        "--blocks",
+        type=_explained(Number(int, 3, 60)),
+        metavar="N",
+        help=f"of each run (default: {BLOCKS})",
+    )
     add(
         "--scanner",
         dest="experiment",
@@ -152,13 +175,13 @@ def _simulate_options(add: Any) -> None:
     add("--phantom", action="store_true", help="rehearse on a simulated head and networks")
     add(
         *_spellings("participant-label"),
-        type=bids_label("sub"),
+        type=_explained(bids_label("sub")),
         metavar="LABEL",
         help="whose images to rehearse on (default: 01)",
     )
     add(
         "--speed",
-        type=Number(float, 1),
+        type=_explained(Number(float, 1)),
         metavar="X",
         help="scan X times as fast, and wait for each task (default: 1)",
     )
@@ -195,3 +218,15 @@ def _simulate(given: dict[str, Any]) -> None:
 
         output_dir = given.pop("output_dir")
         compare(Comparison(**given), output_dir)
+
+
+def _explained(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Have argparse show a parser's own message."""
+
+    def checked(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(error) from error
+
+    return checked

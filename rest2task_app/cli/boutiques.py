@@ -1,15 +1,19 @@
-"""A Boutiques descriptor, made from the parser, for platforms that launch BIDS Apps."""
+"""A Boutiques descriptor, made from the table of options, for platforms that launch BIDS Apps."""
 
-import argparse
-import json
 import math
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from rest2task_app import __version__
-from rest2task_app.option_types import Number
+from rest2task_app.option_types import Choice, Number, path
+from rest2task_app.options import OPTIONS, SECTIONS, Option
+from rest2task_app.settings import STEPS
 
+DESCRIPTION = "Predict a person's task-fMRI activation maps from their resting scan."
+POSITIONAL = {
+    "bids_dir": "fMRIPrep or XCP-D output, or a raw dataset that has it in derivatives/",
+    "output_dir": "where results go",
+    "level": "participant predicts; group trains, evaluates and analyses",
+}
 CREATED = ("output_dir", "work_dir")  # a File of Boutiques has to exist before the run
 FAILURES = {
     2: "The call is wrong.",
@@ -25,33 +29,22 @@ OUTPUTS = (
 )
 
 
-class PrintDescriptor(argparse.Action):
-    """Print the descriptor and exit, as `--version` does."""
-
-    def __init__(self, option_strings: Sequence[str], dest: str, help: str | None = None) -> None:
-        super().__init__(option_strings, dest, nargs=0, default=argparse.SUPPRESS, help=help)
-
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        print(json.dumps(descriptor(parser), indent=2))
-        parser.exit()
-
-
-def descriptor(parser: argparse.ArgumentParser) -> dict[str, Any]:
-    """Options that only print something are left out. Positional arguments come first, as a
-    list option would swallow them."""
-    actions = [action for action in parser._actions if action.default != argparse.SUPPRESS]
-    inputs = [_input(a) for a in sorted(actions, key=lambda a: bool(a.option_strings))]
+def descriptor() -> dict[str, Any]:
+    """Describe the command. Positional arguments come first, as a list option would swallow them."""
+    parsers: dict[str, Any] = {"level": Choice(tuple(STEPS))}
+    inputs = [_input(name, text, parsers.get(name, path)) for name, text in POSITIONAL.items()]
+    inputs += map(_option, OPTIONS.values())
+    groups = {title: [option.name for option in options] for title, options in SECTIONS.items()}
     return {
         "schema-version": "0.5",
-        "name": parser.prog,
+        "name": "rest2task",
         "tool-version": __version__,
-        "description": parser.description,
-        "command-line": " ".join([parser.prog, *(entry["value-key"] for entry in inputs)]),
+        "description": DESCRIPTION,
+        "command-line": " ".join(["rest2task", *(entry["value-key"] for entry in inputs)]),
         "inputs": inputs,
         "groups": [
-            {"id": f"group_{number}", "name": group.title, "members": members}
-            for number, group in enumerate(parser._action_groups)
-            if (members := [a.dest for a in group._group_actions if a in actions])
+            {"id": f"group_{number}", "name": title, "members": members}
+            for number, (title, members) in enumerate(groups.items())
         ],
         "output-files": [
             {
@@ -67,30 +60,28 @@ def descriptor(parser: argparse.ArgumentParser) -> dict[str, Any]:
     }
 
 
-def _input(action: argparse.Action) -> dict[str, Any]:
+def _option(option: Option) -> dict[str, Any]:
     """A default stays in the description: Boutiques would pass a `default-value` in every call,
     also at the level that refuses the option."""
-    entry = {
-        "id": action.dest,
-        "name": action.dest.replace("_", " ").capitalize(),
-        "description": (action.help or "") % vars(action),
-        "value-key": f"[{action.dest.upper()}]",
-        "optional": not action.required,
-        **_type(action),
-    }
-    if action.option_strings:
-        entry["command-line-flag"] = max(action.option_strings, key=len)
-    if action.nargs == "+":
+    entry = _input(option.name, option.help, option.parse)
+    entry |= {"optional": True, "command-line-flag": option.flags[-1]}
+    if option.many:
         entry |= {"list": True, "min-list-entries": 1}
-    if action.choices:
-        entry["value-choices"] = list(dict.fromkeys(action.choices))
+    return entry if option.metavar else entry | {"type": "Flag"}
+
+
+def _input(name: str, description: str, parse: object) -> dict[str, Any]:
+    entry: dict[str, Any] = {
+        "id": name,
+        "name": name.replace("_", " ").capitalize(),
+        "description": description,
+        "value-key": f"[{name.upper()}]",
+        "optional": False,
+        "type": "File" if parse is path and name not in CREATED else "String",
+    }
+    if isinstance(parse, Choice):
+        entry["value-choices"] = list(parse.words)
+    if isinstance(parse, Number):
+        entry |= {"type": "Number", "integer": parse.kind is int, "minimum": parse.low}
+        entry |= {"maximum": parse.high} if parse.high < math.inf else {}
     return entry
-
-
-def _type(action: argparse.Action) -> dict[str, Any]:
-    if action.nargs == 0:
-        return {"type": "Flag"}
-    if isinstance(number := action.type, Number):
-        most = {"maximum": number.high} if number.high < math.inf else {}
-        return {"type": "Number", "integer": number.kind is int, "minimum": number.low, **most}
-    return {"type": "File" if action.type is Path and action.dest not in CREATED else "String"}

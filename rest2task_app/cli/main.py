@@ -5,37 +5,39 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
+from rest2task_app.arguments import to_settings
+from rest2task_app.cli.parser import parse_arguments
 from rest2task_app.errors import InputError, ResourceError, UsageError
-from rest2task_app.options import parse_arguments, to_settings
 
 STATUSES = {UsageError: 2, InputError: 65, ResourceError: 74}
 INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     given = parse_arguments(sys.argv[1:] if argv is None else argv)
 
     def work() -> None:
-        settings = to_settings(given)
+        settings = to_settings(**given)
         from rest2task_app.workflows.run import run
 
         run(settings)
 
-    return exit_status(work, given.verbose)
+    return exit_status(work, given["verbose"])
 
 
-def exit_status(work: Callable[[], None], verbosity: int = 0) -> int:
+def exit_status(work: Callable[[], None], verbose: bool = False) -> int:
     """Do the work with logging to stderr, and turn a refusal into a message and a status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' labels, in any locale
         sys.stdout.reconfigure(errors="backslashreplace")
     handler, log = logging.StreamHandler(), logging.getLogger("rest2task_app")
     handler.setFormatter(
         logging.Formatter(
-            "%(asctime)s %(message)s" if verbosity else "warning: %(message)s", "%H:%M:%S"
+            "%(asctime)s %(message)s" if verbose else "warning: %(message)s", "%H:%M:%S"
         )
     )
     log.addHandler(handler)
-    log.setLevel(logging.INFO if verbosity else logging.WARNING)
+    log.setLevel(logging.INFO if verbose else logging.WARNING)
     try:
         work()
     except (UsageError, InputError, ResourceError) as error:

@@ -1,159 +1,87 @@
-"""Write what an analysis found, keep it through later calls, and retire it with its maps."""
+"""Write what an analysis found, and set it aside once the maps that it came from are replaced."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from rest2task_app import __version__
 from rest2task_app.arrays import Array
-from rest2task_app.bids.held_out import HeldOut, find_held_out
-from rest2task_app.bids.names import as_label
-from rest2task_app.bids.sidecars import read_json
-from rest2task_app.bids.statmaps import Contrast
-from rest2task_app.bids.tables import write_table
-from rest2task_app.derivatives.folder import NAME, map_path, write_map
-from rest2task_app.derivatives.tables import exclusion_table, write_exclusions
-from rest2task_app.reports import sections
-from rest2task_app.runtime.atomic import replacing, write_json, write_text
-from rest2task_app.runtime.files import read_text
-from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.bids.names import as_label, group_map_name, sidecar_of
+from rest2task_app.bids.statmaps import write_map
+from rest2task_app.derivatives.columns import ANALYSIS_TABLES
+from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
+from rest2task_app.derivatives.tables import exclusion_rows, write_exclusions, write_group_table
+from rest2task_app.reports.analysis_text import conclusions, outdated_notice
+from rest2task_app.signal.maps import Contrast
+from rest2task_app.study.inputs import Exclusion
 from rest2task_app.study.map_matrix import MapMatrix
-from rest2task_app.study.map_sets import Survey
 
-Maps = dict[str, tuple[Array, dict[str, Any]]]  # by the name of the file, with the sidecar
-RECORD = "provenance.json"
-OUTDATED = "outdated"
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Table:
-    rows: pd.DataFrame
-    meanings: Mapping[str, str]  # of its columns
-
-
-@dataclass(frozen=True)
+@dataclass
 class Findings:
+    """The results of `traits` or `fuse`, which the step fills in."""
+
     name: str  # traits or fusion: of the first table, the folder of maps and the report's section
-    tables: dict[str, Table]
-    maps: Maps
+    matrix: MapMatrix
+    methods_text: str  # Markdown
     excluded: Sequence[Exclusion]
-    methods: str  # Markdown
-    conclusions: Sequence[str]
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    maps: dict[str, tuple[Array, dict[str, Any]]] = field(default_factory=dict)  # with the sidecar
+
+    def add_map(
+        self, contrast: Contrast, entities: Mapping[str, str | None], values: Array, **sidecar: Any
+    ) -> str:
+        """Add a map and return its file's name, which differs from the others in any file system."""
+        labels = {key: as_label(text)[:60] or "unnamed" for key, text in entities.items() if text}
+        shared = self.matrix.space.entities | {"extension": self.matrix.grid.extension}
+        parts = {"task": contrast.task, "contrast": contrast.name, **shared, **labels}
+        name, copy = group_map_name(**parts), 1
+        while name.lower() in map(str.lower, self.maps):
+            copy += 1
+            name = group_map_name(**parts, copy=copy)
+        self.maps[name] = values, sidecar | GENERATED_BY
+        return name
 
 
-def add_map(
-    maps: Maps,
-    library: MapMatrix,
-    contrast: Contrast,
-    entities: Mapping[str, str | None],
-    suffix: str,
-    content: tuple[Array, dict[str, Any]],
-) -> str:
-    """Give a map a file name of its own, even where two names have the same letters and digits."""
-    space = [library.space.entities] if library.space.template else []
-    own = [f"{key}-{as_label(value)[:60] or 'unnamed'}" for key, value in entities.items() if value]
-    stem = "_".join([f"task-{contrast.task}", *space, f"contrast-{contrast.name}", *own])
-    taken, number = set(map(str.lower, maps)), 1
-    while (
-        name := f"{stem}{f'_copy-{number}' * (number > 1)}_{suffix}{library.grid.extension}"
-    ).lower() in taken:
-        number += 1
-    maps[name] = content
-    return name
-
-
-def publish(job: Job, survey: Survey, library: MapMatrix, findings: Findings, html: str) -> None:
-    """Replace the analysis's earlier results. The report never shows other ones than the tables."""
-    name, outputs = findings.name, job.outputs
-    outputs.describe()
-    _set_section(job, name, "", "")
-    for path in _files(job, name):
-        path.unlink(missing_ok=True)
-    folder, about = outputs.group / name, {"GeneratedBy": {"Name": NAME, "Version": __version__}}
-    tables = {outputs.group / f"{table}.tsv": rows for table, rows in findings.tables.items()}
-    stems = {folder / file.partition(".")[0]: own for file, own in findings.maps.items()}
-    files = [*tables, *(map_path(stem, library.grid) for stem in stems)]
-    files += [path.with_suffix(".json") for path in (*tables, *stems)]
-    record = {
-        "Files": [path.relative_to(outputs.group).as_posix() for path in files],
-        "Predictions": _state(survey.predictions),
-    }
-    write_json(folder / RECORD, about | {"RandomSeed": job.settings.seed} | record)
-    for stem, (values, sidecar) in stems.items():
-        write_map(stem, library.grid, values, stem.name, sidecar | about)
-    for path, table in tables.items():
-        write_table(path, table.rows, table.meanings)
-    write_exclusions(job, exclusion_table(findings.excluded), name)
-
-    if not outputs.citation.exists():
-        write_text(outputs.citation, sections.OPENING)
-    if html and not sections.has_room(_text(outputs.report())):
-        from rest2task_app.reports.analyses import empty_report
-
-        write_text(outputs.report(), empty_report(job.datasets.simulated))
-    _set_section(job, name, html, findings.methods)
-    print(*findings.conclusions, sep="\n")
-
-
-def write_keeping_findings(path: Path, text: str) -> None:
-    """Write a new report or methods text, with the analyses' sections of the one that is there."""
-    write_text(path, sections.carried(_text(path), text))
-
-
-def retire_outdated(job: Job) -> None:
-    """After an evaluation: set aside the results that came from maps which it has replaced."""
-    group = job.outputs.group
-    for name in sections.NAMES:
-        used = _record(job, name).get("Predictions", {})
-        now = {person: _state(find_held_out(job.outputs.root, person))[person] for person in used}
-        if all(set(own) <= set(now[person]) for person, own in used.items()):
-            continue
-        notice = (
-            f"The {name} results came from out-of-fold maps that a later evaluation replaced. They "
-            f"were moved to group/{OUTDATED}/. Run the step again."
+def write_findings(outputs: Outputs, findings: Findings) -> None:
+    """Replace an analysis's earlier results. The user's own files beside them stay."""
+    name, record, grid = findings.name, outputs.record, findings.matrix.grid
+    excluded = list(dict.fromkeys(findings.excluded))
+    if excluded:
+        log.warning(
+            "%d people are left out of some or all of %s; see group/exclusions.tsv. %s",
+            *(len({exclusion.subject for exclusion in excluded}), name, excluded[0]),
         )
-        log.warning(notice)
-        _set_section(job, name, sections.notice(name, notice), "")
-        write_exclusions(job, exclusion_table([]), name)
-        for path in filter(Path.exists, _files(job, name)):
-            with replacing(group / OUTDATED / path.relative_to(group)) as partial:
-                partial.write_bytes(path.read_bytes())
-            path.unlink()
+    outputs.describe()
+    for path in record.files(name):
+        path.unlink(missing_ok=True)
+    files = [outputs.group / name / file for file in findings.maps]
+    for path, (values, sidecar) in zip(files, findings.maps.values(), strict=True):
+        write_map(path, grid, values, sidecar_of(path).stem, sidecar)
+    for table, columns in ANALYSIS_TABLES[name].items():
+        files.append(write_group_table(outputs, table, findings.tables[table], columns))
+    record.add(
+        name,
+        files=[*files, *map(sidecar_of, files)],
+        uses=findings.matrix.survey.predictions,
+        methods_text=findings.methods_text,
+        excluded=exclusion_rows(excluded),
+        simulated=outputs.datasets.simulated,
+    )
+    write_exclusions(outputs)
+    print(*conclusions(name, findings.tables[name]), sep="\n")
 
 
-def _set_section(job: Job, name: str, html: str, markdown: str) -> None:
-    for path, section in ((job.outputs.report(), html), (job.outputs.citation, markdown)):
-        if (text := _text(path)) and (new := sections.replaced(text, name, section)) != text:
-            write_text(path, new)
-
-
-def _text(path: Path) -> str:
-    return read_text(path, 2**31) if path.exists() and path.stat().st_size else ""
-
-
-def _record(job: Job, name: str) -> dict[str, Any]:
-    path = job.outputs.group / name / RECORD
-    return read_json(path) if path.exists() else {}
-
-
-def _files(job: Job, name: str) -> list[Path]:
-    """What the analysis wrote last time, its record last. A user's own files are not among them."""
-    group, listed = job.outputs.group, set(_record(job, name).get("Files", ()))
-    present = sorted([*group.glob(f"{name}*.*"), *group.glob(f"{name}/*")])
-    return [p for p in present if p.relative_to(group).as_posix() in listed] + [
-        group / name / RECORD
-    ]
-
-
-def _state(predictions: Sequence[HeldOut]) -> dict[str, list[str]]:
-    """For each person, the start of each map's digest."""
-    state = defaultdict(list)
-    for own in predictions:
-        state[str(own.found.file.get("subject"))].append(own.digest[:8])
-    return state
+def retire_outdated(outputs: Outputs) -> None:
+    """Set aside the analyses whose out-of-fold maps a later evaluation has replaced."""
+    record = outputs.record
+    for name in ANALYSIS_TABLES:
+        result = record.get(name)
+        if result and not record.unchanged(result.uses):
+            log.warning(outdated_notice(name))
+            record.set_aside(record.files(name))
+            record.add(name, outdated=True)

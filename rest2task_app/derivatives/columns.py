@@ -1,5 +1,56 @@
-"""The columns of the analyses' tables, in their order, and what each means."""
+"""The columns of the tables in `group/`, and what each means. The analyses' are in order."""
 
+from rest2task_app.stats.scores import DICE
+
+SCORES = {
+    "r": "Correlation of the predicted with the measured map (the first run), averaged over people",
+    "individual_r": "The same once predicted and measured maps have each lost their fold's mean; "
+    "0 for any prediction that ignores the person",
+    "identification": "Share of people whose own prediction fits them best in their fold; ties share the credit",
+    "diagonal_median": "Median of r over people",
+    "diagonality": "r minus the mean correlation with the predictions for others in the fold",
+    "diagonal_percentile": "Share of the predictions for others in the fold that fit worse than the person's own",
+    "ks_d": "Kolmogorov-Smirnov distance between own and others' correlations",
+    "mse": "Mean squared error, in the maps' units",
+    "dice_auc": "Area under Dice as the active fraction goes from 0.05 to 0.5; at most 0.45",
+    "roc_auc": "Area under the ROC curve for finding the most active quarter of the measured map",
+    "coverage_90": "Share of measured values inside the 90% interval that stat-sd gives",
+    **{name: f"Dice overlap of the most active {int(name[-2:])}% of locations" for name in DICE},
+}
+EVALUATION_COLUMNS = {
+    "participant_id": "The participant",
+    "session_id": "The session, where the dataset has sessions",
+    "fold": "The fold in which the person was held out; 0 if no split held them out",
+    "reason": "Why the person, or a session of theirs, was left out; after traits: or fusion:, of that analysis",
+    "method": "A method; groupmean is the training mean, and retest the person's second run",
+    "versus": "The method that is subtracted",
+    "task": "The task, or all for the mean over contrasts",
+    "contrast": "The contrast, or all for the mean over contrasts",
+    "metric": "The score that is compared",
+    "n": "Number of people",
+    "minutes": "Usable minutes of rest",
+    "mean_fd": "Mean framewise displacement of the rest before censoring, mm",
+    "coverage": "Share of the model's locations where the rest has signal",
+    "difference": "Mean paired difference",
+    "low": "Lower bound of the 95% interval of the difference",
+    "high": "Upper bound of the 95% interval of the difference",
+    "t": "Student's t of the paired differences",
+    "dz": "Cohen's dz: the mean difference over its standard deviation",
+    "p": "Two-sided p value",
+    "p_corrected": "p after Holm's correction for all rows of this table",
+    "rho": "Spearman's correlation of the score with mean framewise displacement",
+    "low_motion": "Mean score of the people at or below the median displacement",
+    "high_motion": "Mean score of the people above the median displacement",
+    "median_fd": "The median displacement, mm",
+    "varied": "What this curve varies: training people, or minutes of rest",
+    "value": "The number of training people, or the minutes of rest",
+    **SCORES,
+    **{
+        f"{name}_{end}": f"{word} bound of the 95% bootstrap interval of {name}"
+        for name in SCORES
+        for end, word in (("low", "Lower"), ("high", "Upper"))
+    },
+}
 TRAIT_COLUMNS = {
     "trait": "The column that is predicted",
     "maps": "What it is predicted from: measured maps, a method's out-of-fold maps, resting "
@@ -71,3 +122,15 @@ PROFILE_COLUMNS = {
     "SD 1 for tiva",
     "group": "The person's value of --group-column",
 }
+ANALYSIS_TABLES = {
+    "traits": {"traits": TRAIT_COLUMNS, "traits_comparisons": COMPARISON_COLUMNS},
+    "fusion": {
+        "fusion": FUSION_COLUMNS,
+        "fusion_orders": ORDER_COLUMNS,
+        "fusion_profiles": PROFILE_COLUMNS,
+    },
+}
+TEXT_COLUMNS = (
+    *("participant_id", "session_id", "reason", "method", "versus", "task", "contrast", "metric"),
+    *("varied", "trait", "level", "maps", "file", "fusion", "reference", "network", "group"),
+)

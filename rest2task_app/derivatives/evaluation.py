@@ -1,127 +1,91 @@
-"""Write the tables, the methods paragraph and the report of the group level."""
+"""The tables of an evaluation, and which out-of-fold maps in the folder are its own."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from rest2task_app.bids.measured import by_task
-from rest2task_app.derivatives.analyses import retire_outdated, write_keeping_findings
-from rest2task_app.derivatives.tables import (
-    exclusion_table,
-    fold_table,
-    write_exclusions,
-    write_group_table,
-)
-from rest2task_app.reports import methods_text as text
-from rest2task_app.reports.content import ExampleMaps, GroupContent
+from rest2task_app.arrays import Array, Arrays
+from rest2task_app.bids.held_out import HeldOut, find_held_out
+from rest2task_app.bids.names import sidecar_of
+from rest2task_app.bids.sidecars import read_json
+from rest2task_app.derivatives.analyses import retire_outdated
+from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.derivatives.tables import write_group_table
+from rest2task_app.reports.content import ExampleMaps
+from rest2task_app.runtime.atomic import write_json
+from rest2task_app.signal.maps import Contrast
 from rest2task_app.stats.summary import Summary
-from rest2task_app.study.dataset import Job
-from rest2task_app.study.survey import Study
-from rest2task_app.workflows.cohort import SessionFeatures
-from rest2task_app.workflows.designs import example_designs, first_level_sentences
-from rest2task_app.workflows.earlier import record_evaluation, retire_evaluation
-from rest2task_app.workflows.evaluate import Candidate, Scored
-from rest2task_app.workflows.group_plan import Plan
-from rest2task_app.workflows.train import learning_curves
+from rest2task_app.study.folds import Cohort
+
+SETTINGS = "evaluation.json"
+log = logging.getLogger(__name__)
 
 
-def write_results(
-    job: Job,
-    plan: Plan,
-    candidates: Sequence[Candidate],
-    scored: Scored | None,
-    summary: Summary | None,
-    curves: pd.DataFrame | None,
-    simulated: bool,
+@dataclass(frozen=True)
+class Evaluation:
+    """How the fits of one call did on the subjects whom they never saw."""
+
+    summary: Summary
+    matrices: dict[tuple[str, Contrast], Array]  # correlations in the first fold, by method
+    examples: Sequence[ExampleMaps]
+    laterality: Mapping[str, Arrays]  # the calibration of each method
+    maps: Sequence[Path]  # that were written
+    curves: pd.DataFrame | None = None
+
+
+def write_evaluation(
+    outputs: Outputs, cohort: Cohort, evaluation: Evaluation, fold_groups: str | None
 ) -> None:
-    study, members, scheme, shown = plan.study, plan.members, plan.scheme, plan.shown
-    write_exclusions(job, exclusions := exclusion_table(study.excluded))
-    tables: dict[str, pd.DataFrame] = {}
-    if summary:
-        retire_evaluation(job, summary.people)
-        retire_outdated(job)
-        record_evaluation(job)
-        tables |= {
-            "folds": fold_table(members),
-            "metrics": summary.metrics,
-            "overall": summary.overall,
-            "people": summary.people,
-            "comparisons": summary.comparisons,
-            "motion": summary.motion,
-        }
-    if curves is not None:
-        tables["curves"] = curves
-    for name, table in tables.items():
-        write_group_table(job, name, table)
-
-    methods = [candidate.label for candidate in candidates] or list(job.settings.methods)
-    upstream = all(run.files.denoised for visit in study.visits for run in visit.runs)
-    modelled = by_task(m.file for visit in study.visits for own in visit.maps for m in own)
-    examples = [files[0] for files in modelled.values()]
-    paragraph = text.methods_text(
-        [
-            text.denoising_text(None if upstream else study.denoising),
-            *first_level_sentences(examples),
-            *(text.METHODS[name] for name in methods if name in text.METHODS),
-            *([scheme, text.SCORES] if summary else []),
-        ]
+    """Write the tables in place of an earlier evaluation's, and retire what came from that one."""
+    folds = sorted({(f"sub-{features.subject}", features.fold) for features in cohort.sessions})
+    tables = {"folds": pd.DataFrame(folds, columns=["participant_id", "fold"])}
+    tables |= vars(evaluation.summary)
+    for path in outputs.group.glob("curves.*"):
+        path.unlink(missing_ok=True)
+    if evaluation.curves is not None:
+        tables["curves"] = evaluation.curves
+    retire_outdated(outputs)
+    write_json(outputs.group / SETTINGS, {"FoldGroups": fold_groups})
+    paths = [write_group_table(outputs, name, table) for name, table in tables.items()]
+    record_evaluation(
+        outputs, evaluation.summary.people, [*paths, *map(sidecar_of, paths), *evaluation.maps]
     )
-    write_keeping_findings(job.outputs.citation, paragraph)
-    if summary:
-        print(summary.conclusion(methods[0]))
-    if job.settings.reports:
-        from rest2task_app.reports.group import group_report
 
-        content = GroupContent(
-            grid=shown.method.grid.open(),
-            space=study.space,
-            contrasts=study.contrasts,
-            methods=methods,
-            simulated=simulated,
-            scheme=scheme,
-            sample=pd.DataFrame(member.row for member in members).drop(columns=["fold", "group"]),
-            exclusions=exclusions,
-            methods_text=paragraph,
-            means=shown.open().mean,
-            summary=summary,
-            matrices=scored.matrices if scored else {},
-            examples=_examples(job, study, members, candidates, summary) if summary else (),
-            curves=curves,
-            designs=example_designs(examples),
-            learning=learning_curves(plan.saved, plan.held_out),
+
+def record_evaluation(outputs: Outputs, scores: pd.DataFrame, files: Sequence[Path]) -> None:
+    """Enter an evaluation in the record, and name what the one before had and this one lacks."""
+    scored = {c: sorted(set(scores[c])) for c in ("participant_id", "method", "task", "contrast")}
+    earlier = outputs.record.notes("evaluation")
+    if stale := [name for c, names in earlier.items() for name in names if name not in scored[c]]:
+        log.warning(
+            "%s keeps maps of an earlier evaluation, whose folds the tables no longer describe: %s.",
+            *(outputs.root, ", ".join(stale)),
         )
-        write_keeping_findings(job.outputs.report(), group_report(content))
-        print(f"Report: {job.outputs.report()}")
+    outputs.record.add("evaluation", "", files, (), **scored)
 
 
-def _examples(
-    job: Job,
-    study: Study,
-    members: Sequence[SessionFeatures],
-    candidates: Sequence[Candidate],
-    summary: Summary,
-) -> list[ExampleMaps]:
-    """For each contrast the median person, so that the picture is typical and not flattering."""
-    by_visit = {
-        (member.row["participant_id"], member.row["session_id"] or ""): member for member in members
-    }
-    examples = []
-    for at, contrast in enumerate(study.contrasts):
-        key = (candidates[0].label, *contrast.key)
-        rows = summary.people[
-            (summary.people[["method", "task", "contrast"]] == list(key)).all(axis=1)
-        ]
-        if len(rows):
-            row = (
-                rows.sort_values(["individual_r", "r"])
-                .fillna({"session_id": ""})
-                .iloc[len(rows) // 2]
-            )
-            member = by_visit[row["participant_id"], row["session_id"]]
-            measured = np.asarray(job.cache.read_row(member.maps_key, "runs", 0, at))
-            predicted = {
-                candidate.label: candidate.predicted(member, at) for candidate in candidates
-            }
-            examples.append(ExampleMaps(str(member.visit), contrast, "median", measured, predicted))
-    return examples
+def current_held_out(
+    outputs: Outputs, subjects: Sequence[str], sessions: Sequence[str]
+) -> Iterator[HeldOut]:
+    """Find out-of-fold maps. Where the latest evaluation has a method, earlier ones' are left out."""
+    scored, latest = outputs.record.notes("evaluation"), set(outputs.record.files("evaluation"))
+    for held_out in (m for subject in subjects for m in find_held_out(outputs.root, subject)):
+        file, contrast = held_out.map_file.file, held_out.map_file.contrast
+        kind = {"method": held_out.method, "task": contrast.task, "contrast": contrast.name}
+        superseded = all(name in scored.get(column, ()) for column, name in kind.items())
+        if (file.path in latest or not superseded) and (
+            not sessions or file.get("session") in sessions
+        ):
+            yield held_out
+
+
+def evaluated_groups(outputs: Outputs) -> str | None:
+    """Return the `--fold-groups` of the folder's evaluation, which later analyses keep."""
+    path = outputs.group / SETTINGS
+    column: str | None = read_json(path).get("FoldGroups") if path.exists() else None
+    if column:
+        print(f"The analyses use --fold-groups {column}, as the evaluation in {path.parent} did.")
+    return column

@@ -1,90 +1,66 @@
-"""Between bundles on disk and the fits of a run."""
+"""The models in the output folder: which one is the default, and saving a fit as one."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rest2task_app import __version__
 from rest2task_app.arrays import Arrays
 from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.statmaps import Contrast
+from rest2task_app.bids.tables import read_table
+from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.errors import InputError, UsageError
-from rest2task_app.models.bundle import CARD, Bundle, load_bundle, save_bundle
-from rest2task_app.models.card import (
-    Card,
-    ContrastCard,
-    CrossValidation,
-    GridCard,
-    SampleCard,
-    Score,
-)
+from rest2task_app.models.bundle import CARD, Bundle, load_bundle, new_card, save_bundle
+from rest2task_app.models.card import ContrastCard, CrossValidation, SampleCard, Score
 from rest2task_app.models.typicality import describe_sample
 from rest2task_app.runtime.atomic import write_text
+from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.files import read_text
-from rest2task_app.settings import BASELINE, Settings
+from rest2task_app.settings import BASELINE, Denoising
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
-from rest2task_app.study.dataset import Job
-from rest2task_app.study.survey import Study
-from rest2task_app.workflows.cohort import SessionFeatures
-from rest2task_app.workflows.train import FitHandle
+from rest2task_app.study.folds import Cohort
+from rest2task_app.study.store import FitHandle
 
 if TYPE_CHECKING:  # the participant level does without pandas
     from rest2task_app.stats.summary import Summary
 
-PROFILED_MEMBERS = 200
 LATEST = ".latest"
 
 
-def space_of(card: Card) -> Space:
-    return Space(**card.grid.model_dump(exclude={"description", "locations"}))
-
-
-def contrasts_of(card: Card) -> list[Contrast]:
-    return [Contrast(contrast.task, contrast.name, contrast.stat) for contrast in card.contrasts]
-
-
-def model_folder(job: Job) -> Path:
-    """`--model`, or else the model that the group level left in the output folder."""
-    if job.settings.model:
-        return job.settings.model
-    found = [card.parent for card in sorted(job.outputs.models.glob(f"*/{CARD}"))]
-    if (latest := job.outputs.models / LATEST).exists():
+def default_model(outputs: Outputs) -> Path:
+    """Find the model that the latest group run left in the output folder."""
+    folders = [card.parent for card in sorted(outputs.models.glob(f"*/{CARD}"))]
+    if (latest := outputs.models / LATEST).exists():
         names = read_text(latest).split()
-        found = [folder for folder in found if folder.name in names] or found
-    for folders in (
-        [f for f in found if f.name == "ensemble"],
-        [f for f in found if f.name != BASELINE],
-        found,
-    ):
-        if len(folders) == 1:
-            return folders[0]
+        folders = [folder for folder in folders if folder.name in names] or folders
+    ensembles = [folder for folder in folders if folder.name == "ensemble"]
+    for preferred in (ensembles, [f for f in folders if f.name != BASELINE], folders):
+        if len(preferred) == 1:
+            return preferred[0]
     raise UsageError(
-        f"{job.outputs.models} has {'several models' if found else 'no model'}. Name one with "
+        f"{outputs.models} has {'several models' if folders else 'no model'}. Name one with "
         "--model DIR, train one at the group level, or tailor a published map with --group-map FILE."
     )
 
 
-def remember_models(job: Job, names: Sequence[str]) -> None:
-    """Note which models the latest group run made, so that older ones are not the default."""
-    if names:
-        write_text(job.outputs.models / LATEST, "\n".join(names) + "\n")
+def mark_latest(outputs: Outputs, fits: Sequence[FitHandle]) -> None:
+    """Note which models a group run made, so that older ones are not the default."""
+    if fits:
+        write_text(outputs.models / LATEST, "".join(f"{fit.method.name}\n" for fit in fits))
 
 
-def open_model(folder: Path, settings: Settings) -> Bundle:
-    """Load a bundle, and refuse options that contradict what it fixes."""
+def open_model(folder: Path, space: str | None, denoising: Denoising | None) -> Bundle:
+    """Load a bundle, and refuse a `--space` or denoising options that contradict it."""
     bundle = load_bundle(folder)
-    card, space = bundle.card, space_of(bundle.card)
-    if settings.space and not space.answers(settings.space.partition(":res-")[0]):
-        raise InputError(
-            f"{folder} is a model for space {space}, not {settings.space}. Drop --space."
-        )
-    if settings.denoising and settings.denoising != card.denoising:
+    card, trained_in = bundle.card, Space.of_model(bundle.card)
+    if space and not trained_in.answers(space.partition(":res-")[0]):
+        raise InputError(f"{folder} is a model for space {trained_in}, not {space}. Drop --space.")
+    if denoising and denoising != card.denoising:
         raise UsageError(
             f"{folder} was trained with {asdict(card.denoising)}, and prediction prepares rest in the "
             "same way. Drop the denoising options, or train a model with them."
@@ -92,54 +68,73 @@ def open_model(folder: Path, settings: Settings) -> Bundle:
     return bundle
 
 
+def check_room_for(outputs: Outputs, folder: Path, given: Bundle, adapting: bool) -> None:
+    """Refuse to test or adapt a model where that would replace another run's results."""
+    place, folds, there = outputs.models / given.card.method, outputs.group / "folds.tsv", None
+    with suppress(InputError):  # a damaged model is not worth keeping
+        there = load_bundle(place) if adapting else None
+    if there:
+        if there.card.adapted_from != given.card.id:
+            raise UsageError(f"Adapting would replace {place}. Choose another OUTPUT_DIR.")
+    elif folds.exists() and len(set(read_table(folds).text("fold"))) > 1:
+        raise UsageError(
+            f"{outputs.group} holds a cross-validation, which the results of "
+            f"{folder} would replace. Choose another OUTPUT_DIR."
+        )
+
+
+def is_saved(outputs: Outputs, fit: FitHandle) -> bool:
+    """Whether `models/` holds this very fit already."""
+    name = f"models/{fit.method.name}"
+    return fit.exists() and bool(outputs.record.current(name, digest(fit.open().to_arrays())))
+
+
+def record_model(outputs: Outputs, folder: Path, bundle: Bundle) -> None:
+    """Enter a saved model in the record, as made from its fitted parameters."""
+    files = [folder / CARD, folder / bundle.card.weights_file]
+    outputs.record.add(f"models/{folder.name}", digest(bundle.fit.to_arrays()), files)
+
+
 def write_model(
-    job: Job,
-    study: Study,
-    members: Sequence[SessionFeatures],
-    fitting: FitHandle,
-    regions_key: str,
+    outputs: Outputs,
+    cohort: Cohort,
+    fit: FitHandle,
     summary: Summary | None,
     laterality: Arrays,
-    origin: Bundle | None = None,
-) -> Card:
+    origin: Bundle | None,
+    seed: int,
+) -> None:
     """Save a fit under `models/`. `origin` is the bundle that it was adapted from."""
-    method, cache = fitting.method.open(), job.cache
-    visits = [member.visit for member in members]
-    runs = [run.files for visit in visits for run in visit.runs]
-    card = Card(
-        software=f"rest2task {__version__}",
-        method=method.name,
-        options=method.options.model_dump(mode="json"),
-        personal_data=method.personal_data or Card.model_fields["personal_data"].default,
-        simulated=job.datasets.simulated or bool(origin and origin.card.simulated),
-        grid=GridCard(
-            **asdict(study.space), description=str(method.grid), locations=method.grid.size
-        ),
+    method, study = fit.method.open(), cohort.study
+    sessions = [features.session for features in cohort.sessions]
+    card = new_card(
+        method,
+        asdict(study.space),
+        simulated=outputs.datasets.simulated or bool(origin and origin.card.simulated),
         contrasts=[
-            ContrastCard(**asdict(contrast), people=len({v.subject for v in visits if v.maps[at]}))
+            ContrastCard(
+                **asdict(contrast), people=len({s.subject for s in sessions if s.maps[at]})
+            )
             for at, contrast in enumerate(study.contrasts)
         ],
         denoising=study.denoising,
         sample=SampleCard(
-            people=fitting.people,
-            visits=len(visits),
-            median_rest_minutes=round(float(np.median([visit.minutes for visit in visits])), 1),
-            input_tasks=sorted({str(run.bold.get("task")) for run in runs}),
-            denoised_upstream=all(run.denoised for run in runs),
+            people=fit.subjects,
+            visits=len(sessions),
+            median_rest_minutes=round(float(np.median([s.minutes for s in sessions])), 1),
+            input_tasks=sorted({str(r.files.bold.get("task")) for s in sessions for r in s.runs}),
+            denoised_upstream=all(session.denoised_upstream for session in sessions),
         ),
-        random_seed=job.settings.seed,
+        random_seed=seed,
         cross_validation=_cross_validation(summary, method.name) if summary else None,
         adapted_from=origin.card.id if origin else None,
     )
-    profiled = members[:: -(-len(members) // PROFILED_MEMBERS)]
-    typical = describe_sample(
-        [partial(m.profile, cache) for m in profiled], cache.read(regions_key)["regions"]
-    )
-    seen = np.unique(
-        np.concatenate([*(m.fingerprints for m in members), *([origin.seen] if origin else [])])
-    )
-    bundle = Bundle(card, method.grid, method.basis, fitting.open(), typical, laterality, seen)
-    return save_bundle(job.outputs.models / method.name, bundle)
+    typical = describe_sample([features.profile for features in cohort.sessions], cohort.regions)
+    seen = np.concatenate([features.fingerprints for features in cohort.sessions])
+    seen = np.union1d(seen, origin.seen if origin else seen)
+    bundle = Bundle(card, method.grid, method.basis, fit.open(), typical, laterality, seen)
+    folder = outputs.models / method.name
+    record_model(outputs, folder, save_bundle(folder, bundle))
 
 
 def _cross_validation(summary: Summary, method: str) -> CrossValidation:

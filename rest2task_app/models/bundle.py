@@ -2,18 +2,21 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import save
 
+from rest2task_app import __version__
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.errors import InputError
-from rest2task_app.models.card import FORMAT_VERSION, Card
+from rest2task_app.models.card import FORMAT_VERSION, Card, GridCard
 from rest2task_app.models.contract import FittedParams, Method
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.atomic import write_bytes, write_json
@@ -21,6 +24,7 @@ from rest2task_app.runtime.files import check_present, read_text
 from rest2task_app.runtime.tensors import load_arrays
 from rest2task_app.settings import STRATEGIES
 from rest2task_app.signal.grid import Grid, grid_from_arrays
+from rest2task_app.signal.maps import Contrast
 
 CARD = "model.json"
 
@@ -40,12 +44,31 @@ class Bundle:
         kind = METHODS[self.card.method]
         return kind(self.grid, self.basis, kind.options_type.model_validate(self.card.options))
 
+    @property
+    def contrasts(self) -> list[Contrast]:
+        return [Contrast(entry.task, entry.name, entry.stat) for entry in self.card.contrasts]
+
     def saw(self, fingerprints: Array) -> bool:
         return bool(np.isin(fingerprints, self.seen).any())
 
 
-def save_bundle(folder: Path, bundle: Bundle) -> Card:
-    """The weights are named by their hash and the card moves last, so a bundle is always whole."""
+def new_card(method: Method, space: Mapping[str, Any], **facts: Any) -> Card:
+    """Describe a method that was just fitted. `facts` are the card's keys that tell of the data."""
+    return Card(
+        software=f"rest2task {__version__}",
+        method=method.name,
+        options=method.options.model_dump(mode="json"),
+        personal_data=method.personal_data or Card.model_fields["personal_data"].default,
+        grid=GridCard(**space, description=str(method.grid), locations=method.grid.size),
+        **facts,
+    )
+
+
+def save_bundle(folder: Path, bundle: Bundle) -> Bundle:
+    """Write a bundle, and return it with the checksum in its card.
+
+    The weights are named by that, and the card moves last, so a folder is always whole.
+    """
     parts = {
         "grid": bundle.grid.to_arrays(),
         "basis": bundle.basis,
@@ -65,7 +88,7 @@ def save_bundle(folder: Path, bundle: Bundle) -> Card:
     for earlier in folder.glob("weights-*.safetensors"):
         if earlier.name != card.weights_file:
             earlier.unlink(missing_ok=True)
-    return card
+    return replace(bundle, card=card)
 
 
 def load_bundle(folder: Path) -> Bundle:
@@ -78,16 +101,15 @@ def load_bundle(folder: Path) -> Bundle:
             raise _damaged(path, f"its checksum is not the one in {CARD}")
     try:
         arrays = load_arrays(path)
-        grid, fit = (
-            grid_from_arrays(section("grid", arrays)),
-            FittedParams.from_arrays(section("fit", arrays)),
-        )
-        extras = section("typical", arrays), section("laterality", arrays), arrays["seen"]
+        grid = grid_from_arrays(section("grid", arrays))
+        fit = FittedParams.from_arrays(section("fit", arrays))
+        seen = arrays["seen"]
     except (SafetensorError, KeyError) as error:
         raise _damaged(path, f"an array is missing or unreadable: {error}") from error
     if fit.mean.shape != (len(card.contrasts), card.grid.locations) or grid.kind != card.grid.kind:
         raise _damaged(folder / CARD, "its contrasts or grid are not those of the weights")
-    return Bundle(card, grid, section("basis", arrays), fit, extras[0], extras[1], extras[2])
+    basis, typical, laterality = (section(n, arrays) for n in ("basis", "typical", "laterality"))
+    return Bundle(card, grid, basis, fit, typical, laterality, seen)
 
 
 def _read_card(path: Path) -> Card:

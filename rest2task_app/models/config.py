@@ -1,6 +1,7 @@
 """The options of each method, from `--preset` and `--config`."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +11,34 @@ from rest2task_app.errors import InputError
 from rest2task_app.models.options import Options, merged
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.files import read_toml
-from rest2task_app.settings import BASELINE, Settings
+from rest2task_app.settings import BASELINE, TrainSettings
 
 log = logging.getLogger(__name__)
 
 
-def chosen_options(settings: Settings) -> dict[str, Options]:
-    """For the methods asked for, and the baseline. The file's other tables are checked too."""
+def chosen_options(settings: TrainSettings) -> dict[str, Options]:
+    """Return the options of the methods asked for, and of the baseline.
+
+    The file's tables for other methods are checked too.
+    """
     tables = _read(settings.config) if settings.config else {}
-    for name in tables:
-        _options(settings, name, tables)
+    options = {
+        name: options_of(name, settings.preset, tables, settings.config)
+        for name in (*settings.methods, BASELINE, *tables)
+    }
     used = {table for name in settings.methods for table in (name, METHODS[name].extends)}
     if settings.config and not used & set(tables):
         methods = ", ".join(settings.methods)
         log.warning("%s has no table for %s. Is --method missing?", settings.config, methods)
-    return {name: _options(settings, name, tables) for name in (*settings.methods, BASELINE)}
+    return {name: options[name] for name in (*settings.methods, BASELINE)}
 
 
-def _options(settings: Settings, name: str, tables: dict[str, Any]) -> Options:
+def options_of(name: str, preset: str, tables: Mapping[str, Any], source: object) -> Options:
+    """Lay the tables of a config, by method, over a preset. An error names their `source`."""
     kind = METHODS[name]
     layers = [
         kind.options_type().model_dump(),
-        kind.quick if settings.preset == "quick" else {},
+        kind.quick if preset == "quick" else {},
         tables.get(kind.extends or name, {}),
         tables.get(name, {}),
     ]
@@ -42,7 +49,7 @@ def _options(settings: Settings, name: str, tables: dict[str, Any]) -> Options:
         place = ".".join(map(str, (name, *first["loc"])))
         finding = "There is no such option" if first["type"] == "extra_forbidden" else first["msg"]
         raise InputError(
-            f"{settings.config}: {place}: {finding.removeprefix('Value error, ')}. "
+            f"{source}: {place}: {finding.removeprefix('Value error, ')}. "
             "Correct it; the manual lists each method's options."
         ) from error
 

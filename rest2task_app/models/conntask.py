@@ -52,11 +52,6 @@ class ConnTask(Method):
         gram = np.stack([design[rows].T @ design[rows] for rows in self._parcels])
         return {"design": design, "gram": gram}
 
-    @property
-    def feature_bytes(self) -> int:
-        width = len(self.basis["networks"]) + 1
-        return 4 * width * (self.grid.size + width * len(self._parcels))
-
     def learn(self, training: TrainingSet) -> FitResult:
         width, contrasts = len(self.basis["networks"]) + 1, len(training.mean)
         whole = np.zeros((INNER_FOLDS, len(self._parcels), 1, width, width))

@@ -82,15 +82,10 @@ class Method(ABC):
     def transform(self, rest: Rest) -> Arrays:
         """A person's features. They are cached, so they should be small."""
 
-    @property
-    @abstractmethod
-    def feature_bytes(self) -> int:
-        """About how large they are, for checking free space."""
-
     @classmethod
-    def frame_bytes(cls, options: Any) -> int:
-        """What each frame adds to that, for each location."""
-        return 0
+    def feature_bytes(cls, grid: Grid, options: Any, frames: int) -> float:
+        """About how large a session's features are at each location, for checking free space."""
+        return 8 * grid.size if grid.kind == "parcels" else 200
 
     @property
     def fewest_frames(self) -> int:

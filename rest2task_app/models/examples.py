@@ -1,6 +1,6 @@
 """Training data, read one person at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,6 +55,13 @@ class Moments:
     squares: Array
     count: Array
 
+    @classmethod
+    def of(cls, arrays: Iterable[Array]) -> "Moments":
+        moments = cls()
+        for values in arrays:
+            moments.add(values)
+        return moments
+
     def add(self, values: Array) -> None:
         known = np.isfinite(values)
         if not hasattr(self, "total"):
@@ -84,9 +91,7 @@ class TrainingSet:
 
     @classmethod
     def of(cls, examples: Sequence[Example], workspace: Workspace) -> "TrainingSet":
-        moments = Moments()
-        for example in examples:
-            moments.add(example.target().mean)
+        moments = Moments.of(example.target().mean for example in examples)
         folds = (unit % INNER_FOLDS for unit in _units(examples, INNER_FOLDS))
         return cls(list(zip(examples, folds, strict=True)), moments, moments.mean, workspace)
 

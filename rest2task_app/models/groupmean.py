@@ -7,6 +7,7 @@ from rest2task_app.models.contract import FitResult, Method
 from rest2task_app.models.examples import TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
+from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.rest import Rest
 
 
@@ -20,9 +21,9 @@ class GroupMean(Method):
     def transform(self, rest: Rest) -> Arrays:
         return {}
 
-    @property
-    def feature_bytes(self) -> int:
-        return self.grid.size
+    @classmethod
+    def feature_bytes(cls, grid: Grid, options: Options, frames: int) -> float:
+        return 1
 
     def learn(self, training: TrainingSet) -> FitResult:
         return FitResult({}, np.zeros_like(training.mean), lambda features, fold, mean: mean)

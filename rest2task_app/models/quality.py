@@ -1,36 +1,44 @@
-"""The checks behind one visit's verdict, and the side that each map may be given."""
+"""The checks behind one session's verdict, and the side that each map may be given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.predictors import Predictor
 from rest2task_app.models.typicality import distance, reliability
-from rest2task_app.signal.images import open_image
+from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.dominance import Calibration, assess, contradicts
 from rest2task_app.stats.laterality import Laterality, balanced_curve, resting_indices
 from rest2task_app.stats.scores import correlation
-from rest2task_app.stats.verdict import LEAST_INDIVIDUAL, Check, Verdict, judge
-from rest2task_app.study.sessions import CheckedRun, Session, cleaning_of
+from rest2task_app.stats.verdict import LEAST_INDIVIDUAL, Check, Level, Verdict, judge
 
 
-def scan_checks(predictor: Predictor, visit: Session, rest: Rest, seen: bool) -> Iterator[Check]:
+@dataclass(frozen=True)
+class Scan:
+    """What the checks need to know of how a session's rest was acquired and cleaned."""
+
+    minutes: float
+    mean_fd: float  # mm; NaN where it is unknown
+    designs: Sequence[Array]  # what was regressed out of each run, frames x regressors
+    denoised_upstream: bool
+
+
+def scan_checks(predictor: Predictor, scan: Scan, rest: Rest, seen: bool) -> Iterator[Check]:
+    """Judge a session's rest, and the model. `seen` says that it was trained on the subject."""
     bundle = predictor.bundle
-    yield judge("minutes", visit.minutes)
-    yield judge("motion", visit.mean_fd)
+    yield judge("minutes", scan.minutes)
+    yield judge("motion", scan.mean_fd)
     yield judge("coverage", float(rest.valid.mean()))
-    yield judge(
-        "networks", reliability(rest, predictor.grid.geometry, list(map(_design, visit.runs)))
-    )
+    yield judge("networks", reliability(rest, predictor.grid.geometry, scan.designs))
     yield judge("halves", _agreement_of_halves(predictor, rest))
     yield judge("distance", distance(rest, bundle.typical) if bundle else np.nan)
     if bundle:
-        yield _model_check(bundle, visit, seen)
+        yield Check("model", *_judge_model(bundle, scan.denoised_upstream, seen))
 
 
 def unused_lesion_check(path: Path) -> Check:
@@ -38,7 +46,8 @@ def unused_lesion_check(path: Path) -> Check:
     return Check("lesion mask", "caution", f"{finding}; transform it and give it as --lesion-mask")
 
 
-def sides(predictor: Predictor, rest: Rest, maps: Array, scan: Verdict) -> list[Laterality]:
+def lateralities(predictor: Predictor, rest: Rest, maps: Array, scan: Verdict) -> list[Laterality]:
+    """Assess the side of each map (contrasts x locations)."""
     grid, bundle = predictor.grid, predictor.bundle
     resting, lost = resting_indices(rest, predictor.group, grid)
     return [
@@ -54,11 +63,11 @@ def sides(predictor: Predictor, rest: Rest, maps: Array, scan: Verdict) -> list[
     ]
 
 
-def side_checks(contrasts: Sequence[Contrast], found: Sequence[Laterality]) -> Iterator[Check]:
-    """A map on the wrong side is the worst that can be shown, so it goes to the top."""
-    against = {str(c): own for c, own in zip(contrasts, found, strict=True) if contradicts(own)}
+def side_checks(sides: Mapping[Contrast, Laterality]) -> Iterator[Check]:
+    """Flag maps on the other side than the rest, which are the worst that can be shown."""
+    against = {str(c): side for c, side in sides.items() if contradicts(side)}
     if against:
-        called = any(own.side != "undetermined" for own in against.values())
+        called = any(laterality.side != "undetermined" for laterality in against.values())
         finding = "the person's rest points to the other hemisphere than the map of "
         yield Check("laterality", "poor" if called else "caution", finding + ", ".join(against))
 
@@ -68,15 +77,13 @@ def _doubt(bundle: Bundle | None, contrast: Contrast, scan: Verdict) -> str | No
         return f"The verdict is poor ({', '.join(failed)})."
     if bundle and (validation := bundle.card.cross_validation):
         for score in validation.scores:
-            own = (score.method, score.task, score.contrast) == (bundle.card.method, *contrast.key)
-            if own and (score.individual_r_low or 0) <= LEAST_INDIVIDUAL:
+            is_ours = (score.method, score.task, score.contrast) == (
+                bundle.card.method,
+                *contrast.key,
+            )
+            if is_ours and (score.individual_r_low or 0) <= LEAST_INDIVIDUAL:
                 return "In cross-validation, rest told nothing individual about this contrast."
     return None
-
-
-def _design(run: CheckedRun) -> Array:
-    cleaning = cleaning_of(run.files, open_image(run.files.bold.path), run.tr, run.denoising)
-    return np.asarray(cleaning.design[cleaning.kept])
 
 
 def _agreement_of_halves(predictor: Predictor, rest: Rest) -> float:
@@ -90,26 +97,17 @@ def _agreement_of_halves(predictor: Predictor, rest: Rest) -> float:
     return float(np.mean(agreements)) if agreements else np.nan
 
 
-def _model_check(bundle: Bundle, visit: Session, seen: bool) -> Check:
-    card, upstream = bundle.card, all(run.files.denoised for run in visit.runs)
-    if card.cross_validation is None:
-        return Check("model", "caution", "it was never evaluated")
-    if card.cross_validation.finds_individual is None:
-        return Check("model", "caution", "its folds had too few people to test it")
-    if not card.cross_validation.finds_individual:
-        return Check(
-            "model",
-            "poor",
-            "in cross-validation it knew no more of a person than the group mean does",
-        )
+def _judge_model(bundle: Bundle, denoised_upstream: bool, seen: bool) -> tuple[Level, str]:
+    validation = bundle.card.cross_validation
+    if validation is None:
+        return "caution", "it was never evaluated"
+    if validation.finds_individual is None:
+        return "caution", "its folds had too few people to test it"
+    if not validation.finds_individual:
+        return "poor", "in cross-validation it knew no more of a person than the group mean does"
     if seen:
-        return Check(
-            "model",
-            "caution",
-            "it was trained on this person, so the maps fit them better than it would a stranger",
-        )
-    if upstream != card.sample.denoised_upstream:
-        return Check(
-            "model", "caution", "its training rest was denoised by another tool than this rest"
-        )
-    return Check("model", "good", "in cross-validation it found what is individual")
+        effect = "the maps fit them better than it would a stranger"
+        return "caution", f"it was trained on this person, so {effect}"
+    if denoised_upstream != bundle.card.sample.denoised_upstream:
+        return "caution", "its training rest was denoised by another tool than this rest"
+    return "good", "in cross-validation it found what is individual"

@@ -1,7 +1,7 @@
 """The rest of a sample of people, from which methods learn their basis."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,6 +23,7 @@ from rest2task_app.signal.rest import Rest
 LOCATIONS_PER_NETWORK = 8
 LOCATIONS_PER_PARCEL = 60
 MOST_PARCELS = 100
+SAMPLED_SESSIONS = 100  # group networks hardly improve beyond this
 
 
 @dataclass
@@ -34,6 +35,11 @@ class RestSample:
     each: Callable[[Callable[[Rest], Any]], Iterator[Any]]
     workspace: Workspace = field(default_factory=Workspace)
     atlas: Array | None = None  # a label for each location
+
+    @property
+    def regions(self) -> Array:
+        """A label for each location, between which a subject's connectivity is profiled."""
+        return self.parcels if self.grid.geometry else np.arange(self.grid.size)
 
     @property
     def seed(self) -> int:
@@ -65,3 +71,13 @@ class RestSample:
         """Group ICA maps: `count`, or fewer where the grid or the data cannot hold so many."""
         count = max(min(count, self.grid.size // LOCATIONS_PER_NETWORK), 1)
         return independent_maps(self.components, count, self.seed)
+
+
+def sampled(count: int, seed: int) -> list[int]:
+    """Choose which of a study's sessions make the sample."""
+    return sorted(np.random.default_rng(seed).permutation(count)[:SAMPLED_SESSIONS].tolist())
+
+
+def common_mask(usable: Sequence[Array]) -> Array:
+    """Find the locations where most sessions have signal, from a mask of each."""
+    return np.asarray(np.count_nonzero(usable, axis=0) > len(usable) / 2)

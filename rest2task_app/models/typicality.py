@@ -1,5 +1,6 @@
 """Whether a person's resting connectivity is stable, and like that of a model's training people."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from rest2task_app.stats.scores import correlation
 
 SMALLEST_SPREAD = 0.02  # of similarities, so that a very uniform sample does not reject everybody
 SPOTS = 300
+PROFILED = 200  # of the training sessions
 SPOT_MM = 6.0  # the radius over which a spot is averaged
 APART_MM = 30.0  # nearer spots correlate through smoothness alone
 
@@ -32,9 +34,8 @@ def profile(rest: Rest, regions: Array) -> Array:
 
 def describe_sample(profiles: Sequence[Callable[[], Array]], regions: Array) -> Arrays:
     """The mean profile, and how similar a training person is to the mean of the others."""
-    moments = Moments()
-    for read in profiles:
-        moments.add(read())
+    profiles = profiles[:: math.ceil(len(profiles) / PROFILED)]
+    moments = Moments.of(read() for read in profiles)
     others = np.maximum(moments.count - 1, 1)
     each = (read() for read in profiles)
     similar = np.array([correlation(one, (moments.total - one) / others) for one in each])

@@ -1,20 +1,17 @@
 """The group report's sections on traits and fusion."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from types import SimpleNamespace
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
+from markupsafe import Markup
 
-from rest2task_app.arrays import Array
-from rest2task_app.bids.spaces import Space
 from rest2task_app.reports import analysis_charts as charts
+from rest2task_app.reports.analysis_text import conclusions
+from rest2task_app.reports.content import AnalysisContent
 from rest2task_app.reports.layout import Layout
 from rest2task_app.reports.page import render
 from rest2task_app.reports.painting import Picture, Scale, picture
-from rest2task_app.reports.sections import OPENING
-from rest2task_app.signal.grid import Grid
 from rest2task_app.stats.fusion import STABLE
 from rest2task_app.stats.summary import ALL
 
@@ -24,41 +21,20 @@ ANALYSIS = ["fusion", "maps", "reference"]
 Draw = Callable[[str, str], Picture]  # from a title and a file
 
 
-@dataclass(frozen=True)
-class AnalysisContent:
-    name: str  # traits or fusion
-    grid: Grid
-    space: Space
-    simulated: bool
-    tables: Mapping[str, pd.DataFrame]  # by the name of their file
-    maps: Mapping[str, Array]  # by the tables' `file`
-    exclusions: pd.DataFrame
-    methods_text: str
-    conclusions: Sequence[str]
-
-
-def empty_report(simulated: bool) -> str:
-    """The page that holds the sections where nothing was trained."""
-    content = SimpleNamespace(methods_text=OPENING)
-    footer = "Group report" + ": simulated data" * simulated
-    return render("analyses.html", content=content, footer=footer, designs=())
-
-
-def section(content: AnalysisContent) -> str:
+def section(content: AnalysisContent) -> Markup:
+    """Render one analysis's part of the group report."""
     layout = Layout.of(content.grid, content.space)
     panels = layout.overview()
 
     def draw(title: str, file: str) -> Picture:
-        return picture(title, values := content.maps[file], Scale.of("signed", values), panels)
+        values = content.read_map(file)
+        return picture(title, values, Scale.of("signed", values), panels)
 
     tables = {name: _labelled(table) for name, table in content.tables.items()}
-    return render(
-        f"{content.name}.html",
-        content=content,
-        note=layout.note,
-        exclusions=content.exclusions.to_dict("records"),
-        **(_traits if content.name == "traits" else _fusion)(tables, draw),
-    )
+    results = _traits(tables, draw) if content.name == "traits" else _fusion(tables, draw)
+    summary = conclusions(content.name, content.tables[content.name])
+    shown = {"content": content, "note": layout.note, "conclusions": summary}
+    return Markup(render(f"{content.name}.html", **shown, **results))
 
 
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,9 @@
-"""The methods paragraphs of the analyses, to be copied into a paper."""
+"""What is said of the analyses: their methods paragraphs, and their conclusions."""
+
+import pandas as pd
 
 from rest2task_app.reports.methods_text import REFERENCES
-from rest2task_app.settings import Settings
+from rest2task_app.settings import AnalysisSettings, FuseSettings
 from rest2task_app.stats.iva import WEIGHT
 from rest2task_app.stats.traits import SPLITS
 
@@ -11,7 +13,8 @@ GUIDED_IVA = (
 )
 
 
-def traits_text(settings: Settings) -> str:
+def traits_text(settings: AnalysisSettings) -> str:
+    """Describe the `traits` step, in Markdown."""
     whole = ", as nearly as whole groups allowed" if settings.fold_groups else ""
     paragraph = (
         "Traits were predicted as in Kwon et al. 2025, by ridge or L2 logistic regression on the "
@@ -24,20 +27,21 @@ def traits_text(settings: Settings) -> str:
     return f"## Traits\n\n{paragraph}\n\n- {REFERENCES['Kwon et al. 2025']}"
 
 
-def fusion_text(settings: Settings) -> str:
+def fusion_text(settings: AnalysisSettings, fuse: FuseSettings) -> str:
+    """Describe the `fuse` step, in Markdown."""
     sentences = [
         "The contrasts were fused by independent vector analysis with a Gaussian model (IVA-G; "
-        f"Kumbasar et al. 2026). Of {settings.starts} starts, the one with the lowest cross-joint-ISI was kept."
+        f"Kumbasar et al. 2026). Of {fuse.starts} starts, the one with the lowest cross-joint-ISI was kept."
         f"{_covariates(settings, 'from the maps')}"
     ]
-    if settings.references:
+    if fuse.references:
         sentences.append(f"Spatial references guided it without a threshold (lambda {WEIGHT:g}).")
-    if "iva" in settings.fusions and settings.group_column:
+    if "iva" in fuse.fusions and settings.group_column:
         test = f"{settings.permutations:,} permutations{_within(settings)}"
         sentences.append(
             f"Profiles were compared by {test if settings.fold_groups else 't tests'}."
         )
-    if "tiva" in settings.fusions:
+    if "tiva" in fuse.fusions:
         sentences.append(
             f"In transposed IVA, each score in turn guided one profile (lambda {WEIGHT:g}), which was "
             f"tested by fitting again to {settings.permutations:,} joint permutations of score and "
@@ -48,12 +52,54 @@ def fusion_text(settings: Settings) -> str:
     return f"## Fusion\n\n{' '.join(sentences)}\n\n- {GUIDED_IVA}"
 
 
-def _covariates(settings: Settings, where: str) -> str:
+def conclusions(analysis: str, table: pd.DataFrame) -> list[str]:
+    """Sum up the table of `traits` or `fusion`, with a sentence for each trait or fusion."""
+    if analysis == "fusion":
+        return [_fusion_conclusion(name, rows) for name, rows in table.groupby("fusion")]
+    scores = table[table["metric"].isin(["r", "auroc"])].fillna({"level": ""})
+    by_trait = scores.groupby(["trait", "level"], sort=False)
+    return [_trait_conclusion(trait, level, rows) for (trait, level), rows in by_trait]
+
+
+def outdated_notice(analysis: str) -> str:
+    """Say where an analysis's results went, and why."""
+    return (
+        f"The {analysis} results came from out-of-fold maps that a later evaluation replaced. They "
+        "were moved to group/outdated/. Run the step again."
+    )
+
+
+def _trait_conclusion(trait: str, level: str, rows: pd.DataFrame) -> str:
+    name, metric = (f"{trait} = {level}", "AUROC") if level else (trait, "r")
+    best = rows[rows["p_corrected"] < 0.05].groupby("maps", sort=False)["value"].max()
+    if best.empty:
+        return f"'{name}' was not predicted better than chance."
+    listed = ", ".join(f"{maps} ({value:.2f})" for maps, value in best.items())
+    return f"'{name}' was predicted better than chance from (best {metric}): {listed}."
+
+
+def _fusion_conclusion(fusion: str, rows: pd.DataFrame) -> str:
+    """Groups can differ in a guided profile that has nothing to do with its score."""
+    start, first = {"iva": "IVA", "tiva": "Transposed IVA"}[fusion], rows.iloc[0]
+    if pd.isna(first["group"]):
+        return f"{start} gave {len(rows)} component maps. No groups were compared."
+    differing = rows[rows["p_corrected"] < 0.05]
+    sentence = (
+        f"{start}: '{first['group']}' and '{first['versus']}' differ in {len(differing)} of "
+        f"{len(rows)} profiles, at a false discovery rate of 5%."
+    )
+    if fusion == "tiva" and len(differing):
+        following = (differing["similarity_p"] < 0.05).sum()
+        sentence += f" Of those, {following} also follow their score beyond chance."
+    return sentence
+
+
+def _covariates(settings: AnalysisSettings, where: str) -> str:
     names = _plain(", ".join(settings.covariates))
     return f" The covariates ({names}) were regressed out {where}." if names else ""
 
 
-def _within(settings: Settings) -> str:
+def _within(settings: AnalysisSettings) -> str:
     return (
         f" that kept each {_plain(settings.fold_groups)} together" if settings.fold_groups else ""
     )

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.models.card import Card
 from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.maps import Atlas
+from rest2task_app.signal.maps import Atlas, Contrast
+from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.laterality import Laterality
 from rest2task_app.stats.verdict import Verdict
+from rest2task_app.study.sessions import Session
 
 if TYPE_CHECKING:  # predicting one person does without pandas and scipy.stats
     import pandas as pd
 
     from rest2task_app.stats.summary import Summary
+
+CARPET_LOCATIONS = 400
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,33 @@ class SessionContent:
     valid: Array  # locations with signal
     verdict: Verdict
     predictions: Sequence[Prediction]
-    out_of_fold: bool  # the maps are those of `evaluate`, from a fit that did not see this person
+    out_of_fold: bool  # the maps are those of `evaluate`, from a fit that did not see this subject
+
+    @classmethod
+    def of(
+        cls,
+        session: Session,
+        rest: Rest,
+        verdict: Verdict,
+        predictions: Sequence[Prediction],
+        out_of_fold: bool,
+    ) -> SessionContent:
+        runs = []
+        for run in session.checked:
+            name, limit = (
+                run.files.bold.path.name,
+                0 if run.files.denoised else run.denoising.fd_threshold,
+            )
+            runs.append(RunQuality(name, run.tr, run.kept, run.displacement, limit, run.left_out))
+        shown = np.flatnonzero(rest.valid)[:: max(int(rest.valid.sum()) // CARPET_LOCATIONS, 1)]
+        return cls(
+            str(session), runs, rest.series[:, shown], rest.valid, verdict, predictions, out_of_fold
+        )
+
+    @property
+    def headline(self) -> str:
+        kept = " Its out-of-fold maps were kept." if self.out_of_fold else ""
+        return f"{self.label}: {self.verdict.headline}{kept}"
 
 
 @dataclass(frozen=True)
@@ -79,11 +110,10 @@ class ParticipantContent:
 
 @dataclass(frozen=True)
 class ExampleMaps:
-    """One held-out person, for one contrast."""
+    """The held-out subject whose individual r is the median, for one contrast."""
 
     label: str
     contrast: Contrast
-    rank: str  # such as "median"
     measured: Array
     predicted: dict[str, Array]  # by method; the group mean is among them
 
@@ -99,15 +129,26 @@ class GroupContent:
     simulated: bool
     scheme: str  # one sentence on how people were held out
     sample: pd.DataFrame  # participant_id, session_id, minutes, mean_fd, coverage
-    exclusions: pd.DataFrame  # participant_id, reason
-    methods_text: str
-    means: Array  # the group mean, contrasts x locations
+    exclusions: Sequence[Sequence[str]] = ()  # each a participant's label and a reason
+    means: Mapping[Contrast, Array] = field(default_factory=dict)  # of contrasts with no example
     summary: Summary | None = None
     matrices: dict[tuple[str, Contrast], Array] = field(default_factory=dict)
     examples: Sequence[ExampleMaps] = ()
-    curves: pd.DataFrame | None = (
-        None  # varied (people or minutes), value, r, individual_r, ..._low, ..._high
-    )
+    curves: pd.DataFrame | None = None  # the table of that name
     designs: Sequence[Design] = ()
     # By label, epochs x (training loss, validation score); the score may be NaN.
     learning: Mapping[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class AnalysisContent:
+    """The section of the group report on traits or on fusion."""
+
+    name: str
+    grid: Grid
+    space: Space
+    simulated: bool
+    tables: Mapping[str, pd.DataFrame]  # by the name of their file
+    read_map: Callable[[str], Array]  # from the tables' `file`
+    exclusions: Sequence[Sequence[str]]
+    methods_text: str

@@ -2,109 +2,79 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rest2task_app.bids.names import BidsFile, as_label
-from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.statmaps import Contrast, MapFile, choose_contrasts
-from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.study.sessions import Session
-from rest2task_app.study.survey import Study, common_contrasts
+from rest2task_app.bids.names import as_label
 
 if TYPE_CHECKING:
-    from rest2task_app.study.task_runs import TaskSession
-    from rest2task_app.workflows.glm import Outline
+    from rest2task_app.study.first_level import FirstLevelPlan
+    from rest2task_app.study.map_sets import MapSurvey
+    from rest2task_app.study.phenotypes import Phenotypes
+    from rest2task_app.study.sessions import Session
+    from rest2task_app.study.survey import Study
 
 
 def describe_study(study: Study) -> str:
-    people = len({visit.subject for visit in study.visits})
+    """List the sessions whose rest would be used, with their runs and contrasts."""
     lines = [f"Space: {study.space} ({study.space.kind})"]
     if study.contrasts:
         lines.append("Contrasts: " + ", ".join(f"{c} (stat-{c.stat})" for c in study.contrasts))
-    lines += ["", f"Usable: {people} people, {len(study.visits)} visits"]
-    lines += _aligned([_row(study, visit) for visit in study.visits])
-    dropped = [
-        f"{v}: {run.files.bold.path.name}: {run.left_out}"
-        for v in study.visits
-        for run in v.checked
-        if run.left_out
-    ]
-    for title, entries in (
-        ("Runs left out", dropped),
-        ("People left out", list(map(str, study.excluded))),
-    ):
-        lines += ["", f"{title}: {len(entries)}", *entries]
+    lines += _usable(len(study.subjects), [_row(study, session) for session in study.sessions])
+    runs = [f"{s}: {path.name}: {why}" for s in study.sessions for path, why in s.left_out.items()]
+    lines += _listed("Runs left out", runs) + _listed("People left out", study.excluded)
     return "\n".join(lines)
 
 
-def describe_task_runs(
-    space: Space, outlines: Mapping[TaskSession, Outline], excluded: Sequence[Exclusion]
-) -> str:
-    people = len({visit.person.subject for visit in outlines})
+def describe_first_level(plan: FirstLevelPlan) -> str:
+    """List the sessions whose task runs would be modelled, with their contrasts."""
+    space, outlines = plan.space, plan.outlines
     rows = [
         {
-            "participant": str(visit),
+            "participant": str(session),
             "usable minutes": f"{sum(outline.minutes.values()):.1f}",
             "task runs": " ".join(outline.minutes),
             "contrasts": " ".join(f"{task}/{as_label(name)}" for task, name in outline.contrasts),
         }
-        for visit, outline in outlines.items()
+        for session, outline in outlines.items()
     ]
-    notes = [f"{visit}: {note}" for visit, outline in outlines.items() for note in outline.notes]
+    notes = [
+        f"{session}: {note}" for session, outline in outlines.items() for note in outline.notes
+    ]
     lines = [f"Space of the task maps: {space if space.template else 'native'} ({space.kind})"]
-    lines += ["", f"Usable: {people} people, {len(rows)} visits"]
-    lines += _aligned(rows)
-    for title, entries in (("Notes on runs", notes), ("People left out", list(map(str, excluded)))):
-        lines += ["", f"{title}: {len(entries)}", *entries]
+    lines += _usable(len({session.subject for session in outlines}), rows)
+    lines += _listed("Notes on runs", notes) + _listed("People left out", plan.excluded)
     return "\n".join(lines)
 
 
-def pair_planned(
-    job: Job, study: Study, files: Mapping[str, Sequence[BidsFile]], wanted: Sequence[Contrast]
-) -> Study:
-    """Give each visit the maps that the `glm` step would write, of which only the names exist."""
-    found = {visit: _planned(visit, files[visit.subject]) for visit in study.visits}
-    people: dict[str, set[Contrast]] = defaultdict(set)
-    for visit, maps in found.items():
-        people[visit.subject] |= {m.contrast for m in maps}
-    available = people.values()
-    contrasts = wanted or common_contrasts(
-        choose_contrasts(available, job.settings.contrasts), available
-    )
-
-    def paired(visit: Session) -> Session | Exclusion:
-        own = tuple(tuple(m for m in found[visit] if m.contrast == c) for c in contrasts)
-        reason = "no wanted contrast is measured in another run than the input. Check --task-id."
-        return replace(visit, maps=own) if any(own) else visit.excluded(reason)
-
-    return replace(study.sifted(map(paired, study.visits)), contrasts=contrasts)
+def describe_maps(survey: MapSurvey, phenotypes: Phenotypes) -> str:
+    """Count the subjects that an analysis would have, for each set of maps and each trait."""
+    lines = [f"Space: {survey.space} ({survey.space.kind})"]
+    for map_set in survey.sets:
+        subjects = phenotypes.placed([maps.subject for maps in map_set.subjects])
+        contrasts = ", ".join(map(str, map_set.contrasts))
+        lines.append(f"{map_set.name}: {len(subjects)} people; {contrasts}")
+        lines += [f"  {t}: {len(phenotypes.placed(subjects, t))} people" for t in phenotypes.traits]
+    return "\n".join(lines + _listed("People left out", [*survey.excluded, *phenotypes.unplaced]))
 
 
-def _planned(visit: Session, files: Sequence[BidsFile]) -> list[MapFile]:
-    maps = (
-        MapFile(file, 0, Contrast(*(str(file.get(key)) for key in ("task", "contrast", "stat"))))
-        for file in files
-        if file.get("session") == visit.session
-    )
-    return [m for m in maps if not any(m.measured_in(run.files.bold) for run in visit.runs)]
+def _listed(title: str, entries: Sequence[object]) -> list[str]:
+    return ["", f"{title}: {len(entries)}", *map(str, entries)]
 
 
-def _aligned(rows: Sequence[Mapping[str, str]]) -> list[str]:
-    """The lines of a table, under its column names."""
+def _usable(subjects: int, rows: Sequence[Mapping[str, str]]) -> list[str]:
+    """Lay out a table of sessions, under its column names."""
     names = dict.fromkeys(name for row in rows for name in row)
     columns = [[name, *(row.get(name, "") for row in rows)] for name in names]
     widths = [max(map(len, column)) for column in columns]
-    return [" ".join(map(str.rjust, cells, widths)) for cells in zip(*columns, strict=True)]
+    table = (" ".join(map(str.rjust, cells, widths)) for cells in zip(*columns, strict=True))
+    return ["", f"Usable: {subjects} people, {len(rows)} visits", *table]
 
 
-def _row(study: Study, visit: Session) -> dict[str, str]:
-    runs = " ".join(run.files.bold.acquisition_label for run in visit.runs)
-    row = {"participant": str(visit), "usable minutes": f"{visit.minutes:.1f}", "runs": runs}
-    if visit.maps:
-        row["contrasts"] = " ".join(
-            str(c) for c, own in zip(study.contrasts, visit.maps, strict=True) if own
-        )
+def _row(study: Study, session: Session) -> dict[str, str]:
+    runs = " ".join(run.files.bold.acquisition_label for run in session.runs)
+    row = {"participant": str(session), "usable minutes": f"{session.minutes:.1f}", "runs": runs}
+    if session.maps:
+        measured = zip(study.contrasts, session.maps, strict=True)
+        row["contrasts"] = " ".join(str(contrast) for contrast, maps in measured if maps)
     return row

@@ -1,33 +1,46 @@
 """The report of a study: whether the model beats the group mean, and the evidence."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.reports import group_charts as charts
-from rest2task_app.reports.content import ExampleMaps, GroupContent
+from rest2task_app.reports.analyses import section
+from rest2task_app.reports.content import AnalysisContent, ExampleMaps, GroupContent
 from rest2task_app.reports.designs import DesignView
 from rest2task_app.reports.layout import Layout
 from rest2task_app.reports.page import method_name, render
 from rest2task_app.reports.painting import Scale, picture
 from rest2task_app.reports.panels import Panel
 from rest2task_app.settings import BASELINE
+from rest2task_app.signal.maps import Contrast
 from rest2task_app.stats.summary import ALL, RETEST, Summary
 
 
-def group_report(content: GroupContent) -> str:
+def group_report(
+    content: GroupContent | None,
+    methods_text: str,
+    analyses: Sequence[AnalysisContent] = (),
+    notices: Mapping[str, str] | None = None,
+) -> str:
+    """Render the page, of a training, analyses or both. `notices` stand for sections that are lost."""
+    simulated = any(part and part.simulated for part in (content, *analyses))
+    page = {
+        "methods_text": methods_text,
+        "footer": "Group report: simulated data" if simulated else "Group report",
+        "analyses": [section(analysis) for analysis in analyses],
+        "notices": notices or {},
+    }
+    if content is None:
+        return render("analyses.html", designs=(), **page)
     layout = Layout.of(content.grid, content.space)
     panels, curves = layout.overview(), content.curves
-    means = [
-        picture(str(contrast), mean, Scale.of("signed", mean), panels)
-        for contrast, mean in zip(content.contrasts, content.means, strict=True)
-        if all(example.contrast != contrast for example in content.examples)
-    ]
+    means = [picture(str(c), m, Scale.of("signed", m), panels) for c, m in content.means.items()]
     return render(
         "group.html",
+        **page,
         content=content,
-        footer="Group report" + ": simulated data" * content.simulated,
         note=layout.note,
         evaluation=_evaluation(content, content.summary) if content.summary else None,
         examples=[_example(example, content.methods[0], panels) for example in content.examples],
@@ -44,7 +57,6 @@ def group_report(content: GroupContent) -> str:
         .astype(float)
         .quantile([0.5, 0, 1]),
         people=content.sample["participant_id"].nunique(),
-        exclusions=content.exclusions.to_dict("records"),
         designs=[DesignView.of(design) for design in content.designs],
     )
 
@@ -65,9 +77,9 @@ def _evaluation(content: GroupContent, summary: Summary) -> dict[str, Any]:
         .to_dict("records"),
         "tests": _rows(summary.comparisons, ALL, ALL, methods).to_dict("records"),
         "contrasts": [
-            section
+            scores
             for contrast in content.contrasts
-            if (section := _contrast(content, summary, contrast, methods))
+            if (scores := _contrast(content, summary, contrast, methods))
         ],
         "motion_chart": charts.against_motion(summary.people, models) if moved else None,
         "motion": motion[motion["median_fd"].notna()].to_dict("records"),

@@ -14,8 +14,8 @@ from rest2task_app.arrays import Array
 from rest2task_app.reports.charts import BLUE, GREY, chart
 from rest2task_app.reports.page import method_name
 from rest2task_app.settings import BASELINE
-from rest2task_app.stats.scores import DICE_FRACTIONS
-from rest2task_app.stats.summary import DICE, RETEST
+from rest2task_app.stats.scores import DICE, DICE_FRACTIONS
+from rest2task_app.stats.summary import RETEST
 
 PALETTE = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 SCORES = {"r": "r", "individual_r": "Individual r"}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rest2task_app import __version__
 from rest2task_app.settings import STRATEGIES, TAILORED, Denoising, FirstLevel
 
+OPENING = f"The analysis used rest2task {__version__}."
 REFERENCES = {
     "Cole et al. 2016": "Cole MW, Ito T, Bassett DS, Schultz DH (2016). Activity flow over resting-state "
     "networks shapes cognitive task activations. Nature Neuroscience 19, 1718-1726.",
@@ -65,7 +66,7 @@ def denoising_text(denoising: Denoising | None) -> str:
 
 
 def first_level_text(settings: FirstLevel) -> str:
-    fwhm, cutoff, moved = settings.smoothing_fwhm, settings.high_pass, settings.fd_threshold
+    fwhm, cutoff, moved = settings.smoothing_fwhm, settings.drift_cutoff, settings.task_fd_threshold
     parts = [
         f"{fwhm:g} mm smoothing" if fwhm else "no smoothing",
         "the SPM response and its derivative",
@@ -83,6 +84,6 @@ def first_level_text(settings: FirstLevel) -> str:
 
 def methods_text(sentences: Sequence[str]) -> str:
     """Markdown: the sentences as one paragraph, then the references that they cite."""
-    paragraph = " ".join([f"The analysis used rest2task {__version__}.", *sentences])
+    paragraph = " ".join([OPENING, *sentences])
     cited = [f"- {entry}" for key, entry in REFERENCES.items() if key in paragraph]
     return "\n\n".join([paragraph, "## References", "\n".join(cited)]) + "\n"

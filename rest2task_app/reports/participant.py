@@ -107,5 +107,11 @@ def participant_report(content: ParticipantContent) -> str:
     simulated = bool(content.card and content.card.simulated)
     footer = f"sub-{content.subject}" + (": model trained on simulated data" if simulated else "")
     return render(
-        "participant.html", content=content, footer=footer, designs=designs, z_90=Z_90, **drawn
+        "participant.html",
+        content=content,
+        methods_text=content.methods_text,
+        footer=footer,
+        designs=designs,
+        z_90=Z_90,
+        **drawn,
     )

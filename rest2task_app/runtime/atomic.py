@@ -31,8 +31,12 @@ def write_bytes(path: Path, content: bytes) -> None:
 def write_with_sidecar(path: Path, content: bytes, sidecar: Path, about: object) -> None:
     """Replace two files so that a sidecar, where there is one, always describes the content.
 
-    Both are on disk before either moves, so a full disk leaves the earlier pair whole.
+    Both are on disk before either moves, so a full disk leaves the earlier pair whole. A pair
+    that would come out the same is left alone.
     """
+    with suppress(OSError):
+        if sidecar.read_bytes() == _json(about) and path.read_bytes() == content:
+            return
     with _beside(sidecar) as described, _beside(path) as partial:
         for file, data in ((described, _json(about)), (partial, content)):
             file.write_bytes(data)

@@ -1,6 +1,5 @@
 """A bounded store of arrays, each entry named by everything that it was computed from."""
 
-import hashlib
 import math
 import os
 import platform
@@ -14,11 +13,9 @@ import numpy as np
 from isal.isal_zlib import crc32
 from safetensors import SafetensorError
 
-from rest2task_app import __version__
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.errors import ResourceError
 from rest2task_app.runtime.atomic import sweep, write_bytes
-from rest2task_app.runtime.disk import GB as GB
 from rest2task_app.runtime.disk import check_free, free_bytes
 from rest2task_app.runtime.tensors import is_whole, load_arrays, load_row, save_arrays
 from rest2task_app.runtime.workspace import Workspace
@@ -29,31 +26,6 @@ ROOM_SHARE = 0.01  # so the limit holds for 100 processes that write at once
 SPARE, NEEDED, CLAIMS = "spare", "needed", "claims"
 CHECKSUM = "crc32"
 UNREADABLE = (FileNotFoundError, SafetensorError)
-
-
-def digest(*parts: object) -> str:
-    """Name a computation. A path stands for the state of its file, an array for its values."""
-    hasher = hashlib.sha256(__version__.encode())
-
-    def add(part: object) -> None:
-        if isinstance(part, Path):
-            status = part.stat()
-            add((str(part.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        elif isinstance(part, np.ndarray):
-            add((part.shape, str(part.dtype)))
-            hasher.update(part.tobytes())
-        elif isinstance(part, dict):
-            add(sorted(part.items()))
-        elif isinstance(part, tuple | list):
-            hasher.update(b"(")
-            for item in part:
-                add(item)
-            hasher.update(b")")
-        else:
-            hasher.update(f"{part!r},".encode())
-
-    add(parts)
-    return hasher.hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -67,12 +39,7 @@ class Cache:
 
     def has(self, key: str, verify: bool = True) -> bool:
         """Whether a sound entry is there, or without `verify`, one of the right length."""
-        if verify:
-            return self.find(key) is not None
-        path = self._path(NEEDED, key)
-        if whole := is_whole(path):
-            _mark_used(path)
-        return whole
+        return self.find(key) is not None if verify else self._is_whole(NEEDED, key)
 
     def read(self, key: str) -> Arrays:
         """An entry that this run stored or verified earlier."""
@@ -108,10 +75,7 @@ class Cache:
         return arrays
 
     def has_spare(self, key: str) -> bool:
-        path = self._path(SPARE, key)
-        if whole := is_whole(path):
-            _mark_used(path)
-        return whole
+        return self._is_whole(SPARE, key)
 
     def find_spare(self, key: str) -> Arrays | None:
         return self._find(SPARE, key)
@@ -148,6 +112,12 @@ class Cache:
     @property
     def _claim(self) -> Path:
         return self.root / CLAIMS / f"{platform.node()}-{os.getpid()}"
+
+    def _is_whole(self, kind: str, key: str) -> bool:
+        path = self._path(kind, key)
+        if whole := is_whole(path):
+            _mark_used(path)
+        return whole
 
     def _has_room(self, size: int) -> bool:
         """Listing thousands of entries is slow, so each listing is good for a share of the room."""

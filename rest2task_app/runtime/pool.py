@@ -67,12 +67,11 @@ def attempt(function: Callable[[T], R], item: T) -> R | InputError:
 
 
 class Pool:
-    """Results come back in the order of the items, so sums do not depend on the workers."""
+    """The workers of one call. Results come back in order, so sums do not depend on them."""
 
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
         self.cores = resources.nprocs or cores_given()
-        self.task_bytes = 0.0
         self._executor: Executor | None = None
         self._cluster_slots: Callable[[], int] | None = None
         self._lost: tuple[type[Exception], ...] = (BrokenExecutor,)
@@ -94,51 +93,62 @@ class Pool:
     def memory(self) -> float:
         return (self.resources.mem_mb or 0) * 2**20 or memory_given()
 
-    @property
-    def slots(self) -> int:
+    def slots(self, task_bytes: float) -> int:
         """How many tasks run at once, when each takes `task_bytes` of memory."""
         if self._cluster_slots:
             return self._cluster_slots()
-        fitting = int(self.memory // (self.task_bytes + WORKER_BYTES)) - 1  # less this process
+        fitting = int(self.memory // (task_bytes + WORKER_BYTES)) - 1  # less this process
         return max(min(self.cores, fitting), 1)
 
     def map(
-        self, function: Callable[[T], R], items: Sequence[T], label: str, result_bytes: int = 1
+        self,
+        function: Callable[[T], R],
+        items: Sequence[T],
+        label: str,
+        task_bytes: float = 0,
+        result_bytes: int = 1,
+        neural: bool = False,
     ) -> Iterator[R]:
         """Apply a picklable function to each item, with a progress bar on a terminal.
 
-        Results wait in this process for their turn, so large ones limit how many tasks are under way.
+        Parameters
+        ----------
+        task_bytes
+            The memory that one call takes. No more run at once than fit.
+        result_bytes
+            The size of a result. Results wait here for their turn, so large ones hold tasks back.
+        neural
+            Whether a call loads a network. Such calls take turns on this machine's GPU.
         """
         log.info("%s: %d to do", label, len(items))
-        here = not self.resources.scheduler and (len(items) < 2 or self.slots == 1)
-        most = max(int(RESULTS_SHARE * self.memory / result_bytes), 1)
-        results = map(function, items) if here else self._in_workers(function, items, most)
+        alone = len(items) < 2 or self.slots(task_bytes) == 1 or (neural and on_gpu())
+        if alone and not self.resources.scheduler:
+            results: Iterator[R] = map(function, items)
+        else:
+            most = max(int(RESULTS_SHARE * self.memory / result_bytes), 1)
+            results = self._in_workers(function, items, task_bytes, most)
         quiet = None if len(items) > 1 else True
         yield from tqdm(results, desc=label, total=len(items), disable=quiet, leave=False)
 
-    def in_turn(self, function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
-        """For work that takes a whole machine or GPU: here, one after the other, or on the cluster."""
-        if self.resources.scheduler:
-            yield from self.map(function, items, label)
-            return
-        for number, item in enumerate(items, 1):
-            log.info("%s: %d of %d", label, number, len(items))
-            yield function(item)
+    def attempt(
+        self, function: Callable[[T], R], items: Sequence[T], label: str, task_bytes: float = 0
+    ) -> list[R | InputError]:
+        """Apply a function to each item, and return a refusal in place of its result."""
+        return list(self.map(partial(attempt, function), items, label, task_bytes))
 
-    def mapping(self, neural: bool) -> Callable[[Callable[[T], R], Sequence[T], str], Iterator[R]]:
-        """`map`, unless each worker would load a network onto this machine's one GPU."""
-        return self.in_turn if neural and on_gpu() else self.map
-
-    def _in_workers(self, function: Callable[[T], R], items: Sequence[T], most: int) -> Iterator[R]:
+    def _in_workers(
+        self, function: Callable[[T], R], items: Sequence[T], task_bytes: float, most: int
+    ) -> Iterator[R]:
         executor, waiting = self._executor or self._start(), iter(items)
         running: deque[Future[R]] = deque()
-        threads = (
-            None if self.resources.scheduler else max(self.cores // min(self.slots, len(items)), 1)
-        )
+        threads = None
+        if not self.resources.scheduler:
+            threads = max(self.cores // min(self.slots(task_bytes), len(items)), 1)
         while True:
             try:
                 # One task more than there are workers keeps them busy, unless memory is the bound.
-                ahead = (slots := self.slots) + (slots == self.cores)
+                slots = self.slots(task_bytes)
+                ahead = slots + 1 if slots == self.cores else slots
                 for item in islice(waiting, max(min(ahead, most) - len(running), 0)):
                     task = partial(_run, function, item, self.resources.device, threads)
                     running.append(executor.submit(task))

@@ -16,7 +16,7 @@ from rest2task_app.arrays import Array
 from rest2task_app.runtime.disk import GB, free_bytes
 
 LIMIT = GB
-FREE_SHARE = 0.02  # as other fits have shelves too, and the results need room
+FREE_SHARE = 0.02  # as other fits spill too, and the results need room
 
 
 class SpillFile:

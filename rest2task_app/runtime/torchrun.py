@@ -45,7 +45,7 @@ def joined(device: str) -> Iterator[bool]:
 
 
 def together(task: Callable[[], R]) -> R:
-    """Run a picklable task in every process of the team, or here where there is none."""
+    """Run a picklable task in every process of torchrun, or here where there is none."""
     if _channel:
         _share(task)
     return task()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
@@ -321,6 +323,15 @@ class ParcelGrid(CiftiGrid):
 @lru_cache(maxsize=32)
 def _columns_of(xml: bytes) -> Any:
     return axis_of(pieces_of(xml)[1])
+
+
+def usual_lattice(grids: Iterable[Grid]) -> Grid:
+    """Return the first of the grids with the positions that most of them have."""
+    counts, first = Counter[str](), dict[str, Grid]()
+    for grid in grids:
+        counts[grid.lattice_id] += 1
+        first.setdefault(grid.lattice_id, grid)
+    return first[counts.most_common(1)[0][0]]
 
 
 def cifti_grid(axis: cifti2.BrainModelAxis | cifti2.ParcelsAxis) -> CiftiGrid:

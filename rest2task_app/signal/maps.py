@@ -16,8 +16,26 @@ AIR = 0.15  # of the brightest tissue; anything darker is outside the head
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, order=True)
+class Contrast:
+    """What a task map shows: a contrast of a task, as a statistic such as z."""
+
+    task: str
+    name: str
+    stat: str
+
+    def __str__(self) -> str:
+        return f"{self.task}/{self.name}"
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.task, self.name
+
+
 @dataclass(frozen=True)
 class Atlas:
+    """Parcels on a grid."""
+
     labels: Array  # one integer for each location; 0 where the atlas has none
     names: dict[int, str]
 

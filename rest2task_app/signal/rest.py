@@ -1,5 +1,6 @@
 """A person's denoised rest on a model's grid: the input of every method."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,10 +13,13 @@ from rest2task_app.arrays import Array
 
 BLOCK = 512  # locations at a time, which keeps the work in the processor's cache
 SLOW_SECONDS = 1.0  # sigma of the low-pass that favours the haemodynamic band over thermal noise
+LEAST_COVERAGE = 0.5  # of a grid, where a subject must have signal
 
 
 @dataclass(frozen=True, eq=False)
 class Rest:
+    """The runs of one session, one after the other."""
+
     series: Array  # frames x locations, float32, mean 0 in each run; 0 where not valid
     valid: Array  # locations with usable signal
     times: Array  # seconds of each frame; runs lie far apart
@@ -74,3 +78,9 @@ class Rest:
     def halves(self) -> tuple["Rest", "Rest"]:
         middle = len(self.times) // 2
         return self.part(slice(middle)), self.part(slice(middle, None))
+
+
+def fingerprint(series: Array) -> Array:
+    """Hash a run (frames x locations), alike under any name, orientation or data type."""
+    frame = np.sort(series[len(series) // 2])
+    return np.frombuffer(hashlib.sha256(frame.tobytes()).digest()[:8], np.int64)

@@ -12,6 +12,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 
 DICE_FRACTIONS = np.arange(1, 11) / 20  # of the locations, counted as active
+DICE = [f"dice_{round(100 * fraction):02d}" for fraction in DICE_FRACTIONS]
 ROC_FRACTION = 0.25
 Z_90 = NormalDist().inv_cdf(0.95)
 BLOCK_VALUES = 2**23  # of the maps that are in memory together
@@ -20,7 +21,7 @@ RANK_CELLS = 100  # off-diagonal correlations kept for each person, as quantiles
 
 @dataclass(frozen=True)
 class Pair:
-    """One visit's maps, read when they are needed."""
+    """One session's maps, read when they are needed."""
 
     subject: str
     measured: Callable[[], Array]
@@ -71,10 +72,7 @@ def overlap(measured: Array, predicted: Array) -> dict[str, float]:
     active = max(round(ROC_FRACTION * size), 1)
     misordered = ranks[1, ranks[0] < active].sum() - active * (active - 1) / 2
     return {
-        **{
-            f"dice_{round(100 * share):02d}": float(d)
-            for share, d in zip(DICE_FRACTIONS, dice, strict=True)
-        },
+        **dict(zip(DICE, dice.tolist(), strict=True)),
         "dice_auc": float(np.trapezoid(dice, DICE_FRACTIONS)),
         "roc_auc": float(1 - misordered / (active * (size - active))),
     }
@@ -97,7 +95,7 @@ def score_fold(pairs: Sequence[Pair]) -> FoldScores:
                 if np.isfinite(scaled).any()
                 else np.nan
             )
-        strangers = matrix[at, subjects != pair.subject]  # a person's other visits are no rivals
+        strangers = matrix[at, subjects != pair.subject]  # a subject's other sessions are no rivals
         if strangers.size:
             tied = np.abs(strangers - matrix[at, at]) < 1e-9
             beaten = (strangers < matrix[at, at]) & ~tied

@@ -1,4 +1,4 @@
-"""The tables of an evaluation, from one row for each visit, method and contrast."""
+"""The tables of an evaluation, from one row for each session, method and contrast."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -10,13 +10,12 @@ import pandas as pd
 from rest2task_app.arrays import Array
 from rest2task_app.settings import BASELINE
 from rest2task_app.stats import inference
-from rest2task_app.stats.scores import DICE_FRACTIONS
+from rest2task_app.stats.scores import DICE
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
 
 RETEST = "retest"
 ALL = "all"  # stands for the task and contrast of a mean over the contrasts
 KEY = ["method", "task", "contrast"]
-DICE = [f"dice_{round(100 * fraction):02d}" for fraction in DICE_FRACTIONS]
 MEANS = [
     "r",
     "individual_r",
@@ -95,7 +94,7 @@ def _complete(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _by_subject(rows: pd.DataFrame) -> pd.DataFrame:
-    """A person counts once, however many visits or contrasts they have."""
+    """A subject counts once, however many sessions or contrasts they have."""
     grouped = rows.groupby([*KEY, "participant_id", "group"], sort=False)
     table = grouped[[*MEANS, "mean_fd"]].mean()
     table["others"] = [np.concatenate(part.tolist()) for _, part in grouped["others"]]

@@ -1,27 +1,31 @@
-"""The sets of features that traits are predicted from, and the tasks that do it."""
+"""The sets of features that traits are predicted from."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.statmaps import Contrast
-from rest2task_app.runtime.cache import digest
+from rest2task_app.models.examples import Moments
+from rest2task_app.signal.maps import Contrast
 from rest2task_app.stats.features import centred_within
 from rest2task_app.stats.summary import ALL
-from rest2task_app.stats.traits import Outcome, Sample, Trait, predict_traits
-from rest2task_app.study.map_matrix import MapMatrix, Stack
+from rest2task_app.study.folds import Cohort
+from rest2task_app.study.map_matrix import MapMatrix
+from rest2task_app.study.store import SessionFeatures, Stack
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureSet:
-    maps: str  # a kind of map, or a measure of rest
+    """One contrast of a set of maps, all of its contrasts, or a measure of rest."""
+
+    maps: str  # a set of maps, or a measure of rest
     stacks: Sequence[Stack]
     contrast: Contrast | None = None  # where it is a single one
 
     @property
-    def people(self) -> list[str]:
+    def subjects(self) -> list[str]:
         return sorted(set.intersection(*(set(stack.keys) for stack in self.stacks)))
 
     @property
@@ -32,47 +36,54 @@ class FeatureSet:
         return (ALL, ALL) if len(self.stacks) > 1 else (None, None)
 
     def __str__(self) -> str:
-        part = self.contrast or "all contrasts" * (len(self.stacks) > 1)
+        part = self.contrast or ("all contrasts" if len(self.stacks) > 1 else None)
         return f"{self.maps} ({part})" if part else self.maps
 
-    def gram(self, people: Sequence[str], folds: Sequence[int]) -> Array:
-        """Without the means of `folds`, if any. Contrasts together get the same total variance."""
-        total = np.zeros((len(people), len(people)))
+    def gram(self, subjects: Sequence[str], folds: Sequence[int]) -> Array:
+        """Return the subjects x subjects products, without the means of `folds`, if any.
+
+        Contrasts that are taken together get the same total variance.
+        """
+        total = np.zeros((len(subjects), len(subjects)))
         for stack in self.stacks:
-            rows = np.searchsorted(sorted(stack.keys), people)
-            own = stack.cache.read(store_gram(stack))["gram"][np.ix_(rows, rows)]
-            own = centred_within(own, np.array(folds)) if folds else own
-            total += own / (own.trace() or 1) if len(self.stacks) > 1 else own
+            rows = np.searchsorted(sorted(stack.keys), subjects)
+            gram = stack.gram()[np.ix_(rows, rows)]
+            gram = centred_within(gram, np.array(folds)) if folds else gram
+            total += gram / (gram.trace() or 1) if len(self.stacks) > 1 else gram
         return total
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    """Traits that the same people have, and so share a set's decompositions."""
-
-    features: FeatureSet
-    people: tuple[str, ...]
-    folds: tuple[int, ...]
-    sample: Sample
-    traits: Sequence[Trait]
-    permutations: int
-
-    def run(self) -> list[Outcome]:
-        gram = self.features.gram(self.people, self.folds)
-        return predict_traits(gram, self.sample, self.traits, self.permutations)
-
-
-def feature_sets(library: MapMatrix, resting: Mapping[str, Stack]) -> Iterator[FeatureSet]:
-    for name, stacks in library.stacks.items():
+def feature_sets(matrix: MapMatrix, rest: Cohort | None) -> Iterator[FeatureSet]:
+    """List each contrast of each set of maps, its contrasts together, and the resting measures."""
+    for name, stacks in matrix.stacks.items():
         yield from (FeatureSet(name, [stack], contrast) for contrast, stack in stacks.items())
         if len(stacks) > 1:
             yield FeatureSet(name, list(stacks.values()))
-    yield from (FeatureSet(name, [stack]) for name, stack in resting.items())
+    if rest and rest.sessions:
+        yield from _resting_sets(rest.sessions)
+
+
+def _resting_sets(sessions: Sequence[SessionFeatures]) -> Iterator[FeatureSet]:
+    """Average each subject's connectivity, as Fisher's z, and head motion over their sessions."""
+    by_subject = defaultdict(list)
+    for features in sessions:
+        by_subject[features.subject].append(features)
+    measures: dict[str, Callable[[SessionFeatures], Array]] = {
+        "connectivity": lambda features: np.arctanh(features.profile().clip(-0.999, 0.999)),
+        "motion": lambda features: np.array([features.session.mean_fd]),
+    }
+    for name, measure in measures.items():
+        means = ((s, Moments.of(map(measure, theirs)).mean) for s, theirs in by_subject.items())
+        stack = sessions[0].store.add_vectors(
+            (s, mean) for s, mean in means if np.isfinite(mean).any()
+        )
+        if stack.keys:
+            yield FeatureSet(name, [stack])
 
 
 def pairs(sets: Sequence[FeatureSet]) -> Iterator[tuple[FeatureSet, FeatureSet]]:
-    """Each two kinds of map on the same contrasts, and each kind as a whole against the rest."""
-    whole = {own.maps: own for own in sets}  # a kind's last set has all its contrasts
+    """Pair each two sets of maps on the same contrasts, and each as a whole with the rest."""
+    whole = {features.maps: features for features in sets}  # the last has all contrasts
     for at, first in enumerate(sets):
         for second in sets[at + 1 :]:
             if first.key[0] and first.key == second.key:
@@ -81,15 +92,8 @@ def pairs(sets: Sequence[FeatureSet]) -> Iterator[tuple[FeatureSet, FeatureSet]]
                 yield first, second
 
 
-def shared_folds(first: FeatureSet, second: FeatureSet, people: Sequence[str]) -> tuple[int, ...]:
-    """Taking a fold's mean away costs signal, so two sets that are compared must both pay it."""
-    fits = [tuple(s.stacks[0].fits.get(person) for s in (first, second)) for person in people]
+def shared_folds(first: FeatureSet, second: FeatureSet, subjects: Sequence[str]) -> tuple[int, ...]:
+    """Number the folds on which two sets are centred. That costs signal, so both must pay it."""
+    fits = [tuple(s.stacks[0].fits.get(subject) for s in (first, second)) for subject in subjects]
     numbers = {fit: at for at, fit in enumerate(dict.fromkeys(fits))}
     return tuple(numbers[fit] for fit in fits) if len(numbers) > 1 else ()
-
-
-def store_gram(stack: Stack) -> str:
-    key = digest("gram", stack.keys, stack.row, stack.fits)
-    if not stack.cache.has(key):
-        stack.cache.write(key, {"gram": stack.features(sorted(stack.keys)).gram()})
-    return key

@@ -1,75 +1,58 @@
 """Who must stay together, and the folds that follow from it."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from rest2task_app.arrays import Array
+from rest2task_app.bids.datasets import Datasets
 from rest2task_app.bids.participants import read_column
-from rest2task_app.errors import InputError
 from rest2task_app.stats.folds import assign_folds
-from rest2task_app.study.dataset import Job
+from rest2task_app.study.store import SessionFeatures
 from rest2task_app.study.survey import Study
-from rest2task_app.workflows.cohort import SessionFeatures
 
 
-def grouped(job: Job, study: Study) -> tuple[Study, dict[str, str]]:
-    """Each person's group. Someone without a value might be anyone's relative, and is left out."""
-    subjects, column = {visit.subject for visit in study.visits}, job.settings.fold_groups
+@dataclass(frozen=True)
+class Cohort:
+    """A study whose sessions have their features in the store."""
+
+    study: Study
+    sessions: list[SessionFeatures]
+    regions: Array  # a label for each location, between which connectivity was profiled
+
+    @property
+    def tested(self) -> list[SessionFeatures]:
+        """The sessions that are held out. With --splits, those of fold 0 never are."""
+        return [features for features in self.sessions if features.fold]
+
+    def in_folds(self, count: int, seed: int, share: float | None = None) -> "Cohort":
+        """Give each session a fold, as `assign_folds` does.
+
+        The same run under two labels would leak across folds, so its owners share a group.
+        """
+        groups, owners = self.study.groups, dict[int, str]()
+        for features in self.sessions:
+            for fingerprint in features.fingerprints.tolist():
+                first = groups[owners.setdefault(fingerprint, features.subject)]
+                second = groups[features.subject]
+                if first != second:
+                    groups = {s: first if group == second else group for s, group in groups.items()}
+        folds = assign_folds(
+            {s.subject: groups[s.subject] for s in self.sessions}, count, seed, share
+        )
+        placed = [replace(s, group=groups[s.subject], fold=folds[s.subject]) for s in self.sessions]
+        return replace(self, sessions=placed)
+
+
+def grouped(study: Study, datasets: Datasets, column: str | None) -> Study:
+    """Give each subject their group from a column, or else a group of their own.
+
+    A subject without a value might be anyone's relative, and is left out.
+    """
     if column is None:
-        return study, {subject: subject for subject in subjects}
-    found = read_column(job.datasets, column, subjects)
+        return replace(study, groups={subject: subject for subject in study.subjects})
+    families = read_column(datasets, column, study.subjects)
     reason = (
-        f"{found.path} has no '{column}' for this label, so no fold is safe. "
+        f"{families.path} has no '{column}' for this label, so no fold is safe. "
         "Add the value; labels are text, and leading zeros count."
     )
-    known = (v if v.subject in found.values else v.excluded(reason) for v in study.visits)
-    return study.sifted(known), found.values
-
-
-def check_enough(
-    job: Job, study: Study, groups: dict[str, str], people: int, folds: int = 1
-) -> None:
-    subjects = {visit.subject for visit in study.visits}
-    if len(subjects) < people:
-        reasons = (
-            f" {len(study.excluded)} were left out, such as {study.excluded[0]}"
-            if study.excluded
-            else ""
-        )
-        raise InputError(
-            f"Only {len(subjects)} people of {job.datasets.preprocessed} have usable rest and task "
-            f"maps, and {people} are needed.{reasons}"
-        )
-    if (count := len({groups[subject] for subject in subjects})) < folds:
-        what = (
-            f"values of '{job.settings.fold_groups}'"
-            if job.settings.fold_groups
-            else "usable people"
-        )
-        asked = f"{folds} folds. Lower --folds"
-        if splits := job.settings.splits:
-            asked = f"{splits} splits. Lower --splits"
-        raise InputError(f"There are {count} {what}, too few for {asked}, or add people.")
-
-
-def in_folds(
-    members: Sequence[SessionFeatures],
-    groups: dict[str, str],
-    count: int,
-    seed: int,
-    share: float | None = None,
-) -> list[SessionFeatures]:
-    """The same run under two labels would leak across folds, so its owners share a group."""
-    groups, owners = dict(groups), dict[int, str]()
-    for member in members:
-        for fingerprint in member.fingerprints.tolist():
-            first, own = (
-                groups[owners.setdefault(fingerprint, member.visit.subject)],
-                groups[member.visit.subject],
-            )
-            if first != own:
-                groups = {
-                    subject: first if group == own else group for subject, group in groups.items()
-                }
-    present = {member.visit.subject: groups[member.visit.subject] for member in members}
-    folds = assign_folds(present, count, seed, share)
-    return [replace(m, group=groups[m.visit.subject], fold=folds[m.visit.subject]) for m in members]
+    known = (s if s.subject in families.values else s.excluded(reason) for s in study.sessions)
+    return replace(study.sifted(known), groups=families.values)

@@ -1,16 +1,15 @@
 """Which measured and out-of-fold maps the analyses can read. No rest is needed."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from rest2task_app.bids.datasets import subjects
-from rest2task_app.bids.held_out import HeldOut, find_held_out
-from rest2task_app.bids.measured import by_task
-from rest2task_app.bids.names import BidsFile
-from rest2task_app.bids.spaces import NATIVE, Space
+from rest2task_app.bids.held_out import HeldOut
+from rest2task_app.bids.measured import check_alike
+from rest2task_app.bids.names import BidsFile, flat
+from rest2task_app.bids.spaces import NATIVE, Space, choose_space
 from rest2task_app.bids.statmaps import (
-    Contrast,
     MapFile,
     choose_contrasts,
     find_map_files,
@@ -19,162 +18,146 @@ from rest2task_app.bids.statmaps import (
     repeats,
     with_tasks,
 )
-from rest2task_app.bids.tables import read_table
 from rest2task_app.errors import InputError
-from rest2task_app.settings import BASELINE, MEASURED
-from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.workflows.group_study import check_alike
+from rest2task_app.settings import BASELINE, MEASURED, AnalysisSettings
+from rest2task_app.signal.maps import Contrast
+from rest2task_app.study.inputs import Exclusion, Inputs
+
+BySubject = dict[str, list[MapFile]]
 
 
 @dataclass(frozen=True, eq=False)
 class SubjectMaps:
-    """One person's maps of one kind. Runs and sessions are averaged."""
+    """One subject's maps of one set. Runs and sessions are averaged."""
 
     subject: str
-    maps: tuple[tuple[MapFile, ...], ...]  # for each contrast of the kind
-    fit: str = ""  # equal for people whom one fit predicted
+    files: tuple[tuple[MapFile, ...], ...]  # for each contrast of the set
+    fit: str = ""  # equal for subjects whom one fit predicted
 
 
 @dataclass(frozen=True)
 class MapSet:
+    """The measured maps of a study, or the out-of-fold maps of one method."""
+
     name: str  # measured, or a method
+    folder: Path
     contrasts: list[Contrast]
-    holdings: list[SubjectMaps]
+    subjects: list[SubjectMaps]
 
 
 @dataclass(frozen=True)
-class Survey:
+class MapSurvey:
+    """The sets of maps that an analysis reads, and who has none."""
+
     space: Space
-    kinds: list[MapSet]
-    predictions: list[HeldOut]  # all that the kinds hold
+    sets: list[MapSet]
+    predictions: list[Path]  # the out-of-fold maps among them
     excluded: list[Exclusion]
 
 
-def analysed_subjects(job: Job) -> list[str]:
-    roots = filter(None, (job.datasets.preprocessed, job.datasets.statmaps))
-    return sorted(set(job.settings.participants) or {s for root in roots for s in subjects(root)})
+def survey_maps(
+    inputs: Inputs, output_dir: Path, held_out: Sequence[HeldOut], settings: AnalysisSettings
+) -> MapSurvey:
+    """Find each subject's maps of the sets in `--maps`, from names and headers.
 
-
-def survey_maps(job: Job, people: Sequence[str]) -> Survey:
-    """Without --maps, the group mean is passed over: it holds nothing of the person."""
-    wanted = job.settings.maps
-    files = _measured_files(job, people) if MEASURED in wanted or not wanted else {}
-    held = [
-        own for own in _current(job, people) if own.method in (wanted or {own.method} - {BASELINE})
-    ]
-    if not (files or held):
-        raise _absent(job, wanted[0] if wanted else MEASURED)
-    space = _space(
-        job, [own.found.file for own in held] or [f for own in files.values() for f in own]
+    Without that option the group mean is passed over: it holds nothing of the subject.
+    """
+    wanted, labels, datasets = settings.maps, inputs.labels(), inputs.datasets
+    folders = defaultdict(
+        lambda: output_dir, {MEASURED: datasets.statmaps or datasets.preprocessed}
     )
-    held = [own for own in held if Space.of(own.found.file) == space]
+    files = _measured_files(inputs, output_dir, labels) if MEASURED in wanted or not wanted else {}
+    held_out = [m for m in held_out if (m.method in wanted if wanted else m.method != BASELINE)]
+    first = wanted[0] if wanted else MEASURED
+    if not (files or held_out):
+        raise _absent(first, folders[first])
+    space = _space(inputs, [m.map_file.file for m in held_out] or flat(files))
+    held_out = [m for m in held_out if Space.of(m.map_file.file) == space]
 
     measured, excluded = _measured_maps(files, space)
-    found: dict[str, dict[str, list[MapFile]]] = defaultdict(lambda: defaultdict(list))
-    found |= {MEASURED: measured} if measured else {}
-    fits: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for own in sorted(held, key=lambda own: own.method):
-        subject = str(own.found.file.get("subject"))
-        found[own.method][subject].append(own.found)
-        fits[own.method, subject].add(own.fit)
-    for name in (name for name in wanted or [*found][:1] or [MEASURED] if name not in found):
-        raise InputError(str(excluded[0])) if name == MEASURED and excluded else _absent(job, name)
+    available: dict[str, BySubject] = {MEASURED: measured} if measured else {}
+    fits = defaultdict(set)
+    for m in sorted(held_out, key=lambda m: m.method):
+        available.setdefault(m.method, defaultdict(list))[m.subject].append(m.map_file)
+        fits[m.method, m.subject].add(m.fit)
+    names = wanted or list(available) or [MEASURED]
+    if absent := next((name for name in names if name not in available), None):
+        unreadable = absent == MEASURED and excluded
+        raise InputError(str(excluded[0])) if unreadable else _absent(absent, folders[absent])
 
-    everything = ([m.contrast for m in own] for kind in found.values() for own in kind.values())
-    keys = {contrast.key for contrast in choose_contrasts(everything, job.settings.contrasts)}
-    kinds = []
-    for name in wanted or list(found):
-        offered = choose_contrasts(([m.contrast for m in own] for own in found[name].values()), ())
-        kinds.append(kind := MapSet(name, [c for c in offered if c.key in keys], []))
-        for subject, maps in found[name].items():
+    offered = {
+        name: [[m.contrast for m in maps] for maps in by_subject.values()]
+        for name, by_subject in available.items()
+    }
+    everybody = (contrasts for of_set in offered.values() for contrasts in of_set)
+    keys = {contrast.key for contrast in choose_contrasts(everybody, settings.contrasts)}
+    sets = []
+    for name in names:
+        contrasts = [c for c in choose_contrasts(offered[name], ()) if c.key in keys]
+        subjects = []
+        for subject, maps in available[name].items():
             try:
-                chosen = tuple(_all_repeats(maps, contrast, space) for contrast in kind.contrasts)
+                chosen = tuple(_all_repeats(maps, contrast, space) for contrast in contrasts)
             except InputError as error:
                 excluded.append(Exclusion(subject, None, str(error)))
             else:
-                kind.holdings.append(
-                    SubjectMaps(subject, chosen, "".join(sorted(fits[name, subject])))
-                )
-    listed = {e.subject for e in excluded} | {h.subject for kind in kinds for h in kind.holdings}
-    reason = f"no map of these kinds was found in {space}: {', '.join(k.name for k in kinds)}."
-    excluded += [Exclusion(person, None, reason) for person in people if person not in listed]
-    return Survey(space, kinds, held, excluded)
+                subjects.append(SubjectMaps(subject, chosen, "".join(sorted(fits[name, subject]))))
+        sets.append(MapSet(name, folders[name], contrasts, subjects))
+    listed = {e.subject for e in excluded} | {m.subject for s in sets for m in s.subjects}
+    reason = f"no map of these kinds was found in {space}: {', '.join(names)}."
+    excluded += [Exclusion(label, None, reason) for label in labels if label not in listed]
+    return MapSurvey(space, sets, [m.map_file.path for m in held_out], excluded)
 
 
-def _measured_files(job: Job, people: Sequence[str]) -> dict[str, list[BidsFile]]:
-    """From the folder that training reads, or else from the `glm` step."""
-    given = job.datasets.statmaps
-    for root in [given] if given else [job.datasets.preprocessed, job.outputs.root]:
-        found = {person: find_map_files(root, person, job.filters) for person in people}
-        if any(found.values()):
-            return {person: files for person, files in found.items() if files}
+def _measured_files(
+    inputs: Inputs, output_dir: Path, labels: Sequence[str]
+) -> dict[str, list[BidsFile]]:
+    """Look in the folder that training reads, or else among the maps of the `glm` step."""
+    given = inputs.datasets.statmaps
+    for root in [given] if given else [inputs.datasets.preprocessed, output_dir]:
+        files = {label: find_map_files(root, label, inputs.filters) for label in labels}
+        if any(files.values()):
+            return files
     if given:
-        raise _absent(job, MEASURED)
+        raise _absent(MEASURED, given)
     return {}
 
 
 def _measured_maps(
     files: dict[str, list[BidsFile]], space: Space
-) -> tuple[dict[str, list[MapFile]], list[Exclusion]]:
-    files = {p: [file for file in own if space.admits(Space.of(file))] for p, own in files.items()}
-    for alike in by_task(file for own in files.values() for file in own).values():
-        check_alike(alike)
+) -> tuple[BySubject, list[Exclusion]]:
+    files = {s: [f for f in theirs if space.admits(Space.of(f))] for s, theirs in files.items()}
+    check_alike(flat(files))
     maps, excluded = {}, []
-    for person, own in files.items():
+    for subject in filter(files.get, files):
         try:
-            maps[person] = with_tasks([found for file in own for found in maps_in(file)])
+            maps[subject] = with_tasks([m for file in files[subject] for m in maps_in(file)])
         except InputError as error:
-            excluded.append(Exclusion(person, None, str(error)))
-    return {person: own for person, own in maps.items() if own}, excluded
+            excluded.append(Exclusion(subject, None, str(error)))
+    return maps, excluded
 
 
-def _current(job: Job, people: Sequence[str]) -> Iterator[HeldOut]:
-    """Where the latest evaluation has a method, its maps from earlier ones are not mixed in."""
-    latest: dict[tuple[str, ...], set[tuple[str, str]]] = defaultdict(set)
-    if (path := job.outputs.group / "people.tsv").exists():
-        columns = read_table(path).columns
-        names = ("participant_id", "session_id", "method", "task", "contrast")
-        for person, session, *key in zip(*(columns[name] for name in names), strict=True):
-            latest[tuple(key)].add((person, session))
-    for person in people:
-        for own in find_held_out(job.outputs.root, person):
-            session, sessions = own.found.file.get("session"), job.settings.sessions
-            visit = f"sub-{person}", f"ses-{session}" if session else "n/a"
-            scored = latest.get((own.method, *own.found.contrast.key), {visit})
-            if visit in scored and (not sessions or session in sessions):
-                yield own
-
-
-def _space(job: Job, files: Sequence[BidsFile]) -> Space:
+def _space(inputs: Inputs, files: Sequence[BidsFile]) -> Space:
     """Maps that name no space count only where no map names a standard one."""
-    spaces, option = [Space.of(file) for file in files], job.settings.space
+    spaces = [Space.of(file) for file in files]
     standard = [space for space in spaces if space.template not in NATIVE]
-    chosen = [s for s in standard if not option or s.answers(option)]
-    counts = Counter(chosen if standard else (s for s in spaces if s.template is None))
-    ranked = counts.most_common(2)
-    if not ranked or (len(ranked) > 1 and 2 * ranked[1][1] >= ranked[0][1]):
-        found = ", ".join(sorted({f"{space} ({space.kind})" for space in spaces}))
-        raise InputError(
-            f"The task maps, such as {files[0].path}, are in {found}, and the analyses need one "
-            "standard space. Choose it with --space, or compute the maps in one."
-        )
-    return ranked[0][0]
+    option, where = inputs.space if standard else None, f"The dataset of {files[0].path}"
+    return choose_space(spaces, option, where, standard or spaces, "task map", native=[None])
 
 
 def _all_repeats(maps: Sequence[MapFile], contrast: Contrast, space: Space) -> tuple[MapFile, ...]:
-    sessions = sorted({found.file.get("session") for found in maps}, key=str)
-    own = (repeats(of_session(maps, session), contrast, space) for session in sessions)
-    return tuple(dict.fromkeys(found for runs in own for found in runs))
+    sessions = sorted({map_file.file.get("session") for map_file in maps}, key=str)
+    by_session = (repeats(of_session(maps, session), contrast, space) for session in sessions)
+    return tuple(dict.fromkeys(map_file for runs in by_session for map_file in runs))
 
 
-def _absent(job: Job, name: str) -> InputError:
+def _absent(name: str, folder: Path) -> InputError:
     if name == MEASURED:
         return InputError(
-            f"{job.datasets.statmaps or job.datasets.preprocessed} has no usable *_statmap file of "
-            "these people. Name the folder of task maps with -d statmaps=DIR, or compute them "
-            "first with participant --steps glm."
+            f"{folder} has no usable *_statmap file of these people. Name the folder of task maps "
+            "with -d statmaps=DIR, or compute them first with participant --steps glm."
         )
     return InputError(
-        f"{job.outputs.root} has no out-of-fold map of {name} for these people, and maps from a "
+        f"{folder} has no out-of-fold map of {name} for these people, and maps from a "
         f"model that saw the person are never used. Add --steps evaluate --method {name}."
     )

@@ -11,8 +11,9 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.participants import Column, read_column, read_measure
 from rest2task_app.errors import InputError
+from rest2task_app.settings import AnalysisSettings
 from rest2task_app.stats.permutations import can_reach, design_of, without
-from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.study.inputs import Exclusion, Inputs
 
 FEWEST_IN_CLASS = 3
 OUTLYING = 5  # times the range of the middle 80%, as a code such as -999 is
@@ -21,8 +22,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
-    """A number for each person who has one. A class is 1 for its members and 0 for the others."""
+class Variable:
+    """A number for each subject who has one. A class is 1 for its members and 0 for the others."""
 
     name: str
     path: Path
@@ -33,81 +34,93 @@ class Target:
     def __str__(self) -> str:
         return f"{self.name} = {self.level}" if self.level else self.name
 
-    def of(self, people: Sequence[str]) -> Array:
-        return np.array([self.values[person] for person in people])
+    def of(self, subjects: Sequence[str]) -> Array:
+        return np.array([self.values[subject] for subject in subjects])
 
 
 @dataclass(frozen=True)
 class Phenotypes:
-    traits: list[Target]
-    group: Target | None
-    covariates: list[Target]  # one for each class of a column that has classes
+    """The columns of one call's analyses."""
+
+    traits: list[Variable]
+    group: Variable | None
+    covariates: list[Variable]  # one for each class of a column that has classes
     families: Column | None  # of --fold-groups
-    unplaced: list[Exclusion]  # people who lack a covariate or their fold group
+    unplaced: list[Exclusion]  # subjects who lack a covariate or their fold group
 
     @classmethod
-    def read(cls, job: Job, subjects: Collection[str]) -> "Phenotypes":
-        settings = job.settings
+    def read(cls, inputs: Inputs, settings: AnalysisSettings) -> "Phenotypes":
+        datasets, subjects, sessions = (
+            inputs.datasets,
+            set(inputs.labels()),
+            inputs.filters.sessions,
+        )
 
         def measure(name: str) -> Column:
-            return read_measure(job.datasets, name, subjects, settings.sessions)
+            return read_measure(datasets, name, subjects, sessions)
 
         covariates = [measure(name) for name in settings.covariates]
         name = settings.fold_groups
-        families = read_column(job.datasets, name, subjects, settings.sessions) if name else None
+        families = read_column(datasets, name, subjects, sessions) if name else None
         return cls(
-            [target for name in settings.traits for target in _targets(measure(name))],
+            [variable for name in settings.traits for variable in _variables(measure(name))],
             _group(measure(settings.group_column)) if settings.group_column else None,
-            [target for column in covariates for target in _regressors(column)],
+            [variable for column in covariates for variable in _regressors(column)],
             families,
             [e for c in (*covariates, families) if c for e in lacking(c, subjects)],
         )
 
-    def placed(self, people: Sequence[str], *targets: Target | None) -> tuple[str, ...]:
-        """Those who have all that an analysis of some targets needs."""
-        needed = [own.values for own in (*self.covariates, self.families, *targets) if own]
-        return tuple(person for person in people if all(person in own for own in needed))
+    def placed(self, subjects: Sequence[str], *variables: Variable | None) -> tuple[str, ...]:
+        """Keep the subjects who have all that an analysis of some variables needs."""
+        needed = [c.values for c in (*self.covariates, self.families, *variables) if c]
+        return tuple(subject for subject in subjects if all(subject in values for values in needed))
 
-    def groups(self, people: Sequence[str]) -> Array:
-        return np.array([self.families.values[p] for p in people] if self.families else people)
+    def groups(self, subjects: Sequence[str]) -> Array:
+        """Label each subject with those who are held out and permuted together."""
+        return np.array([self.families.values[p] for p in subjects] if self.families else subjects)
 
-    def design(self, people: Sequence[str]) -> Array:
-        """People x covariates."""
-        return np.reshape([own.of(people) for own in self.covariates], (-1, len(people))).T
+    def design(self, subjects: Sequence[str]) -> Array:
+        """Return the covariates, as subjects x regressors."""
+        return np.reshape([c.of(subjects) for c in self.covariates], (-1, len(subjects))).T
 
-    def obstacle(self, people: Sequence[str], target: Target) -> str | None:
-        """Why a target cannot be analysed in these people, if it cannot."""
-        values, design, start = target.of(people), self.design(people), f"{target.path}: '{target}'"
-        if target.level and (count := min(values.sum(), (1 - values).sum())) < FEWEST_IN_CLASS:
+    def obstacle(self, subjects: Sequence[str], variable: Variable) -> str | None:
+        """Say why a variable cannot be analysed in these subjects, if it cannot."""
+        values, design, start = (
+            variable.of(subjects),
+            self.design(subjects),
+            f"{variable.path}: '{variable}'",
+        )
+        if variable.level and (count := min(values.sum(), (1 - values).sum())) < FEWEST_IN_CLASS:
             return (
-                f"{start} has a class of only {count:.0f} among the {len(people)} people with maps, "
+                f"{start} has a class of only {count:.0f} among the {len(subjects)} people with maps, "
                 f"and {FEWEST_IN_CLASS} are needed. Merge classes, or add people."
             )
         if np.ptp(values) == 0:
-            return (
-                f"{start} is the same in all {len(people)} people with maps. Choose another column."
-            )
-        if self.families and not can_reach(0.05, values, self.groups(people)):
+            return f"{start} is the same in all {len(subjects)} people with maps. Choose another column."
+        if self.families and not can_reach(0.05, values, self.groups(subjects)):
             return (
                 f"{start} is the same within each '{self.families.name}', and too few of those are "
                 "alike in size to be exchanged, so it cannot be tested. Choose other --fold-groups."
             )
-        if 2 * (rank := np.linalg.matrix_rank(design_of(design))) > len(people):
+        if 2 * (rank := np.linalg.matrix_rank(design_of(design))) > len(subjects):
             return (
                 f"{self.covariates[0].path}: the covariates make {rank - 1} regressors, too many for "
-                f"{len(people)} people. Drop some, or merge their classes."
+                f"{len(subjects)} people. Drop some, or merge their classes."
             )
         if without(values, design).std() < 1e-6 * values.std():
             return f"{start} follows wholly from the covariates. Drop the one that gives it away."
         return None
 
 
-def lacking(column: Column | Target, people: Collection[str]) -> Iterator[Exclusion]:
+def lacking(column: Column | Variable, subjects: Collection[str]) -> Iterator[Exclusion]:
+    """List the subjects who have no value in a column."""
     reason = f"{column.path} has no usable '{column.name}' for this label."
-    return (Exclusion(person, None, reason) for person in people if person not in column.values)
+    return (
+        Exclusion(subject, None, reason) for subject in subjects if subject not in column.values
+    )
 
 
-def _targets(column: Column) -> list[Target]:
+def _variables(column: Column) -> list[Variable]:
     """Two values are two classes. More are a number, or else each a class against the others."""
     counts, start = Counter(column.values.values()), f"{column.path}: column '{column.name}'"
     if len(counts) < 2:
@@ -122,20 +135,21 @@ def _targets(column: Column) -> list[Target]:
     levels = sorted(counts, key=lambda level: float(level) if column.numeric else level)
     rare = [level for level in levels if counts[level] < FEWEST_IN_CLASS]
     listed = ", ".join(f"'{level}' ({counts[level]})" for level in rare[:8])
-    if len(levels := [level for level in levels if level not in rare]) < 2:
+    levels = [level for level in levels if level not in rare]
+    if len(levels) < 2:
         raise InputError(
             f"{start} has classes that are too rare: {listed}. Two classes of {FEWEST_IN_CLASS} "
             "people or more are needed. Merge classes, or write a measurement as a plain number."
         )
     if rare:
         log.warning("%s: people of these rare classes are left out: %s.", start, listed)
-    known = {person: value for person, value in column.values.items() if value in levels}
-    pairs = [(levels[1], levels[0])] if len(levels) == 2 else [(own, None) for own in levels]
+    known = {subject: value for subject, value in column.values.items() if value in levels}
+    pairs = [(levels[1], levels[0])] if len(levels) == 2 else [(level, None) for level in levels]
     return [_indicator(column, known, level, versus) for level, versus in pairs]
 
 
-def _group(column: Column) -> Target:
-    first, *others = _targets(column)
+def _group(column: Column) -> Variable:
+    first, *others = _variables(column)
     if others or not first.level:
         raise InputError(
             f"{column.path}: column '{column.name}' has {len(set(column.values.values()))} different "
@@ -144,26 +158,27 @@ def _group(column: Column) -> Target:
     return first
 
 
-def _regressors(column: Column) -> list[Target]:
-    if len(levels := sorted(set(column.values.values()))) < 2:
+def _regressors(column: Column) -> list[Variable]:
+    levels = sorted(set(column.values.values()))
+    if len(levels) < 2:
         log.warning("%s: the covariate '%s' is constant.", column.path, column.name)
     if column.numeric:
         return [_number(column)]
     return [_indicator(column, column.values, level, None) for level in levels]
 
 
-def _number(column: Column) -> Target:
-    values = {person: float(value) for person, value in column.values.items()}
+def _number(column: Column) -> Variable:
+    values = {subject: float(value) for subject, value in column.values.items()}
     low, high = np.percentile([*values.values()] or [0], [10, 90])
-    for person, value in values.items():
-        where = f"{column.path}: sub-{person} has {column.name} {value:g}"
+    for subject, value in values.items():
+        where = f"{column.path}: sub-{subject} has {column.name} {value:g}"
         if abs(value) > LARGEST:
             raise InputError(f"{where}, beyond {LARGEST:g}. Rescale the column, or write n/a.")
         if 0 < OUTLYING * (high - low) < max(low - value, value - high):
             log.warning("%s, far from the others. If that means missing, write n/a.", where)
-    return Target(column.name, column.path, values)
+    return Variable(column.name, column.path, values)
 
 
-def _indicator(column: Column, known: dict[str, str], level: str, versus: str | None) -> Target:
-    values = {person: float(value == level) for person, value in known.items()}
-    return Target(column.name, column.path, values, level, versus)
+def _indicator(column: Column, known: dict[str, str], level: str, versus: str | None) -> Variable:
+    values = {subject: float(value == level) for subject, value in known.items()}
+    return Variable(column.name, column.path, values, level, versus)

@@ -1,138 +1,90 @@
-"""Read and denoise a visit's runs, through the cache, and pool them on a grid."""
+"""Read and denoise resting runs, and pool those of a session on a grid."""
 
-import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from rest2task_app.arrays import Array, Arrays
+from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
-from rest2task_app.runtime.cache import Cache
 from rest2task_app.signal.denoise import denoise
 from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.images import Image, open_image
+from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import brain_positions
-from rest2task_app.signal.rest import Rest
-from rest2task_app.study.sessions import CheckedRun, Session, cleaning_of
+from rest2task_app.signal.rest import LEAST_COVERAGE, Rest, fingerprint
+from rest2task_app.study.sessions import CheckedRun, Session
 
-LEAST_COVERAGE = 0.5
 BETWEEN_RUNS = 1e4  # seconds, so that no filter reaches from one run into the next
 
 
 @dataclass(frozen=True)
-class Prepared:
-    rest: Rest
-    fingerprints: Array  # of each run, by which a model recognises it
+class DenoisedRun:
+    """A run on its own positions."""
+
+    series: Array  # kept frames x positions
+    index: Array  # of those positions in the run's file
+    usable: Array  # which of them have signal
+    level: Array  # the means that were taken off
+    fingerprint: Array  # by which a model recognises the run
 
 
-def prepare(cache: Cache, visit: Session) -> bool:
-    """Denoise a visit into the cache, and say whether there was room for all of it."""
-    return all(
-        cache.has_spare(run.key) or cache.offer(run.key, _denoised(run)) for run in visit.runs
-    )
-
-
-def fingerprints_of(cache: Cache, visit: Session) -> Array:
-    return np.concatenate([_fingerprint_of(cache, run) for run in visit.runs])
-
-
-def check_length(visit: Session, method: str, fewest: int) -> None:
-    longest = max(visit.runs, key=lambda run: run.kept.sum())
-    if (frames := longest.kept.sum()) < fewest:
-        raise InputError(
-            f"{longest.files.bold.path} has {frames} usable frames, and {method} needs "
-            f"{fewest} in one run for a window. Use a longer run, or a model with "
-            "shorter windows or of another method."
-        )
-
-
-def usable_positions(cache: Cache, lattice: Grid, visit: Session) -> Array:
-    """Where on a lattice all of a visit's runs have signal."""
-    usable = np.ones(lattice.size, bool)
-    for run in visit.runs:
-        clean, source = _load(cache, run, keep=True)
-        usable &= lattice.take(clean["series"][:1], source, clean["usable"])[1]
-    return usable
-
-
-def load_session(
-    cache: Cache, grid: Grid, visit: Session, keep: bool = False, lesion: Array | None = None
-) -> Prepared:
-    """`keep` stores the denoised runs, for a step that will read them again."""
-    frames = [np.flatnonzero(run.kept) for run in visit.runs]
-    ends = np.cumsum([len(own) for own in frames])
-    series = np.empty((ends[-1] * (len(frames) > 1), grid.size), np.float32)
-    valid, fingerprints = np.ones(grid.size, bool) if lesion is None else ~lesion, []
-    levels = np.empty((len(frames), grid.size), np.float32)
-    for run, end, level in zip(visit.runs, ends, levels, strict=True):
-        clean, source = _load(cache, run, keep)
-        placed, present = grid.take(clean.pop("series"), source, clean["usable"])
-        if len(frames) == 1:
-            series = placed
-        else:
-            series[end - len(placed) : end] = placed
-        level[:] = grid.take(clean["level"][None], source, clean["usable"])[0][0]
-        valid &= present
-        fingerprints.append(clean["fingerprint"])
-    if valid.mean() < LEAST_COVERAGE:
-        raise InputError(
-            f"{visit.runs[0].files.bold.path} has signal in only {valid.mean():.0%} of the brain, "
-            f"and {LEAST_COVERAGE:.0%} is needed. Check the registration and the brain mask in "
-            "fMRIPrep's report."
-        )
-    series[:, ~valid] = levels[:, ~valid] = 0
-    seconds = np.repeat([run.tr for run in visit.runs], np.diff(ends, prepend=0))
-    starts = np.cumsum([0, *(len(run.kept) * run.tr + BETWEEN_RUNS for run in visit.runs)])
-    times = np.concatenate(
-        [start + own * run.tr for start, own, run in zip(starts, frames, visit.runs, strict=False)]
-    )
-    rest = Rest(series, valid, times, seconds, tuple(starts[:-1].tolist()), levels)
-    return Prepared(rest, np.concatenate(fingerprints))
-
-
-def _load(cache: Cache, run: CheckedRun, keep: bool) -> tuple[Arrays, Grid]:
-    if (clean := cache.find_spare(run.key)) is None:
-        clean = _denoised(run)
-        if keep:
-            cache.offer(run.key, clean)
-    return clean, open_image(run.files.bold.path).grid.subset(clean["index"])
-
-
-def _denoised(run: CheckedRun) -> Arrays:
+def denoise_run(run: CheckedRun) -> DenoisedRun:
+    """Read the kept frames of a run inside its brain mask, and remove confounds and drift."""
     image = open_image(run.files.bold.path)
-    cleaning = cleaning_of(run.files, image, run.tr, run.denoising)
     index = brain_positions(image, run.files.mask, run.files.denoised)
-    series = image.read(index, np.flatnonzero(cleaning.kept))
-    fingerprint = _fingerprint(series)
-    level = np.empty(len(index), np.float32)
-    usable = denoise(series, cleaning.design[cleaning.kept], level)
-    _check_signal(image, usable)
-    return {
-        "series": series,
-        "index": index,
-        "usable": usable,
-        "level": level,
-        "fingerprint": fingerprint,
-    }
-
-
-def _check_signal(image: Image, usable: Array) -> None:
+    series = image.read(index, np.flatnonzero(run.kept))
+    known_by, level = fingerprint(series), np.empty(len(index), np.float32)
+    usable = denoise(series, run.design(), level)
     if not usable.any():
         raise InputError(
             f"{image.path} is constant or NaN throughout the brain. Rerun fMRIPrep for this run."
         )
+    return DenoisedRun(series, index, usable, level, known_by)
 
 
-def _fingerprint_of(cache: Cache, run: CheckedRun) -> Array:
-    """Without denoising the run."""
-    if (clean := cache.find_spare(run.key)) is not None:
-        return clean["fingerprint"]
+def read_fingerprint(run: CheckedRun) -> Array:
+    """Return a run's fingerprint, reading only the one frame that it is made from."""
     image, kept = open_image(run.files.bold.path), np.flatnonzero(run.kept)
     index = brain_positions(image, run.files.mask, run.files.denoised)
-    return _fingerprint(image.read(index, kept[[len(kept) // 2]]))
+    return fingerprint(image.read(index, kept[[len(kept) // 2]]))
 
 
-def _fingerprint(series: Array) -> Array:
-    """The same for a run under any name, orientation or data type."""
-    frame = np.sort(series[len(series) // 2])
-    return np.frombuffer(hashlib.sha256(frame.tobytes()).digest()[:8], np.int64)
+def onto(grid: Grid, run: CheckedRun, clean: DenoisedRun, values: Array) -> tuple[Array, Array]:
+    """Bring rows x positions of a run onto a grid, and say where on it they have signal."""
+    source = open_image(run.files.bold.path).grid.subset(clean.index)
+    return grid.take(values, source, clean.usable)
+
+
+def pool_runs(
+    session: Session, grid: Grid, read: Callable[[CheckedRun], DenoisedRun], lesion: Array | None
+) -> tuple[Rest, Array]:
+    """Join a session's runs on a grid, reading one at a time. Also return their fingerprints."""
+    runs = session.runs
+    frames = [np.flatnonzero(run.kept) for run in runs]
+    counts = np.array([len(kept) for kept in frames])
+    series = np.empty((counts.sum() if len(runs) > 1 else 0, grid.size), np.float32)
+    levels, fingerprints = np.empty((len(runs), grid.size), np.float32), []
+    valid = np.ones(grid.size, bool) if lesion is None else ~lesion
+    for run, end, level in zip(runs, counts.cumsum(), levels, strict=True):
+        clean = read(run)
+        placed, present = onto(grid, run, clean, clean.series)
+        level[:] = onto(grid, run, clean, clean.level[None])[0][0]
+        valid &= present
+        fingerprints.append(clean.fingerprint)
+        del clean  # before the next run is read
+        if len(runs) == 1:
+            series = placed
+        else:
+            series[end - len(placed) : end] = placed
+    if valid.mean() < LEAST_COVERAGE:
+        raise InputError(
+            f"{runs[0].files.bold.path} has signal in only {valid.mean():.0%} of the brain, "
+            f"and {LEAST_COVERAGE:.0%} is needed. Check the registration and the brain mask in "
+            "fMRIPrep's report."
+        )
+    series[:, ~valid] = levels[:, ~valid] = 0
+    seconds = np.repeat([run.tr for run in runs], counts)
+    starts = np.cumsum([0, *(len(run.kept) * run.tr + BETWEEN_RUNS for run in runs[:-1])])
+    times = [start + kept * run.tr for start, kept, run in zip(starts, frames, runs, strict=True)]
+    rest = Rest(series, valid, np.concatenate(times), seconds, tuple(starts.tolist()), levels)
+    return rest, np.concatenate(fingerprints)

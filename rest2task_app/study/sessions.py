@@ -1,4 +1,4 @@
-"""Check a person's runs from their headers and confounds, before any data are read."""
+"""Check a subject's runs from their headers and confounds, before any data are read."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,17 +9,20 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.confounds import read_censoring, read_confounds
+from rest2task_app.bids.filters import Filters
 from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.runs import Run, SubjectFiles, in_other_spaces
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import MapFile
 from rest2task_app.errors import InputError
-from rest2task_app.runtime.cache import digest
+from rest2task_app.models.contract import Method
+from rest2task_app.runtime.digest import digest
 from rest2task_app.settings import Denoising
 from rest2task_app.signal.confounds import REGRESSORS, Cleaning, drift, plan_cleaning
 from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.images import Image, open_image
-from rest2task_app.study.dataset import Exclusion, Job, session_label
+from rest2task_app.signal.images import open_image
+from rest2task_app.signal.maps import Contrast
+from rest2task_app.study.inputs import Exclusion, session_label
 
 FEWEST_MINUTES = 2.0
 FEWEST_FREE_FRAMES = 10  # left after the regressors have taken theirs
@@ -27,6 +30,8 @@ FEWEST_FREE_FRAMES = 10  # left after the regressors have taken theirs
 
 @dataclass(frozen=True, eq=False)
 class CheckedRun:
+    """A resting run whose header and confounds are sound."""
+
     files: Run
     denoising: Denoising
     tr: float
@@ -34,26 +39,31 @@ class CheckedRun:
     displacement: Array  # of each steady frame, mm; NaN elsewhere and where it is unknown
     lattice_id: str
     positions: int
-    key: str  # of its denoised data in the cache
+    digest: str  # of all that its denoised data depend on
     left_out: str | None  # why, if it is
 
     @property
     def minutes(self) -> float:
         return float(self.kept.sum() * self.tr / 60)
 
+    def design(self) -> Array:
+        """Build what is regressed out, as kept frames x regressors."""
+        cleaning = _cleaning(self.files, len(self.kept), self.tr, self.denoising)
+        return np.asarray(cleaning.design[cleaning.kept])
+
 
 @dataclass(frozen=True, eq=False)
 class Session:
-    """One session of one person: its runs are pooled, and paired with its own task maps."""
+    """One session of one subject: its runs are pooled, and paired with its own task maps."""
 
     subject: str
-    session: str | None
+    label: str | None
     checked: tuple[CheckedRun, ...]
     maps: tuple[tuple[MapFile, ...], ...] = ()  # for each contrast of the study, its repeats
     elsewhere: tuple[Path, ...] = ()  # input runs that exist only in other spaces
 
     def __str__(self) -> str:
-        return session_label(self.subject, self.session)
+        return session_label(self.subject, self.label)
 
     @property
     def runs(self) -> list[CheckedRun]:
@@ -73,51 +83,77 @@ class Session:
         return float(np.nanmean(values)) if np.isfinite(values).any() else np.nan
 
     @property
-    def key(self) -> str:
-        return digest([run.key for run in self.runs])
+    def denoised_upstream(self) -> bool:
+        return all(run.files.denoised for run in self.runs)
+
+    @property
+    def left_out(self) -> dict[Path, str]:
+        """The input runs that are not used, and why."""
+        unusable = {run.files.bold.path: run.left_out for run in self.checked if run.left_out}
+        return unusable | dict.fromkeys(self.elsewhere, "it exists only in another space")
+
+    @property
+    def digest(self) -> str:
+        """Of its rest. A small change of TR leaves the denoised runs as they are, but not this."""
+        return digest([(run.digest, run.tr) for run in self.runs])
 
     @property
     def map_paths(self) -> list[Path]:
-        return list(dict.fromkeys(found.file.path for own in self.maps for found in own))
+        return list(dict.fromkeys(map_file.path for runs in self.maps for map_file in runs))
 
     def resampled(self, grid: Grid) -> list[Path]:
-        """The runs and maps that are brought onto a grid, and the masks brought onto their runs."""
+        """List the runs and maps that are brought onto a grid, and the masks onto their runs."""
+        runs = [run.files.bold.path for run in self.runs if run.lattice_id != grid.lattice_id]
         pairs = [(run.files.mask, run.lattice_id) for run in self.runs]
         pairs += [(path, grid.lattice_id) for path in self.map_paths]
-        return [run.files.bold.path for run in self.runs if run.lattice_id != grid.lattice_id] + [
-            path for path, lattice in pairs if path and open_image(path).grid.lattice_id != lattice
-        ]
+        return runs + [p for p, lattice in pairs if p and open_image(p).grid.lattice_id != lattice]
+
+    def measures(self, contrast: Contrast) -> bool:
+        """Whether a contrast is of an input run's own task, with no map from another run."""
+        independent = any(m.contrast == contrast for runs in self.maps for m in runs)
+        return not independent and any(r.files.bold.get("task") == contrast.task for r in self.runs)
 
     def excluded(self, reason: object) -> Exclusion:
-        return Exclusion(self.subject, self.session, str(reason))
+        return Exclusion(self.subject, self.label, str(reason))
 
     def check_fits(self, grid: Grid) -> None:
-        for run in self.runs:
-            if run.lattice_id != grid.lattice_id:
-                open_image(run.files.bold.path).check_fits(grid)
+        """Refuse runs and maps that cannot be brought onto a grid."""
+        runs = [run.files.bold.path for run in self.runs if run.lattice_id != grid.lattice_id]
+        for path in (*runs, *self.map_paths):
+            open_image(path).check_fits(grid)
+
+    def check_length(self, method: Method) -> None:
+        """Refuse runs that are all shorter than a method's window."""
+        longest = max(self.runs, key=lambda run: run.kept.sum())
+        if (frames := longest.kept.sum()) < method.fewest_frames:
+            raise InputError(
+                f"{longest.files.bold.path} has {frames} usable frames, and {method.name} needs "
+                f"{method.fewest_frames} in one run for a window. Use a longer run, or a model with "
+                "shorter windows or of another method."
+            )
 
 
 def check_subject(
-    job: Job, space: Space, denoising: Denoising, person: SubjectFiles
+    filters: Filters, space: Space, denoising: Denoising, files: SubjectFiles
 ) -> list[Session | Exclusion]:
-    """Each of a person's sessions that has input runs, or why it cannot be used."""
+    """Check each of a subject's sessions that has input runs, or say why it cannot be used."""
     sessions = defaultdict(list)
-    for image in person.images(job.filters):
+    for image in files.images(filters):
         sessions[image.get("session")].append(image)
     if not sessions:
-        return [Exclusion(person.subject, None, str(person.explain_absence(job.filters, space)))]
+        return [Exclusion(files.subject, None, str(files.explain_absence(filters, space)))]
     results: list[Session | Exclusion] = []
-    for session, images in sessions.items():
+    for label, images in sessions.items():
         try:
-            results.append(_check_session(person, images, space, denoising))
+            results.append(_check_session(files, images, space, denoising))
         except InputError as error:
-            results.append(Exclusion(person.subject, session, str(error)))
+            results.append(Exclusion(files.subject, label, str(error)))
     return results
 
 
-def cleaning_of(run: Run, image: Image, tr: float, denoising: Denoising) -> Cleaning:
+def _cleaning(run: Run, frames: int, tr: float, denoising: Denoising) -> Cleaning:
     if run.denoised:
-        return _already_clean(run, image.frames, tr)
+        return _already_clean(run, frames, tr)
     strategy = REGRESSORS[denoising.strategy]
     needed = (*strategy.expanded, *strategy.plain)
     if run.confounds is None and needed:
@@ -125,8 +161,8 @@ def cleaning_of(run: Run, image: Image, tr: float, denoising: Denoising) -> Clea
             f"{run.bold.path} has no confounds table beside it. Copy its "
             "desc-confounds_timeseries.tsv from fMRIPrep's output."
         )
-    columns = read_confounds(run.confounds, image.frames, needed) if run.confounds else {}
-    return plan_cleaning(columns, image.frames, tr, denoising)
+    columns = read_confounds(run.confounds, frames, needed) if run.confounds else {}
+    return plan_cleaning(columns, frames, tr, denoising)
 
 
 def _already_clean(run: Run, frames: int, tr: float) -> Cleaning:
@@ -136,9 +172,9 @@ def _already_clean(run: Run, frames: int, tr: float) -> Cleaning:
 
 
 def _check_session(
-    person: SubjectFiles, images: Sequence[BidsFile], space: Space, denoising: Denoising
+    files: SubjectFiles, images: Sequence[BidsFile], space: Space, denoising: Denoising
 ) -> Session:
-    if not (runs := person.runs(images, space)):
+    if not (runs := files.runs(images, space)):
         raise in_other_spaces(images, space)
     elsewhere = {
         image.acquisition: image.path
@@ -146,9 +182,9 @@ def _check_session(
         if not any(run.bold.within(image) for run in runs)
     }
     checked = tuple(_check_run(run, denoising) for run in runs)
-    visit = Session(person.subject, images[0].get("session"), checked, (), (*elsewhere.values(),))
-    _check_length(visit)
-    return visit
+    session = Session(files.subject, images[0].get("session"), checked, (), (*elsewhere.values(),))
+    _check_minutes(session)
+    return session
 
 
 def _check_run(run: Run, denoising: Denoising) -> CheckedRun:
@@ -156,36 +192,26 @@ def _check_run(run: Run, denoising: Denoising) -> CheckedRun:
     if run.mask:
         open_image(run.mask).check_fits(image.grid)
     tr = run.repetition_time(image)
-    cleaning = cleaning_of(run, image, tr, denoising)
+    cleaning = _cleaning(run, image.frames, tr, denoising)
     kept, regressors, reason = int(cleaning.kept.sum()), cleaning.design.shape[1], None
     if kept < cleaning.steady.sum() / 2:
         reason = f"{image.frames - kept} of its {image.frames} frames are censored for motion"
     elif kept < regressors + FEWEST_FREE_FRAMES:
         reason = f"it has {kept} usable frames, too few for {regressors} regressors"
     displacement = np.where(cleaning.steady, cleaning.displacement, np.nan).astype(np.float32)
-    key = digest("run", run.bold.path, run.mask, cleaning.kept, cleaning.design)
-    grid = image.grid
-    return CheckedRun(
-        run,
-        denoising,
-        tr,
-        cleaning.kept,
-        displacement,
-        grid.lattice_id,
-        grid.positions,
-        key,
-        reason,
-    )
+    known_by = digest("run", run.bold.path, run.mask, cleaning.kept, cleaning.design)
+    lattice = image.grid.lattice_id, image.grid.positions
+    return CheckedRun(run, denoising, tr, cleaning.kept, displacement, *lattice, known_by, reason)
 
 
-def _check_length(visit: Session) -> None:
-    if visit.minutes < FEWEST_MINUTES:
+def _check_minutes(session: Session) -> None:
+    if session.minutes < FEWEST_MINUTES:
         runs = "; ".join(
             f"{run.files.bold.path} "
             + (f"is left out: {run.left_out}" if run.left_out else f"gives {run.minutes:.1f}")
-            for run in visit.checked
+            for run in session.checked
         )
         raise InputError(
-            f"only {int(10 * visit.minutes) / 10} usable minutes of rest, and {FEWEST_MINUTES:g} are needed "
+            f"only {int(10 * session.minutes) / 10} usable minutes of rest, and {FEWEST_MINUTES:g} are needed "
             f"({runs}). Acquire more rest, with less head motion."
         )

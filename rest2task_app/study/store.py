@@ -1,71 +1,318 @@
-"""Small handles to grids and methods in the cache, which any process can open."""
+"""The feature store: all that is computed once and read again, from denoised runs to predictions.
 
-from dataclasses import dataclass
-from functools import lru_cache
+This module alone knows what goes into a cache key and which arrays an entry holds. Others get
+handles, which are small and can be opened in any process.
+"""
 
-from rest2task_app.arrays import Arrays
-from rest2task_app.models.contract import Method
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from rest2task_app.arrays import Array, Arrays
+from rest2task_app.bids.statmaps import MapFile
+from rest2task_app.models.contract import FittedParams, Method
+from rest2task_app.models.examples import Example
 from rest2task_app.models.options import Options
 from rest2task_app.models.registry import METHODS
-from rest2task_app.runtime.cache import Cache, digest
+from rest2task_app.models.typicality import profile
+from rest2task_app.runtime.cache import Cache
+from rest2task_app.runtime.digest import digest
+from rest2task_app.runtime.disk import GB
+from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid, grid_from_arrays
-from rest2task_app.study.sessions import Session
+from rest2task_app.signal.rest import Rest
+from rest2task_app.stats.features import Features
+from rest2task_app.study.rest import DenoisedRun, denoise_run, pool_runs, read_fingerprint
+from rest2task_app.study.sessions import CheckedRun, Session
 
 
-def store(cache: Cache, arrays: Arrays) -> str:
-    """Put arrays in the cache under a key made from their values."""
-    if not cache.has(key := digest(arrays)):
-        cache.write(key, arrays)
-    return key
+class FeatureStore(Cache):
+    """The cache of one call, with what it holds."""
 
+    @classmethod
+    def at(cls, folder: Path, gigabytes: float) -> "FeatureStore":
+        return cls(folder, gigabytes * GB)
 
-def timed_key(visit: Session) -> str:
-    """Of a visit's `Rest`. A small change of TR leaves its denoised runs as they are, but not this."""
-    return digest(visit.key, [run.tr for run in visit.runs])
+    def prepare(self, session: Session) -> bool:
+        """Denoise a session's runs into the store, and say whether there was room for all."""
+        return all(
+            self.has_spare(run.digest) or self.offer(run.digest, vars(denoise_run(run)))
+            for run in session.runs
+        )
+
+    def denoised(self, run: CheckedRun, keep: bool = False) -> DenoisedRun:
+        """Return a run, denoised now or earlier. `keep` stores it, for a step that reads it again."""
+        if arrays := self.find_spare(run.digest):
+            return DenoisedRun(**arrays)
+        clean = denoise_run(run)
+        if keep:
+            self.offer(run.digest, vars(clean))
+        return clean
+
+    def rest(
+        self, session: Session, grid: Grid, keep: bool = False, lesion: Array | None = None
+    ) -> tuple[Rest, Array]:
+        """Return a session's rest on a grid, without a lesion, and its runs' fingerprints."""
+        return pool_runs(session, grid, partial(self.denoised, keep=keep), lesion)
+
+    def fingerprint(self, run: CheckedRun) -> Array:
+        """Return a run's fingerprint without denoising it."""
+        arrays = self.find_spare(run.digest)
+        return arrays["fingerprint"] if arrays else read_fingerprint(run)
+
+    def add(self, arrays: Arrays) -> str:
+        """Store arrays under a key made from their values, and return the key."""
+        key = digest(arrays)
+        if not self.has(key):
+            self.write(key, arrays)
+        return key
+
+    def add_grid(self, grid: Grid) -> "GridHandle":
+        """Store a grid. Every group step starts with one, so its claim on the cache starts here."""
+        self.claim()
+        return GridHandle(self, self.add(grid.to_arrays()))
+
+    def add_vectors(self, vectors: Iterable[tuple[str, Array]]) -> "Stack":
+        """Store one vector for each subject, such as their connectivity."""
+        keys, size = {}, 0
+        for subject, values in vectors:
+            keys[subject], size = self.add({"maps": values[None]}), len(values)
+        return Stack(self, keys, 0, size, {})
 
 
 @dataclass(frozen=True)
 class GridHandle:
-    cache: Cache
-    key: str
+    """A stored grid, and what is computed on it from a sample of sessions or from maps."""
 
-    @classmethod
-    def of(cls, cache: Cache, grid: Grid) -> "GridHandle":
-        """Every group run starts with its grid, so its claim on the cache starts here."""
-        cache.claim()
-        return cls(cache, store(cache, grid.to_arrays()))
+    store: FeatureStore
+    key: str
 
     def open(self) -> Grid:
         return _open_grid(self)
 
+    def mask(
+        self, sample: Sequence[Session], fixed: bool, compute: Callable[[], tuple[Array, Array]]
+    ) -> tuple[Array, Array]:
+        """Return which locations are modelled, and which sessions of the sample cover them."""
+        key = digest("mask", self.key, fixed, [session.digest for session in sample])
+        arrays = self.store.get(key, lambda: dict(zip(("mask", "usable"), compute(), strict=True)))
+        return arrays["mask"], arrays["usable"]
+
+    def basis(
+        self,
+        name: str,
+        sample: Sequence[Session],
+        seed: int,
+        atlas: Array | None,
+        compute: Callable[[Workspace], Arrays],
+    ) -> str:
+        """Store what is learned from the sample's rest alone, and return its key."""
+        key = digest("basis", name, self.key, [session.digest for session in sample], seed, atlas)
+        return self.store.add(self.store.get_resuming(key, seed, compute))
+
+    def add_maps(
+        self, files: Sequence[Sequence[MapFile]], average: Callable[[], Array]
+    ) -> tuple[str, Array]:
+        """Store the average of each contrast's files. Return its key, and each map's locations."""
+        key = digest("stacked", self.key, _identities(files))
+        return key, np.isfinite(self.store.get(key, lambda: {"maps": average()})["maps"]).sum(1)
+
 
 @dataclass(frozen=True)
 class MethodHandle:
+    """A method with its stored basis."""
+
     grid: GridHandle
     name: str
     basis_key: str
-    options: Options = Options()  # noqa: RUF009
+    options: Options = field(default_factory=Options)
     seed: int = 0
-    minutes: float | None = None  # use only this much of each person's rest
+    minutes: float | None = None  # use only this much of each session's rest
 
     def open(self) -> Method:
         return _open_method(self.grid, self.name, self.basis_key, self.options)
 
-    def features_key(self, visit: Session) -> str:
-        method = (
-            self.grid.key,
-            METHODS[self.name].features_id(self.options),
-            self.basis_key,
-            self.minutes,
-        )
-        return digest("features", method, timed_key(visit))
+    def has_features(self, session: Session) -> bool:
+        """Whether a session's features are stored. If so, they are kept for this call."""
+        return self.grid.store.has(self._key(session), verify=False)
+
+    def _key(self, session: Session) -> str:
+        kind = METHODS[self.name].features_id(self.options)
+        return digest("features", self.grid.key, kind, self.basis_key, self.minutes, session.digest)
+
+
+@dataclass(frozen=True, eq=False)
+class SessionFeatures:
+    """A session whose features and measured maps are in the store."""
+
+    store: FeatureStore
+    session: Session
+    rest_key: str  # of its valid locations, fingerprints and connectivity profile
+    maps_key: str  # of its measured maps
+    coverage: float
+    fingerprints: Array
+    group: str = ""  # sessions that share it stay in one fold
+    fold: int = 1
+
+    @classmethod
+    def compute(
+        cls,
+        session: Session,
+        methods: Sequence[MethodHandle],
+        regions: Array,
+        read_maps: Callable[[Array], Array],
+    ) -> "SessionFeatures":
+        """Store what is missing, reading the rest at most once.
+
+        `read_maps` takes the locations with signal, and gives runs x contrasts x locations.
+        """
+        grid, store = methods[0].grid, methods[0].grid.store
+        rest_key = digest("rest", grid.key, regions, session.digest)
+        distinct = {method._key(session): method for method in methods}
+        lacking = {key: method for key, method in distinct.items() if not store.has(key)}
+        if lacking or not store.has(rest_key):
+            rest, fingerprints = store.rest(session, grid.open())
+            for key, method in lacking.items():
+                used = rest.first(method.minutes) if method.minutes else rest
+                store.write(key, method.open().features(used))
+            summary = {"valid": rest.valid, "profile": profile(rest, regions)}
+            store.write(rest_key, summary | {"fingerprints": fingerprints})
+        summary = store.read(rest_key)
+        valid = summary["valid"]
+        maps_key = digest("maps", grid.key, session.digest, _identities(session.maps))
+        if not store.has(maps_key):
+            store.write(maps_key, {"runs": read_maps(valid)})
+        return cls(store, session, rest_key, maps_key, float(valid.mean()), summary["fingerprints"])
+
+    @property
+    def subject(self) -> str:
+        return self.session.subject
+
+    def measured(self, *index: int | slice) -> Array:
+        """Read the measured maps (runs x contrasts x locations), or a part of them."""
+        return self.store.read_row(self.maps_key, "runs", *index)
+
+    def profile(self) -> Array:
+        """Read the correlations between regions."""
+        return self.store.read(self.rest_key)["profile"]
+
+    def example(self, method: MethodHandle) -> Example:
+        """Hand the session to a method's training, which reads it when it is needed."""
+        key, store = method._key(self.session), self.store
+        features, part = partial(store.read, key), partial(store.read_row, key)
+        return Example(self.group, features, self.measured, self.subject, part)
+
+    def resting_index(self, group: Array, compute: Callable[[], Array]) -> Array:
+        """Return the laterality of the rest under each group map (contrasts x locations)."""
+        key = digest("resting index", self.rest_key, group)
+        return self.store.get(key, lambda: {"index": compute()})["index"]
+
+
+@dataclass(frozen=True)
+class FitHandle:
+    """A method's fitted parameters in the store, or the place where they will be."""
+
+    method: MethodHandle
+    key: str
+    subjects: int  # how many it is trained on
+    sessions: Sequence[SessionFeatures] = field(default=(), compare=False)
+    start: "FitHandle | None" = None  # the fit that this one adapts
+
+    @classmethod
+    def on(
+        cls,
+        method: MethodHandle,
+        sessions: Sequence[SessionFeatures],
+        start: "FitHandle | None" = None,
+    ) -> "FitHandle":
+        """Name the fit of a method on some sessions, without computing it."""
+        data = [(method._key(s.session), s.maps_key, s.group) for s in sessions]
+        key = digest("fit", method.name, method.options, method.seed, start and start.key, data)
+        return cls(method, key, len({s.subject for s in sessions}), sessions, start)
+
+    @classmethod
+    def given(cls, method: MethodHandle, params: FittedParams, subjects: int) -> "FitHandle":
+        """Store parameters that were fitted elsewhere."""
+        return cls(method, method.grid.store.add(params.to_arrays()), subjects)
+
+    @property
+    def store(self) -> FeatureStore:
+        return self.method.grid.store
+
+    def exists(self) -> bool:
+        return self.store.has(self.key)
+
+    def compute(self, fit: Callable[[Workspace], FittedParams]) -> None:
+        """Store the result of a fit, which may leave checkpoints in its workspace."""
+        self.store.get_resuming(self.key, self.method.seed, lambda place: fit(place).to_arrays())
+
+    def open(self) -> FittedParams:
+        return FittedParams.from_arrays(self.store.read(self.key))
+
+    def mean(self, contrast: int) -> Array:
+        return self.store.read_row(self.key, "mean", contrast)
+
+    def sd(self, contrast: int) -> Array:
+        return self.store.read_row(self.key, "sd", contrast)
+
+    def predict(self, session: Session) -> Array:
+        """Predict a session's maps (contrasts x locations) from its features, and store them."""
+
+        def maps() -> Arrays:
+            features = self.store.read(self.method._key(session))
+            return {"maps": self.method.open().predict(self.open(), features)}
+
+        return self.store.get(self._predicted_key(session), maps)["maps"]
+
+    def predicted(self, session: Session, contrast: int) -> Array:
+        """Read one map that `predict` has stored."""
+        return self.store.read_row(self._predicted_key(session), "maps", contrast)
+
+    def _predicted_key(self, session: Session) -> str:
+        return digest("predicted", self.key, self.method._key(session))
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Subjects x locations in the store: one contrast of one set of maps, or a measure of rest."""
+
+    store: FeatureStore
+    keys: dict[str, str]  # of each subject's entry
+    row: int  # in an entry
+    size: int
+    fits: dict[str, str]  # where a fit predicted the subject
+
+    def among(self, subjects: Sequence[str]) -> tuple[str, ...]:
+        """Keep the subjects who have a row. One who is alone in a fold cannot be told from its mean."""
+        present = [subject for subject in subjects if subject in self.keys]
+        sizes = Counter(self.fits.get(subject) for subject in present)
+        return tuple(subject for subject in present if sizes[self.fits.get(subject)] > 1)
+
+    def features(self, subjects: Sequence[str]) -> Features:
+        rows = [partial(self.store.read_row, self.keys[s], "maps", self.row) for s in subjects]
+        folds = np.unique([self.fits.get(s, "") for s in subjects], return_inverse=True)[1]
+        return Features(rows, self.size, folds)
+
+    def gram(self) -> Array:
+        """Return the products of all subjects' rows, in the order of their labels."""
+        key = digest("gram", self.keys, self.row, self.fits)
+        rows = partial(self.features, sorted(self.keys))
+        return self.store.get(key, lambda: {"gram": rows().gram()})["gram"]
+
+
+def _identities(files: Sequence[Sequence[MapFile]]) -> list[list[tuple[Path, int]]]:
+    return [[(map_file.file.path, map_file.row) for map_file in runs] for runs in files]
 
 
 @lru_cache(maxsize=2)
-def _open_grid(stored: GridHandle) -> Grid:
-    return grid_from_arrays(stored.cache.read(stored.key))
+def _open_grid(grid: GridHandle) -> Grid:
+    return grid_from_arrays(grid.store.read(grid.key))
 
 
-@lru_cache(maxsize=len(METHODS))  # each visit opens all of a run's methods in turn
+@lru_cache(maxsize=len(METHODS))  # each session opens all of a call's methods in turn
 def _open_method(grid: GridHandle, name: str, basis_key: str, options: Options) -> Method:
-    return METHODS[name](grid.open(), grid.cache.read(basis_key), options)
+    return METHODS[name](grid.open(), grid.store.read(basis_key), options)

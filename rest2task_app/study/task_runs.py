@@ -1,53 +1,62 @@
-"""Build the models of a visit's task runs from headers, events and confounds, before any data are read."""
+"""Build the models of a session's task runs from headers, events and confounds, before any data are read."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from rest2task_app.arrays import Array
+from rest2task_app.bids.datasets import Datasets
 from rest2task_app.bids.events import Events, read_events
-from rest2task_app.bids.measured import STATS, Recipe, TaskNames, run_entities
+from rest2task_app.bids.measured import STATS, Recipe, RunEntities, TaskNames, run_entities
 from rest2task_app.bids.names import BidsFile, as_label
 from rest2task_app.bids.runs import Run, SubjectFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.stats_model import Terms, default_terms
 from rest2task_app.bids.task_runs import events_of, read_nuisance, start_time
 from rest2task_app.errors import InputError
-from rest2task_app.runtime.cache import digest
+from rest2task_app.runtime.digest import digest
 from rest2task_app.signal.confounds import displacement_of, steady_frames
 from rest2task_app.signal.design import RunDesign, build_design
 from rest2task_app.signal.glm import check_smoothable
+from rest2task_app.signal.grid import usual_lattice
 from rest2task_app.signal.images import Image, open_image
-from rest2task_app.study.dataset import Exclusion, Job, session_label
+from rest2task_app.study.inputs import Exclusion, session_label
 
 FEWEST_FREE_FRAMES = 10  # left after the regressors have taken theirs
 LEAST_BASELINE = 0.02  # of the frames
 
 
 class UnusableRunError(Exception):
-    """A sound run that cannot be modelled. It is left out, and the person's other runs are used."""
+    """A sound run that cannot be modelled. It is left out, and the subject's other runs are used."""
 
 
 @dataclass(frozen=True, eq=False)
 class TaskSession:
-    """The task runs of one session of one person, in any space."""
+    """The task runs of one session of one subject, in any space."""
 
-    person: SubjectFiles
-    session: str | None
+    files: SubjectFiles
+    label: str | None
     images: Sequence[BidsFile]
 
+    @property
+    def subject(self) -> str:
+        return self.files.subject
+
     def __str__(self) -> str:
-        return session_label(self.person.subject, self.session)
+        return session_label(self.subject, self.label)
 
     def excluded(self, reason: object) -> Exclusion:
-        return Exclusion(self.person.subject, self.session, str(reason))
+        return Exclusion(self.subject, self.label, str(reason))
 
 
 @dataclass(frozen=True, eq=False)
 class RunModel:
+    """The first-level model of one task run."""
+
     files: Run
     events: Path
     image: Image
@@ -60,7 +69,7 @@ class RunModel:
     notes: list[str]  # what was left out of the model, and why
 
     @property
-    def label(self) -> str:
+    def entities(self) -> RunEntities:
         return run_entities(self.files.bold)
 
     @property
@@ -71,13 +80,15 @@ class RunModel:
 
 @dataclass(frozen=True, eq=False)
 class TaskModel:
+    """The models of all runs of one task in one session."""
+
     names: TaskNames
     recipe: Recipe
     runs: list[RunModel] = field(default_factory=list)
     left_out: dict[BidsFile, str] = field(default_factory=dict)
 
     @property
-    def pools(self) -> dict[str, list[RunModel]]:
+    def pools(self) -> dict[RunEntities, list[RunModel]]:
         """The runs that are combined, by the entities of the result.
 
         They are all of them, unless `acq-` tells apart acquisitions with different voxels.
@@ -85,41 +96,41 @@ class TaskModel:
         apart = len({run.image.grid.positions for run in self.runs}) > 1
         pools = defaultdict(list)
         for run in self.runs:
-            pools[run_entities(run.files.bold, "acq") * apart].append(run)
+            pools[run_entities(run.files.bold, ["acquisition"]) if apart else ()].append(run)
         return pools
 
     @property
-    def groups(self) -> dict[str, list[RunModel]]:
+    def groups(self) -> dict[RunEntities, list[RunModel]]:
         """Each run alone, and each pool. A lone run whose name is its pool's counts once."""
-        return {run.label: [run] for run in self.runs} | self.pools
+        return {run.entities: [run] for run in self.runs} | self.pools
 
-    def maps(self, stats: Sequence[str] = STATS) -> list[Path]:
-        stems = (
-            (self.names.statmap(label, as_label(name), stat), run.image.grid.extension)
-            for label, runs in self.groups.items()
-            for run in runs
-            for name in run.contrasts
-            for stat in stats
-        )
-        return sorted({stem.with_name(stem.name + extension) for stem, extension in stems})
+    def maps(self, stats: Sequence[str] = STATS) -> dict[Path, Path]:
+        """Name the maps that the task gives, each with a run that has its positions."""
+        maps = {}
+        for entities, runs in self.groups.items():
+            grid = usual_lattice(run.image.grid for run in runs)
+            like = next(run.image.path for run in runs if run.image.grid is grid)
+            for name, stat in product({name for run in runs for name in run.contrasts}, stats):
+                maps[self.names.statmap(entities, name, stat, grid.extension)] = like
+        return dict(sorted(maps.items()))
 
     @property
-    def key(self) -> str:
+    def digest(self) -> str:
         inputs = [(run.sources, run.files.sidecars) for run in self.runs]
         return digest("glm", self.recipe.about, inputs, sorted(self.left_out.values()))
 
 
 def model_session(
-    job: Job, space: Space, recipes: Mapping[str, Recipe], visit: TaskSession
+    output_dir: Path, space: Space, recipes: Mapping[str, Recipe], session: TaskSession
 ) -> list[TaskModel]:
-    """A model of each task. A faulty file refuses the whole visit."""
+    """Build the model of each task of a session. A faulty file refuses the whole session."""
     tasks: dict[str, TaskModel] = {}
-    for run in _runs_in(visit, space):
+    for run in _runs_in(session, space):
         name = str(run.bold.get("task"))
-        names = TaskNames(job.outputs, visit.person.subject, visit.session, name, space)
+        names = TaskNames(output_dir, session.subject, session.label, name, space)
         task = tasks.setdefault(name, TaskModel(names, recipes[name]))
         try:
-            task.runs.append(_model_run(job, run, task.recipe))
+            task.runs.append(_model_run(session.files.datasets, run, task.recipe))
         except UnusableRunError as reason:
             task.left_out[run.bold] = str(reason)
     if not any(task.runs for task in tasks.values()):
@@ -133,24 +144,24 @@ def model_session(
     return list(tasks.values())
 
 
-def _runs_in(visit: TaskSession, space: Space) -> list[Run]:
-    if not (runs := visit.person.runs(visit.images, space)):
-        present = ", ".join(sorted({str(Space.of(image)) for image in visit.images}))
+def _runs_in(session: TaskSession, space: Space) -> list[Run]:
+    if not (runs := session.files.runs(session.images, space)):
+        present = ", ".join(sorted({str(Space.of(image)) for image in session.images}))
         raise InputError(
-            f"{visit.images[0].path}: the task runs are only in {present}, but {space} "
+            f"{session.images[0].path}: the task runs are only in {present}, but {space} "
             f"({space.kind}) is needed. Rerun fMRIPrep with --output-spaces or --cifti-output."
         )
     return runs
 
 
-def _model_run(job: Job, run: Run, recipe: Recipe) -> RunModel:
-    image, events = _checked_image(run, recipe), _events(job, run)
+def _model_run(datasets: Datasets, run: Run, recipe: Recipe) -> RunModel:
+    image, events = _checked_image(run, recipe), _events(datasets, run)
     terms = recipe.model.terms(events) if recipe.model else default_terms(events)
     start = start_time(run)
     times = start + run.repetition_time(image) * np.arange(image.frames)
     nuisance, columns = read_nuisance(run, image.frames, terms.confounds)
     steady = steady_frames(columns, image.frames, recipe.dummy_scans)
-    moved = displacement_of(columns, image.frames) >= (recipe.settings.fd_threshold or np.inf)
+    moved = displacement_of(columns, image.frames) >= (recipe.settings.task_fd_threshold or np.inf)
     kept = steady & ~moved
     if kept.sum() < max(steady.sum() / 2, FEWEST_FREE_FRAMES):
         raise UnusableRunError(
@@ -163,8 +174,8 @@ def _model_run(job: Job, run: Run, recipe: Recipe) -> RunModel:
         times, kept, terms.conditions, nuisance, 0 if has_drift else recipe.high_pass
     )
     _check_design(design, events)
-    weights = {name: design.weights(own) for name, own in terms.contrasts.items()}
-    contrasts = {name: own for name, own in weights.items() if not isinstance(own, str)}
+    weights = {name: design.weights(parts) for name, parts in terms.contrasts.items()}
+    contrasts = {name: row for name, row in weights.items() if not isinstance(row, str)}
     lost = [
         f"no contrast '{name}', as {why}" for name, why in weights.items() if isinstance(why, str)
     ]
@@ -173,17 +184,9 @@ def _model_run(job: Job, run: Run, recipe: Recipe) -> RunModel:
             f"{events.path} gives {'; '.join(lost)}. Check the events, and any stats model's names."
         )
     responses = {name: condition.response for name, condition in terms.conditions.items()}
+    notes += lost
     return RunModel(
-        run,
-        events.path,
-        image,
-        start,
-        kept,
-        design,
-        responses,
-        list(nuisance),
-        contrasts,
-        notes + lost,
+        run, events.path, image, start, kept, design, responses, list(nuisance), contrasts, notes
     )
 
 
@@ -196,8 +199,8 @@ def _checked_image(run: Run, recipe: Recipe) -> Image:
     return image
 
 
-def _events(job: Job, run: Run) -> Events:
-    if (path := events_of(run.bold, job.datasets)) is None:
+def _events(datasets: Datasets, run: Run) -> Events:
+    if (path := events_of(run.bold, datasets)) is None:
         raise InputError(
             f"{run.bold.path} has no events file, though other runs of its task have. Add its "
             "_events.tsv to the raw dataset, or leave the run out with a 'task' entry in "
@@ -224,7 +227,7 @@ def _check_events(events: Events, terms: Terms, times: Array) -> list[str]:
     idle = np.searchsorted(np.sort(onsets), times, "right") == np.searchsorted(
         np.sort(ends), times, "right"
     )
-    against_baseline = any(abs(sum(own.values())) > 1e-2 for own in terms.contrasts.values())
+    against_baseline = any(abs(sum(parts.values())) > 1e-2 for parts in terms.contrasts.values())
     notes = {
         f"{len(events.untimed)} rows of {events.path.name} have no onset or duration, and are not "
         "modelled": events.untimed,
@@ -237,7 +240,8 @@ def _check_events(events: Events, terms: Terms, times: Array) -> list[str]:
 
 def _check_design(design: RunDesign, events: Events) -> None:
     frames, regressors = design.matrix.shape
-    for name in design.matrix.columns[design.matrix.columns.duplicated()]:
+    if design.matrix.columns.has_duplicates:
+        name = design.matrix.columns[design.matrix.columns.duplicated()][0]
         raise InputError(
             f"{events.path}: the condition '{name}' has the name of another regressor. Rename it."
         )
@@ -268,18 +272,12 @@ def _check_contrast_names(task: TaskModel) -> None:
 
 
 def _check_pools(task: TaskModel) -> None:
-    for label, runs in task.pools.items():
+    for entities, runs in task.pools.items():
         for run in runs[1:]:
             run.image.check_fits(runs[0].image.grid)
         for run in runs:
-            if run.label == label and len(runs) > 1:
+            if run.entities == entities and len(runs) > 1:
                 raise InputError(
                     f"{run.files.bold.path} has no run- entity, though its task has other runs, so "
                     "its maps and the combined ones would share a name. Add run-N to its files."
                 )
-
-
-def usual_lattice(runs: Sequence[RunModel]) -> Image:
-    """The first run with the positions that most have."""
-    counts = Counter(run.image.grid.lattice_id for run in runs)
-    return max(runs, key=lambda run: counts[run.image.grid.lattice_id]).image

@@ -1,107 +1,185 @@
-"""Predict each member with a fit that never saw them, write those maps, and score them."""
+"""The `evaluate` step: predict each subject with a fit that never saw them, and score the maps."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from rest2task_app.arrays import Array
+from rest2task_app.arrays import Array, Arrays
 from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.statmaps import Contrast
-from rest2task_app.derivatives.predictions import Destination, rest_digest, session_sidecar
+from rest2task_app.derivatives.evaluation import Evaluation
+from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.derivatives.predictions import Destination, rest_digest
+from rest2task_app.derivatives.tables import session_row
 from rest2task_app.errors import InputError
+from rest2task_app.models.predictors import model_sidecar
 from rest2task_app.models.registry import METHODS
-from rest2task_app.runtime.cache import Cache, digest
+from rest2task_app.reports.content import ExampleMaps
 from rest2task_app.runtime.pool import Pool
+from rest2task_app.settings import BASELINE
+from rest2task_app.signal.maps import Contrast
+from rest2task_app.stats.dominance import FEWEST_SUBJECTS, calibrate
+from rest2task_app.stats.laterality import balanced_curve, resting_indices
 from rest2task_app.stats.scores import Pair, score_fold
-from rest2task_app.stats.summary import RETEST
-from rest2task_app.study.dataset import Job
+from rest2task_app.stats.summary import RETEST, Summary, overall_scores
+from rest2task_app.study.folds import Cohort
+from rest2task_app.study.store import FitHandle, MethodHandle, SessionFeatures
 from rest2task_app.study.survey import Study
-from rest2task_app.workflows.cohort import SessionFeatures
-from rest2task_app.workflows.train import FitHandle
+from rest2task_app.workflows.train import Candidate, Plan, fit_all
 
 SHOWN_SUBJECTS = 40  # in the picture of a correlation matrix
+CALIBRATING_SUBJECTS = 100  # of the laterality index; each one's rest is read once more
+SHORTEST_MINUTES = 2  # on the curve of rest length
+SMALLEST_SAMPLE = 10  # on the curve of training size
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """One row of the comparison."""
-
-    label: str
-    fits: dict[int, FitHandle]  # for each fold, the fit that did not see it
-    written: bool = True  # whether its maps are outputs
-    model_id: str | None = None  # where the fit is a bundle's
-
-    def maps_key(self, member: SessionFeatures) -> str:
-        fitting = self.fits[member.fold]
-        return digest("predicted", fitting.key, fitting.method.features_key(member.visit))
-
-    def predicted(self, member: SessionFeatures, contrast: int) -> Array:
-        return self.fits[member.fold].method.grid.cache.read_row(
-            self.maps_key(member), "maps", contrast
-        )
+def evaluate(outputs: Outputs, pool: Pool, plan: Plan, seed: int) -> Evaluation | None:
+    """Write and score the held-out maps of a plan's candidates, if it has any."""
+    if not (candidates := [candidate.fitted for candidate in plan.candidates]):
+        return None
+    maps = _predict_held_out(outputs, pool, plan, candidates)
+    rows, matrices = _score(pool, plan.cohort, candidates)
+    summary, saved = Summary.of(rows, seed), {fit.method.name for fit in plan.saved} - {BASELINE}
+    laterality = _calibrate(pool, plan.cohort, [c for c in candidates if c.label in saved])
+    return Evaluation(summary, matrices, _examples(plan.cohort, candidates, rows), laterality, maps)
 
 
-@dataclass(frozen=True)
-class Scored:
-    rows: pd.DataFrame  # for each visit, candidate and contrast, as `Summary.of` takes them
-    matrices: dict[tuple[str, Contrast], Array]  # of the first fold
+def shortened(study: Study, method: MethodHandle) -> list[MethodHandle]:
+    """Return the method on 2, 3, 4, 6, 8, ... minutes of rest, as far as most sessions have."""
+    usual = np.median([session.minutes for session in study.sessions])
+    lengths = sorted(SHORTEST_MINUTES * step * 2**k for step in (1, 1.5) for k in range(6))
+    window = method.open().fewest_frames * max(r.tr for s in study.sessions for r in s.runs) / 60
+    return [replace(method, minutes=m) for m in lengths if 2 * window <= m < 0.9 * usual]
 
 
-def predict_held_out(
-    job: Job,
-    pool: Pool,
-    study: Study,
-    members: Sequence[SessionFeatures],
+def curves(outputs: Outputs, pool: Pool, plan: Plan, seed: int) -> pd.DataFrame:
+    """Score the main method with fewer training subjects, and with shorter rest."""
+    sessions, study, whole = plan.cohort.sessions, plan.cohort.study, plan.candidates[0].fits
+    method, subjects = whole[1].method, sorted(study.subjects)
+    rank = dict(zip(subjects, np.random.default_rng(seed).permutation(len(subjects)), strict=True))
+
+    def fits(on: MethodHandle, count: int | None = None) -> dict[int, FitHandle]:
+        by_fold = {}
+        for fold in whole:
+            others = {s.subject for s in sessions if s.fold != fold}
+            chosen = set(sorted(others, key=rank.__getitem__)[:count])
+            by_fold[fold] = FitHandle.on(on, [s for s in sessions if s.subject in chosen])
+        return by_fold
+
+    most = min(fit.subjects for fit in whole.values())
+    sizes = [SMALLEST_SAMPLE * 2**k for k in range(12)]
+    points = {
+        **{f"people={size}": fits(method, size) for size in sizes if size < most},
+        f"people={most}": whole,
+        **{f"minutes={short.minutes:g}": fits(short) for short in shortened(study, method)},
+        f"minutes={np.median([session.minutes for session in study.sessions]):.1f}": whole,
+    }
+    fit_all(
+        pool, (fit for by_fold in points.values() for fit in by_fold.values()), study.task_bytes
+    )
+    candidates = [
+        Candidate(label, by_fold, written=False).fitted for label, by_fold in points.items()
+    ]
+    _predict_held_out(outputs, pool, plan, candidates)
+    rows, _ = _score(pool, plan.cohort, candidates)
+    table = overall_scores(rows[rows["method"] != RETEST], seed)
+    varied, value = table["method"].str.split("=", expand=True).T.to_numpy()
+    scores = table.filter(regex="^(n|r|individual_r)(_low|_high)?$")
+    return pd.concat(
+        [pd.DataFrame({"varied": varied, "value": value.astype(float)}), scores], axis=1
+    )
+
+
+def _predict_held_out(
+    outputs: Outputs, pool: Pool, plan: Plan, candidates: Sequence[Candidate]
+) -> list[Path]:
+    """Store every held-out session's predictions, and return the files of those that are outputs."""
+    study = plan.cohort.study
+    model_id = plan.given.card.id if plan.given and not plan.saved else None
+    model = model_id, plan.simulated(outputs)
+    task = partial(_predict, outputs, study.space, study.contrasts, candidates, *model)
+    neural = any(METHODS[candidate.fits[1].method.name].neural for candidate in candidates)
+    label = "Predicting held-out people"
+    written = pool.map(task, plan.cohort.tested, label, study.task_bytes, neural=neural)
+    return [path for paths in written for path in paths]
+
+
+def _predict(
+    outputs: Outputs,
+    space: Space,
+    contrasts: Sequence[Contrast],
     candidates: Sequence[Candidate],
+    model_id: str | None,
     simulated: bool,
-) -> None:
-    task = partial(_predict, job, study.space, study.contrasts, candidates, simulated)
-    fits = (fitting for candidate in candidates for fitting in candidate.fits.values())
-    neural = any(METHODS[fitting.method.name].neural for fitting in fits)
-    list(pool.mapping(neural)(task, members, "Predicting held-out people"))
+    features: SessionFeatures,
+) -> list[Path]:
+    written = []
+    for candidate in candidates:
+        fit = candidate.fits[features.fold]
+        maps = fit.predict(features.session)
+        if candidate.written:
+            method = fit.method
+            place = Destination(outputs, features.session, space, method.grid.open(), method.name)
+            sidecar = place.provenance(features.coverage)
+            sidecar |= model_sidecar(method.name, model_id, fit.subjects, simulated)
+            sidecar |= {"OutOfFold": True, "Fold": features.fold, "SeenInTraining": False}
+            sidecar["RestDigest"] = rest_digest(features.fingerprints)
+            place.write(contrasts, maps, fit.open().sd, sidecar)
+            written += place.files(contrasts)
+    return written
 
 
-def score(
-    job: Job,
-    pool: Pool,
-    study: Study,
-    members: Sequence[SessionFeatures],
-    candidates: Sequence[Candidate],
-) -> Scored:
-    """Everything is scored against a visit's first run, so that the retest stands on equal terms."""
-    cache, parts = job.cache, []
-    for label, candidate in [*((c.label, c) for c in candidates), (RETEST, None)]:
-        for at, contrast in enumerate(study.contrasts):
-            for fold in sorted({member.fold for member in members}):
-                own = [
-                    m
-                    for m in members
-                    if m.fold == fold and len(m.visit.maps[at]) > (candidate is None)
-                ]
-                if pairs := [(m, pair) for m in own if (pair := _pair(cache, candidate, m, at))]:
-                    parts.append((label, contrast, pairs))
-    _check_scorable(study, {contrast for label, contrast, _ in parts if label != RETEST})
-    rows: list[dict[str, Any]] = []
-    matrices: dict[tuple[str, Contrast], Array] = {}
-    results = pool.map(score_fold, [[pair for _, pair in pairs] for *_, pairs in parts], "Scoring")
+def _score(
+    pool: Pool, cohort: Cohort, candidates: Sequence[Candidate]
+) -> tuple[pd.DataFrame, dict[tuple[str, Contrast], Array]]:
+    """Score each session, candidate and contrast. Also return the first fold's correlation matrices.
+
+    Everything is scored against a session's first run, so that the retest stands on equal terms.
+    """
+    contrasts, folds, parts = cohort.study.contrasts, sorted({s.fold for s in cohort.tested}), []
+    for candidate, at, fold in product([*candidates, None], range(len(contrasts)), folds):
+        fit = candidate.fits[fold] if candidate else None
+        if fit and np.isnan(fit.mean(at)).all():  # no training subject of the fold had the contrast
+            continue
+        runs = 1 if fit else 2
+        if tested := [
+            s for s in cohort.tested if s.fold == fold and len(s.session.maps[at]) >= runs
+        ]:
+            label = candidate.label if candidate else RETEST
+            parts.append((label, contrasts[at], {s: _pair(fit, s, at) for s in tested}))
+    _check_scorable(cohort.study, {contrast for label, contrast, _ in parts if label != RETEST})
+    rows, matrices = [], dict[tuple[str, Contrast], Array]()
+    work = [list(pairs.values()) for *_, pairs in parts]
+    results = pool.map(score_fold, work, "Scoring", cohort.study.task_bytes)
     for (label, contrast, pairs), scores in zip(parts, results, strict=True):
         matrices.setdefault(
             (label, contrast), scores.matrix[:SHOWN_SUBJECTS, :SHOWN_SUBJECTS].copy()
         )
-        for (member, _), row, others in zip(pairs, scores.rows, scores.others, strict=True):
-            key = {"method": label, "task": contrast.task, "contrast": contrast.name}
-            rows.append(member.row | key | row | {"others": others})
-    return Scored(pd.DataFrame(rows), matrices)
+        key = {"method": label, "task": contrast.task, "contrast": contrast.name}
+        for features, row, others in zip(pairs, scores.rows, scores.others, strict=True):
+            rows.append(session_row(features) | key | row | {"others": others})
+    return pd.DataFrame(rows), matrices
+
+
+def _pair(fit: FitHandle | None, features: SessionFeatures, contrast: int) -> Pair:
+    """Without a fit, the session's second run stands for the prediction."""
+    first_run = partial(features.measured, 0, contrast)
+    if fit is None:
+        return Pair(features.subject, first_run, partial(features.measured, 1, contrast))
+    predicted = partial(fit.predicted, features.session, contrast)
+    return Pair(features.subject, first_run, predicted, partial(fit.sd, contrast))
 
 
 def _check_scorable(study: Study, scorable: set[Contrast]) -> None:
-    measured = [c for at, c in enumerate(study.contrasts) if any(v.maps[at] for v in study.visits)]
+    measured = [
+        c for at, c in enumerate(study.contrasts) if any(s.maps[at] for s in study.sessions)
+    ]
     if lost := ", ".join(str(contrast) for contrast in measured if contrast not in scorable):
         finding = f"{lost} cannot be evaluated: no training person of its fold has it."
         if not scorable:
@@ -109,50 +187,49 @@ def _check_scorable(study: Study, scorable: set[Contrast]) -> None:
         log.warning(finding)
 
 
-def _pair(
-    cache: Cache, candidate: Candidate | None, member: SessionFeatures, contrast: int
-) -> Pair | None:
-    """None if no training person of the member's fold had the contrast."""
-    run = partial(cache.read_row, member.maps_key, "runs")
-    if candidate is None:
-        return Pair(member.visit.subject, partial(run, 0, contrast), partial(run, 1, contrast))
-    fit_key = candidate.fits[member.fold].key
-    if np.isnan(cache.read_row(fit_key, "mean", contrast)).all():
-        return None
-    predicted = partial(cache.read_row, candidate.maps_key(member), "maps", contrast)
-    return Pair(
-        member.visit.subject,
-        partial(run, 0, contrast),
-        predicted,
-        partial(cache.read_row, fit_key, "sd", contrast),
-    )
+def _examples(
+    cohort: Cohort, candidates: Sequence[Candidate], rows: pd.DataFrame
+) -> list[ExampleMaps]:
+    """Pick each contrast's median subject, so that the picture is typical and not flattering."""
+    sessions = {str(features.session): features for features in cohort.tested}
+    rows = rows[rows["method"] == candidates[0].label]
+    rows = rows.sort_values([score for score in ("individual_r", "r") if score in rows])
+    examples = []
+    for at, contrast in enumerate(cohort.study.contrasts):
+        ranked = rows[(rows["task"] == contrast.task) & (rows["contrast"] == contrast.name)]
+        if len(ranked):
+            label = " ".join(
+                ranked.iloc[len(ranked) // 2][["participant_id", "session_id"]].dropna()
+            )
+            median = sessions[label]
+            predicted = {
+                c.label: c.fits[median.fold].predicted(median.session, at) for c in candidates
+            }
+            examples.append(ExampleMaps(label, contrast, median.measured(0, at), predicted))
+    return examples
 
 
-def _predict(
-    job: Job,
-    space: Space,
-    contrasts: Sequence[Contrast],
-    candidates: Sequence[Candidate],
-    simulated: bool,
-    member: SessionFeatures,
-) -> None:
-    cache = job.cache
-    for candidate in candidates:
-        fitting, key = candidate.fits[member.fold], candidate.maps_key(member)
-        method, fit = fitting.method.open(), fitting.open()
-        if (found := cache.find(key)) is None:
-            features = cache.read(fitting.method.features_key(member.visit))
-            cache.write(key, found := {"maps": method.predict(fit, features)})
-        if not candidate.written:
-            continue
-        model = {
-            "Method": method.name,
-            "Id": candidate.model_id,
-            "TrainingPeople": fitting.people,
-            "Simulated": simulated,
-        }
-        sidecar = session_sidecar(job, member.visit, method.grid, member.coverage)
-        sidecar |= {"Model": model, "OutOfFold": True, "Fold": member.fold, "SeenInTraining": False}
-        sidecar["RestDigest"] = rest_digest(member.fingerprints)
-        place = Destination(job.outputs, member.visit, space, method.grid, method.name)
-        place.write(contrasts, found["maps"], fit.sd, sidecar)
+def _calibrate(pool: Pool, cohort: Cohort, candidates: Sequence[Candidate]) -> dict[str, Arrays]:
+    """Relate each candidate's laterality indices to the measured ones, over held-out subjects."""
+    firsts = list({features.subject: features for features in reversed(cohort.tested)}.values())
+    if len(firsts) < FEWEST_SUBJECTS or not candidates:
+        return {}
+    chosen = np.linspace(0, len(firsts) - 1, min(len(firsts), CALIBRATING_SUBJECTS)).astype(int)
+    task, sessions = partial(_laterality_indices, candidates), [firsts[at] for at in chosen]
+    indices = np.stack(list(pool.map(task, sessions, "Laterality", cohort.study.task_bytes)), 1)
+    return {c.label: calibrate(values) for c, values in zip(candidates, indices, strict=True)}
+
+
+def _laterality_indices(candidates: Sequence[Candidate], features: SessionFeatures) -> Array:
+    """Return candidates x contrasts x (measured, resting, predicted)."""
+    fits, session = [candidate.fits[features.fold] for candidate in candidates], features.session
+    grid, group = fits[0].method.grid.open(), fits[0].open().mean
+
+    def of_rest() -> Array:
+        return resting_indices(features.store.rest(session, grid)[0], group, grid)[0]
+
+    def of_maps(maps: Array) -> list[float]:
+        return [balanced_curve(values, grid).mean() for values in maps]
+
+    known = of_maps(features.measured(0)), features.resting_index(group, of_rest)
+    return np.stack([np.column_stack([*known, of_maps(fit.predict(session))]) for fit in fits])

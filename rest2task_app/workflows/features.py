@@ -1,124 +1,203 @@
-"""Learn what depends on rest alone, from a sample of the study: the mask and each method's basis."""
+"""Turn a study's rest into features: fit each method's basis on a sample, then read everybody once."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
+from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import check_named_space
+from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.errors import InputError
 from rest2task_app.models.options import Options
 from rest2task_app.models.registry import METHODS
-from rest2task_app.models.sample import RestSample
-from rest2task_app.runtime.cache import digest
-from rest2task_app.runtime.pool import Pool, attempt
+from rest2task_app.models.sample import RestSample, common_mask, sampled
+from rest2task_app.runtime.disk import check_free, same_disk
+from rest2task_app.runtime.pool import Pool
 from rest2task_app.runtime.workspace import Workspace
+from rest2task_app.settings import BASELINE, Denoising, FeatureSettings
 from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.maps import read_atlas
+from rest2task_app.signal.maps import read_atlas, read_map
 from rest2task_app.signal.networks import OWN_COMPONENTS
-from rest2task_app.signal.rest import Rest
-from rest2task_app.study.dataset import Job
-from rest2task_app.study.rest import LEAST_COVERAGE, load_session, usable_positions
+from rest2task_app.signal.rest import LEAST_COVERAGE, Rest
+from rest2task_app.study.disk import bytes_needed
+from rest2task_app.study.folds import Cohort
+from rest2task_app.study.inputs import Inputs
+from rest2task_app.study.map_matrix import MapMatrix
+from rest2task_app.study.rest import onto
 from rest2task_app.study.sessions import Session
-from rest2task_app.study.store import GridHandle, MethodHandle, store, timed_key
-from rest2task_app.study.survey import Study
-from rest2task_app.workflows.storage import check_storage
+from rest2task_app.study.store import FeatureStore, GridHandle, MethodHandle, SessionFeatures
+from rest2task_app.study.survey import Study, on_lattice, survey
 
-SAMPLED_VISITS = 100  # group networks hardly improve beyond this, and the rest are read only once
-
-
-@dataclass(frozen=True)
-class Bases:
-    grid: GridHandle
-    methods: dict[str, MethodHandle]
-    regions_key: str  # of the labels between which connectivity is profiled
+log = logging.getLogger(__name__)
 
 
-def learn_bases(
-    job: Job,
+def check_disk(
+    outputs: Outputs,
+    store: FeatureStore,
+    study: Study,
+    options: Mapping[str, Options],
+    evaluating: bool,
+) -> None:
+    """Refuse a study whose features and maps will not fit on disk, before any run is read."""
+    assert study.lattice
+    features, predicted = bytes_needed(study.sessions, study.lattice, options.items())
+    new = [s for s in study.sessions if not (outputs.root / f"sub-{s.subject}").exists()]
+    written = 2 * predicted * len(new) / len(study.sessions) if evaluating else 0  # with the SDs
+    # What the store holds is either used again or can be evicted.
+    cached = max(features + (predicted if evaluating else 0) - store.size, 0)
+    check_free(outputs.root, written, "OUTPUT_DIR")
+    beside = written if same_disk(outputs.root, store.root) else 0
+    check_free(store.root, cached + beside, "--work-dir")
+
+
+def fit_bases(
+    store: FeatureStore,
     pool: Pool,
     study: Study,
-    lattice: Grid,
-    chosen: Mapping[str, Options],
+    options: Mapping[str, Options],
+    settings: FeatureSettings,
     masked: bool = False,
-) -> Bases:
-    """With `masked`, the lattice's columns are already the ones to model."""
-    for name, options in chosen.items():
-        if reason := METHODS[name].check_grid(lattice, options):
-            raise InputError(f"{study.visits[0].runs[0].files.bold.path}: {reason}")
-    check_storage(job, study, lattice, chosen)
-    cache, seed = job.cache, job.settings.seed
-    drawn = np.random.default_rng(seed).permutation(len(study.visits))[:SAMPLED_VISITS]
-    visits = [study.visits[at] for at in np.sort(drawn)]
-    whole = GridHandle.of(cache, lattice)
-    cover = cache.get(
-        digest("mask", whole.key, masked, [v.key for v in visits]),
-        partial(_cover, pool, whole, visits, masked),
-    )
-    grid = GridHandle.of(cache, lattice.subset(cover["mask"]))
-    visits = [visit for visit, usable in zip(visits, cover["usable"], strict=True) if usable]
+) -> tuple[list[MethodHandle], Array]:
+    """Learn what depends on rest alone, and so serves all folds: the mask and each method's basis.
+
+    With `masked`, the study's lattice has just the locations to model, as a bundle's grid does.
+    Also return each location's region, for connectivity profiles.
+    """
+    assert study.lattice
+    for name, chosen in options.items():
+        if reason := METHODS[name].check_grid(study.lattice, chosen):
+            raise InputError(f"{study.sessions[0].runs[0].files.bold.path}: {reason}")
+    seed, lattice = settings.seed, store.add_grid(study.lattice)
+    sessions = [study.sessions[at] for at in sampled(len(study.sessions), seed)]
+    find_mask = partial(_find_mask, pool, lattice, sessions, masked, study.task_bytes)
+    mask, usable = lattice.mask(sessions, masked, find_mask)
+    grid = store.add_grid(study.lattice.subset(mask))
+    sessions = [session for session, covers in zip(sessions, usable, strict=True) if covers]
 
     atlas = None
-    if path := job.settings.atlas:
-        check_named_space(path, study.space)
-        atlas = read_atlas(path, grid.open()).labels
+    if settings.atlas:
+        check_named_space(settings.atlas, study.space)
+        atlas = read_atlas(settings.atlas, grid.open()).labels
 
     def each(function: Callable[[Rest], Any]) -> Iterator[Any]:
-        largest = 4 * OWN_COMPONENTS * grid.open().size
-        return pool.map(partial(_apply, grid, function), visits, "Learning networks", largest)
+        task, largest = partial(_apply, grid, function), 4 * OWN_COMPONENTS * grid.open().size
+        return pool.map(task, sessions, "Learning networks", study.task_bytes, largest)
 
     sample = RestSample(grid.open(), each, Workspace(seed), atlas)
 
-    def learned(name: str, learn: Callable[[RestSample], Arrays]) -> str:
-        key = digest("basis", name, grid.key, list(map(timed_key, visits)), seed, atlas)
-
+    def basis(name: str, fit: Callable[[RestSample], Arrays]) -> str:
         def within(workspace: Workspace) -> Arrays:
             sample.workspace = workspace
-            return learn(sample)
+            return fit(sample)
 
-        return store(cache, cache.get_resuming(key, seed, within))
+        return grid.basis(name, sessions, seed, atlas, within)
 
-    methods = {}
-    for name, options in chosen.items():
+    methods = []
+    for name, chosen in options.items():
         kind = METHODS[name]
-        basis_key = learned(kind.features_id(options), partial(kind.fit_basis, options=options))
-        methods[name] = MethodHandle(grid, name, basis_key, options, seed)
-    return Bases(grid, methods, learned("regions", _regions))
+        key = basis(kind.features_id(chosen), partial(kind.fit_basis, options=chosen))
+        methods.append(MethodHandle(grid, name, key, chosen, seed))
+    regions = basis("regions", lambda sample: {"regions": sample.regions})
+    return methods, store.read(regions)["regions"]
 
 
-def _regions(sample: RestSample) -> Arrays:
-    return {"regions": sample.parcels if sample.grid.geometry else np.arange(sample.grid.size)}
+def compute_features(
+    pool: Pool, study: Study, methods: Sequence[MethodHandle], regions: Array
+) -> Cohort:
+    """Store each session's features and measured maps. Leave out those whose data are unusable."""
+    grid, needed = methods[0].grid, 0.0
+    for method in {
+        (METHODS[m.name].features_id(m.options), m.minutes): m for m in methods
+    }.values():
+        lacking = [session for session in study.sessions if not method.has_features(session)]
+        needed += sum(bytes_needed(lacking, grid.open(), [(method.name, method.options)]))
+    grid.store.reserve(needed)
+    task = partial(_features, methods, regions)
+    results = pool.attempt(task, study.sessions, "Computing features", study.task_bytes)
+    sessions = [result for result in results if isinstance(result, SessionFeatures)]
+    return Cohort(study.without_refused(results), sessions, regions)
 
 
-def _apply(grid: GridHandle, function: Callable[[Rest], Any], visit: Session) -> Any:
-    return function(load_session(grid.cache, grid.open(), visit, keep=True).rest)
+def rest_alone(
+    inputs: Inputs,
+    store: FeatureStore,
+    pool: Pool,
+    matrix: MapMatrix,
+    denoising: Denoising | None,
+    settings: FeatureSettings,
+) -> Cohort | None:
+    """Read the rest of the subjects of an analysis, if they have any, as a training would."""
+    subjects = [SubjectFiles.read(inputs.datasets, label) for label in matrix.subjects]
+    if not (subjects := [files for files in subjects if files.images(inputs.filters)]):
+        return None
+    try:
+        study = survey(inputs, pool, subjects, matrix.space, denoising or Denoising())
+        study = on_lattice(study, matrix.grid.whole())
+        if not study.sessions:
+            raise InputError(str(study.excluded[0]))
+        methods, regions = fit_bases(store, pool, study, {BASELINE: Options()}, settings)
+    except InputError as error:
+        log.warning("Connectivity and motion are not compared, as no rest is usable. %s", error)
+        return None
+    cohort = compute_features(pool, study, methods, regions)
+    for exclusion in cohort.study.excluded:
+        log.warning("Left out of connectivity and motion: %s", exclusion)
+    return cohort
 
 
-def _usable(lattice: GridHandle, visit: Session) -> Array:
-    return np.packbits(usable_positions(lattice.cache, lattice.open(), visit))
-
-
-def _cover(pool: Pool, lattice: GridHandle, visits: Sequence[Session], masked: bool) -> Arrays:
-    """The locations where most people have signal, and the people who cover most of those."""
-    results = list(pool.map(partial(attempt, partial(_usable, lattice)), visits, "Denoising"))
-    size = lattice.open().size
-    if not (read := [bits for bits in results if not isinstance(bits, InputError)]):
-        raise InputError(f"No run could be read. {visits[0]}: {results[0]}")
-    mask = masked | (
-        sum(np.unpackbits(bits, count=size).astype(int) for bits in read) > len(read) / 2
-    )
+def _find_mask(
+    pool: Pool, lattice: GridHandle, sessions: Sequence[Session], masked: bool, task_bytes: float
+) -> tuple[Array, Array]:
+    """Find the locations where most sessions have signal, and the sessions that cover most of those."""
+    results = pool.attempt(partial(_with_signal, lattice), sessions, "Denoising", task_bytes)
+    if not (masks := [result for result in results if not isinstance(result, InputError)]):
+        raise InputError(f"No run could be read. {sessions[0]}: {results[0]}")
+    mask = masked | common_mask(masks)
     usable = [
-        not isinstance(bits, InputError)
-        and np.any(mask)
-        and np.unpackbits(bits, count=size)[mask].mean() >= LEAST_COVERAGE
-        for bits in results
+        not isinstance(result, InputError) and mask.any() and result[mask].mean() >= LEAST_COVERAGE
+        for result in results
     ]
     if not any(usable):
         raise InputError(
-            f"The runs, such as {visits[0].runs[0].files.bold.path}, have too few locations with "
+            f"The runs, such as {sessions[0].runs[0].files.bold.path}, have too few locations with "
             "signal in common. Check their registration in fMRIPrep's reports."
         )
-    return {"mask": np.asarray(mask), "usable": np.array(usable)}
+    return mask, np.array(usable)
+
+
+def _with_signal(lattice: GridHandle, session: Session) -> Array:
+    usable = np.ones(lattice.open().size, bool)
+    for run in session.runs:
+        clean = lattice.store.denoised(run, keep=True)
+        usable &= onto(lattice.open(), run, clean, clean.series[:1])[1]
+    return usable
+
+
+def _apply(grid: GridHandle, function: Callable[[Rest], Any], session: Session) -> Any:
+    return function(grid.store.rest(session, grid.open(), keep=True)[0])
+
+
+def _features(methods: Sequence[MethodHandle], regions: Array, session: Session) -> SessionFeatures:
+    for method in methods:
+        session.check_length(method.open())
+    read_maps = partial(_measured, session, methods[0].grid.open())
+    return SessionFeatures.compute(session, methods, regions, read_maps)
+
+
+def _measured(session: Session, grid: Grid, valid: Array) -> Array:
+    """Read a session's maps as runs x contrasts x locations, NaN where the rest has no signal."""
+    shape = max(map(len, session.maps), default=0), len(session.maps), grid.size
+    maps = np.full(shape, np.nan, np.float32)
+    for contrast, repeats in enumerate(session.maps):
+        for run, map_file in enumerate(repeats):
+            maps[run, contrast, valid] = read_map(map_file.path, map_file.row, grid)[valid]
+            if np.isfinite(maps[run, contrast]).sum() < 4:
+                raise InputError(
+                    f"{map_file.path} has no values where the rest has signal. "
+                    "Check that both were registered to the same space."
+                )
+    return maps

@@ -13,19 +13,19 @@ from scipy import stats
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.references import References, read_references
-from rest2task_app.derivatives.analyses import Findings, Maps, Table, add_map
-from rest2task_app.derivatives.columns import FUSION_COLUMNS, ORDER_COLUMNS, PROFILE_COLUMNS
+from rest2task_app.derivatives.analyses import Findings
+from rest2task_app.derivatives.columns import FUSION_COLUMNS
 from rest2task_app.errors import UsageError
 from rest2task_app.reports.analysis_text import fusion_text
 from rest2task_app.runtime.pool import Pool
+from rest2task_app.settings import AnalysisSettings, FuseSettings
 from rest2task_app.stats import fusion
 from rest2task_app.stats.fusion import Solution, Sources
 from rest2task_app.stats.permutations import p_values, permutations
 from rest2task_app.stats.reduction import Reduced
-from rest2task_app.study.dataset import Job
+from rest2task_app.study.fusion_sets import FusionSet, Guide, fusion_sets
 from rest2task_app.study.map_matrix import MapMatrix
-from rest2task_app.study.phenotypes import Phenotypes, Target, lacking
-from rest2task_app.workflows.fusion_cases import FusionSet, Guide, fusion_cases
+from rest2task_app.study.phenotypes import Phenotypes, Variable, lacking
 
 MEANINGS = {
     "iva": "A spatial component, of SD 1.",
@@ -35,6 +35,8 @@ MEANINGS = {
 
 @dataclass(frozen=True)
 class Sweep:
+    """One set's solutions at every order that was tried."""
+
     reduced: Reduced
     guides: list[Guide]
     solutions: dict[int, list[Solution]]  # by order, one for each guide
@@ -44,192 +46,191 @@ class Sweep:
 class Fused:
     """The components that are reported: all of IVA's, and the guided one of tIVA."""
 
-    case: FusionSet
+    fusion_set: FusionSet
     guide: Guide
     order: int
     isi: dict[int, float]  # by order
     maps: Array  # datasets x components x locations
-    profiles: Array  # datasets x components x people
+    profiles: Array  # datasets x components x subjects
     columns: dict[str, Array]  # of the table, each datasets x components, or only the guided ones
 
     @property
     def row(self) -> dict[str, Any]:
-        return {"fusion": self.case.fusion, "maps": self.case.maps, "reference": self.guide.name}
+        return {
+            "fusion": self.fusion_set.fusion,
+            "maps": self.fusion_set.maps,
+            "reference": self.guide.name,
+        }
 
 
-def find_components(job: Job, pool: Pool, library: MapMatrix, variables: Phenotypes) -> Findings:
-    settings = job.settings
-    references = read_references(settings.references, library.grid, library.space)
-    for own in references:
-        if min(settings.components, default=np.inf) < len(own.networks):
+def fuse(
+    pool: Pool,
+    matrix: MapMatrix,
+    phenotypes: Phenotypes,
+    analysis: AnalysisSettings,
+    settings: FuseSettings,
+) -> Findings:
+    """Fuse the contrasts of each set of maps, and test the components' profiles."""
+    references = read_references(settings.references, matrix.grid, matrix.space)
+    for given in references:
+        if min(settings.components, default=np.inf) < len(given.networks):
             raise UsageError(
-                f"{own.path} gives {len(own.networks)} references, and each needs a component. "
+                f"{given.path} gives {len(given.networks)} references, and each needs a component. "
                 "Raise --components, or group the maps into networks with a table."
             )
-    cases = list(fusion_cases(job, library, variables))
-    size = max(settings.components, default=20) * max(len(case.stacks) for case in cases)
-    pool.task_bytes = 1e9 + 24 * len(library.people) ** 2 + 24 * size * library.grid.size
-    fused = _fuse(job, pool, variables, references, cases)
+    sets = list(fusion_sets(matrix, phenotypes, settings))
+    sources = max(settings.components, default=20) * max(len(s.stacks) for s in sets)
+    task_bytes = 1e9 + 24 * len(matrix.subjects) ** 2 + 24 * sources * matrix.grid.size
+    task = partial(_sweep, phenotypes, references, settings, analysis.seed)
+    sweeps = list(zip(sets, pool.map(task, sets, "Fusing", task_bytes), strict=True))
+    tests = [
+        partial(_tested, phenotypes, analysis, fusion_set, sweep, at, order)
+        for (fusion_set, sweep), order in zip(sweeps, _orders(sweeps), strict=True)
+        for at in range(len(sweep.guides))
+    ]
+    results = list(pool.map(call, tests, "Testing components", task_bytes))
 
-    maps: Maps = {}
-    rows = [row for own in fused for row in _rows(library, variables, own, maps)]
+    needed = [*(phenotypes.traits if "tiva" in settings.fusions else ()), phenotypes.group]
+    missing = (e for variable in needed if variable for e in lacking(variable, matrix.subjects))
+    excluded = [*matrix.excluded, *phenotypes.unplaced, *missing]
+    findings = Findings("fusion", matrix, fusion_text(analysis, settings), excluded)
+    rows = [row for fused in results for row in _add_components(findings, phenotypes, fused)]
     table = pd.DataFrame(rows, columns=list(FUSION_COLUMNS))
-    for _, own in table.dropna(subset="p").groupby("fusion"):
-        table.loc[own.index, "p_corrected"] = stats.false_discovery_control(own["p"])
-    orders = pd.DataFrame(
-        own.row | {"order": order, "cross_joint_isi": isi, "chosen": int(order == own.order)}
-        for own in fused
-        for order, isi in own.isi.items()
+    for _, tested in table.dropna(subset="p").groupby("fusion"):
+        table.loc[tested.index, "p_corrected"] = stats.false_discovery_control(tested["p"])
+    findings.tables["fusion"] = table
+    findings.tables["fusion_orders"] = pd.DataFrame(
+        fused.row | {"order": order, "cross_joint_isi": isi, "chosen": int(order == fused.order)}
+        for fused in results
+        for order, isi in fused.isi.items()
     )
-    profiles = pd.concat((_profiles(own, variables.group) for own in fused), ignore_index=True)
-    needed = [*variables.traits * ("tiva" in settings.fusions), *filter(None, [variables.group])]
-    missing = (e for target in needed for e in lacking(target, library.people))
-    return Findings(
-        "fusion",
-        {
-            "fusion": Table(table, FUSION_COLUMNS),
-            "fusion_orders": Table(orders, ORDER_COLUMNS),
-            "fusion_profiles": Table(profiles, PROFILE_COLUMNS),
-        },
-        maps,
-        list(dict.fromkeys([*library.excluded, *variables.unplaced, *missing])),
-        fusion_text(settings),
-        [_conclusion(name, own, variables) for name, own in table.groupby("fusion")],
-    )
+    findings.tables["fusion_profiles"] = pd.concat(_profiles(f, phenotypes.group) for f in results)
+    return findings
 
 
-def _fuse(
-    job: Job,
-    pool: Pool,
-    variables: Phenotypes,
-    sets: Sequence[References],
-    cases: Sequence[FusionSet],
-) -> list[Fused]:
-    """Kinds of map and reference sets are there to be compared, so they get the same order."""
-    sweeps = list(pool.map(partial(_sweep, job, variables, sets), cases, "Fusing"))
-    worst: dict[tuple[Target | None, int], float] = defaultdict(float)
-    for case, sweep in zip(cases, sweeps, strict=True):
-        for order, solutions in sweep.solutions.items():
-            worst[case.score, order] = max(worst[case.score, order], *(s.isi for s in solutions))
-    tasks = []
-    for case, sweep in zip(cases, sweeps, strict=True):
-        orders = list(sweep.solutions)
-        order = fusion.choose_order(orders, [worst[case.score, own] for own in orders])
-        tasks += [
-            partial(_tested, job, variables, case, sweep, at, order)
-            for at in range(len(sweep.guides))
-        ]
-    return list(pool.map(call, tasks, "Testing components"))
-
-
-def _sweep(job: Job, variables: Phenotypes, sets: Sequence[References], case: FusionSet) -> Sweep:
-    reduced, orders = case.reduce(job, variables, max((len(s.networks) for s in sets), default=0))
-    guides, starts, seed = (
-        case.guides(reduced, variables, sets),
-        job.settings.starts,
-        job.settings.seed,
-    )
+def _sweep(
+    phenotypes: Phenotypes,
+    references: Sequence[References],
+    settings: FuseSettings,
+    seed: int,
+    fusion_set: FusionSet,
+) -> Sweep:
+    most = max((len(given.networks) for given in references), default=0)
+    reduced, orders = fusion_set.reduce(settings.components, phenotypes, most)
+    guides = fusion_set.guides(reduced, phenotypes, references)
     solutions = {
-        order: [Solution.of(reduced.cross(order), g.correlations, starts, seed) for g in guides]
+        order: [
+            Solution.of(reduced.cross(order), g.correlations, settings.starts, seed) for g in guides
+        ]
         for order in orders
     }
     return Sweep(reduced, guides, solutions)
 
 
+def _orders(sweeps: Sequence[tuple[FusionSet, Sweep]]) -> Iterator[int]:
+    """Sets of maps and of references are there to be compared, so they get the same order."""
+    worst: dict[tuple[Variable | None, int], float] = defaultdict(float)
+    for fusion_set, sweep in sweeps:
+        for order, solutions in sweep.solutions.items():
+            key = fusion_set.score, order
+            worst[key] = max(worst[key], *(solution.isi for solution in solutions))
+    for fusion_set, sweep in sweeps:
+        orders = list(sweep.solutions)
+        yield fusion.choose_order(orders, [worst[fusion_set.score, order] for order in orders])
+
+
 def _tested(
-    job: Job, variables: Phenotypes, case: FusionSet, sweep: Sweep, at: int, order: int
+    phenotypes: Phenotypes,
+    settings: AnalysisSettings,
+    fusion_set: FusionSet,
+    sweep: Sweep,
+    at: int,
+    order: int,
 ) -> Fused:
     reduced, guide = sweep.reduced, sweep.guides[at]
-    found = Sources.of(reduced, guide.correlations, sweep.solutions[order][at].demixing)
-    values, profiles = found.sources, found.mixing
-    if case.score:
-        values, profiles = found.mixing[:, :1], found.sources[:, :1]
+    unmixed = Sources.of(reduced, guide.correlations, sweep.solutions[order][at].demixing)
+    values, profiles = unmixed.sources, unmixed.mixing
+    if fusion_set.score:
+        values, profiles = unmixed.mixing[:, :1], unmixed.sources[:, :1]
     maps = np.full((*values.shape[:2], len(reduced.usable)), np.nan, np.float32)
     maps[..., reduced.usable] = values
-    columns = {"similarity": found.similarity} | _group_tests(job, variables, case, profiles)
-    columns |= _refitted(job, variables, case, reduced, order)
-    isi = {own: solutions[at].isi for own, solutions in sweep.solutions.items()}
-    return Fused(case, guide, order, isi, maps, profiles, columns)
-
-
-def _shuffles(job: Job, variables: Phenotypes, people: Sequence[str]) -> Array:
-    return permutations(variables.groups(people), job.settings.permutations, job.settings.seed)
+    columns = {"similarity": unmixed.similarity}
+    columns |= _group_tests(phenotypes, settings, fusion_set, profiles)
+    columns |= _refitted(phenotypes, settings, fusion_set, reduced, order)
+    isi = {tried: solutions[at].isi for tried, solutions in sweep.solutions.items()}
+    return Fused(fusion_set, guide, order, isi, maps, profiles, columns)
 
 
 def _group_tests(
-    job: Job, variables: Phenotypes, case: FusionSet, profiles: Array
+    phenotypes: Phenotypes, settings: AnalysisSettings, fusion_set: FusionSet, profiles: Array
 ) -> dict[str, Array]:
-    """Student's p holds only for unrelated people, so with --fold-groups it is permuted."""
-    if variables.group is None:
+    """Student's p holds only for unrelated subjects, so with --fold-groups it is permuted."""
+    if phenotypes.group is None:
         return {}
-    people = variables.placed(case.people, variables.group)
-    own = profiles[..., np.isin(case.people, people)]
-    group, covariates = variables.group.of(people), variables.design(people)
-    t, d, p = fusion.group_test(own, group, covariates)
-    if variables.families and not case.score:
-        sizes = fusion.shuffled_groups(own, group, covariates, _shuffles(job, variables, people))
-        p = p_values(sizes).reshape(t.shape)
+    subjects = phenotypes.placed(fusion_set.subjects, phenotypes.group)
+    profiles = profiles[..., np.isin(fusion_set.subjects, subjects)]
+    group, covariates = phenotypes.group.of(subjects), phenotypes.design(subjects)
+    t, d, p = fusion.group_test(profiles, group, covariates)
+    if phenotypes.families and not fusion_set.score:
+        shuffles = permutations(phenotypes.groups(subjects), settings.permutations, settings.seed)
+        p = p_values(fusion.shuffled_groups(profiles, group, covariates, shuffles)).reshape(t.shape)
     return {"t": t, "d": d, "p": p}
 
 
 def _refitted(
-    job: Job, variables: Phenotypes, case: FusionSet, reduced: Reduced, order: int
+    phenotypes: Phenotypes,
+    settings: AnalysisSettings,
+    fusion_set: FusionSet,
+    reduced: Reduced,
+    order: int,
 ) -> dict[str, Array]:
     """A profile that was pulled towards a score resembles it, and its groups, even in noise."""
-    if case.score is None:
+    subjects, score = fusion_set.subjects, fusion_set.score
+    if score is None:
         return {}
-    people = case.people
-    score, group = case.score.of(people), (variables.group or case.score).of(people)
-    shuffles = _shuffles(job, variables, people)
-    sizes = fusion.refit_shuffled(reduced, order, score, group, variables.design(people), shuffles)
-    similarity, difference = (p_values(own)[:, None] for own in sizes)
-    return {"similarity_p": similarity} | ({"p": difference} if variables.group else {})
+    values, group = score.of(subjects), (phenotypes.group or score).of(subjects)
+    shuffles = permutations(phenotypes.groups(subjects), settings.permutations, settings.seed)
+    sizes = fusion.refit_shuffled(
+        reduced, order, values, group, phenotypes.design(subjects), shuffles
+    )
+    similarity, difference = (p_values(size)[:, None] for size in sizes)
+    return {"similarity_p": similarity} | ({"p": difference} if phenotypes.group else {})
 
 
-def _rows(
-    library: MapMatrix, variables: Phenotypes, fused: Fused, maps: Maps
+def _add_components(
+    findings: Findings, phenotypes: Phenotypes, fused: Fused
 ) -> Iterator[dict[str, Any]]:
-    """The table's rows. Each one's map is added to `maps`."""
-    case, guide, group = fused.case, fused.guide, variables.group
-    shared = fused.row | {"order": fused.order, "n": len(variables.placed(case.people, group))}
+    """Add each component's map for each contrast, and yield its row of the table."""
+    source, guide, group = fused.fusion_set, fused.guide, phenotypes.group
+    shared = fused.row | {"order": fused.order, "n": len(phenotypes.placed(source.subjects, group))}
     shared |= {"group": group.level, "versus": group.versus} if group else {}
     for component in range(fused.maps.shape[1]):
         network = guide.networks[component] if component < len(guide.networks) else None
-        entities = {"fusion": case.fusion, "ref": guide.name, "comp": f"{component + 1:02d}"}
-        about = {"Description": MEANINGS[case.fusion], "Reference": guide.name, "Network": network}
-        for at, contrast in enumerate(case.stacks):
-            content = fused.maps[at, component], about
-            file = add_map(
-                maps, library, contrast, entities | {"desc": case.maps}, "component", content
-            )
-            own = {n: v[at, component] for n, v in fused.columns.items() if component < v.shape[1]}
+        entities = {"fusion": source.fusion, "ref": guide.name, "comp": f"{component + 1:02d}"}
+        entities |= {"desc": source.maps, "suffix": "component"}
+        about = {
+            "Description": MEANINGS[source.fusion],
+            "Reference": guide.name,
+            "Network": network,
+        }
+        for at, contrast in enumerate(source.stacks):
+            file = findings.add_map(contrast, entities, fused.maps[at, component], **about)
+            tests = {
+                n: v[at, component] for n, v in fused.columns.items() if component < v.shape[1]
+            }
             place = {"task": contrast.task, "contrast": contrast.name, "component": component + 1}
-            yield shared | place | own | {"network": network, "file": file}
+            yield shared | place | tests | {"network": network, "file": file}
 
 
-def _profiles(fused: Fused, group: Target | None) -> pd.DataFrame:
-    dataset, component, person = np.indices(fused.profiles.shape).reshape(3, -1)
-    tasks, contrasts = np.array([contrast.key for contrast in fused.case.stacks], object).T
-    labels = np.array([f"sub-{label}" for label in fused.case.people], object)
+def _profiles(fused: Fused, group: Variable | None) -> pd.DataFrame:
+    dataset, component, subject = np.indices(fused.profiles.shape).reshape(3, -1)
+    tasks, contrasts = np.array([contrast.key for contrast in fused.fusion_set.stacks], object).T
+    labels = np.array([f"sub-{label}" for label in fused.fusion_set.subjects], object)
     place = {"task": tasks[dataset], "contrast": contrasts[dataset], "component": component + 1}
     names: dict[float, str | None] = {1: group.level, 0: group.versus} if group else {}
     sides = [
-        names.get(group.values.get(label, -1)) if group else None for label in fused.case.people
+        names.get(group.values.get(label, -1)) if group else None
+        for label in fused.fusion_set.subjects
     ]
-    values = {"value": fused.profiles.ravel(), "group": np.array(sides, object)[person]}
-    return pd.DataFrame({"participant_id": labels[person]} | fused.row | place | values)
-
-
-def _conclusion(name: str, rows: pd.DataFrame, variables: Phenotypes) -> str:
-    """Groups can differ in a guided profile that has nothing to do with its score."""
-    start = {"iva": "IVA", "tiva": "Transposed IVA"}[name]
-    if not (group := variables.group):
-        return f"{start} gave {len(rows)} component maps. No groups were compared."
-    found = rows[rows["p_corrected"] < 0.05]
-    following = (
-        f" Of those, {(found['similarity_p'] < 0.05).sum()} also follow their score beyond chance."
-    )
-    return (
-        f"{start}: '{group.level}' and '{group.versus}' differ in {len(found)} of {len(rows)} "
-        f"profiles, at a false discovery rate of 5%.{following * (name == 'tiva' and len(found) > 0)}"
-    )
+    values = {"value": fused.profiles.ravel(), "group": np.array(sides, object)[subject]}
+    return pd.DataFrame({"participant_id": labels[subject]} | fused.row | place | values)

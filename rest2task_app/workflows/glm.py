@@ -1,141 +1,159 @@
 """The `glm` step: task maps from task runs and their events."""
 
-import logging
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rest2task_app.bids.measured import Recipe
-from rest2task_app.bids.names import BidsFile
+from rest2task_app.bids.measured import Recipe, find_designs
 from rest2task_app.bids.runs import SubjectFiles
-from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.task_runs import events_of, task_images
-from rest2task_app.derivatives.measured import measure
+from rest2task_app.bids.spaces import NATIVE, Space, choose_space
+from rest2task_app.bids.task_runs import task_images
+from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.derivatives.measured import Measurement, is_measured, remove_outdated, write_task
+from rest2task_app.derivatives.methods import first_level_sentences, read_design, write_citation
+from rest2task_app.derivatives.models import open_model
 from rest2task_app.errors import InputError
-from rest2task_app.runtime.pool import Pool, attempt
-from rest2task_app.study.dataset import Exclusion, Job
-from rest2task_app.study.task_runs import TaskModel, TaskSession, model_session
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Outline:
-    """What a visit gets from the step."""
-
-    minutes: dict[str, float]  # usable, of each run
-    contrasts: list[tuple[str, str]]  # task and name
-    conditions: list[str]
-    maps: list[Path]  # the z maps
-    notes: list[str]
-    largest_run_bytes: float
-
-
-@dataclass(frozen=True)
-class Measured:
-    outlines: dict[TaskSession, Outline]
-    excluded: list[Exclusion]
+from rest2task_app.reports.content import ParticipantContent
+from rest2task_app.reports.methods_text import methods_text
+from rest2task_app.runtime.atomic import write_text
+from rest2task_app.runtime.pool import Pool
+from rest2task_app.settings import Denoising, FirstLevel
+from rest2task_app.signal.glm import Estimate, fit_run, fixed_effects, read_smoothed
+from rest2task_app.signal.grid import usual_lattice
+from rest2task_app.study.first_level import (
+    FirstLevelPlan,
+    Recipes,
+    find_task_sessions,
+    for_every_task,
+    plan_first_level,
+)
+from rest2task_app.study.inputs import Exclusion, Inputs
+from rest2task_app.study.task_runs import RunModel, TaskModel, TaskSession, model_session
 
 
-def task_sessions(
-    job: Job, people: Sequence[SubjectFiles], recipes: Mapping[str, Recipe]
-) -> list[TaskSession]:
-    """The runs that `recipes` selects, of the tasks for which anybody has events."""
-    chosen = [
-        (person, image)
-        for person in people
-        for image in task_images(person, job.filters)
-        if (recipe := recipes.get(str(image.get("task")))) and recipe.selects(image)
+def plan(
+    inputs: Inputs,
+    outputs: Outputs,
+    pool: Pool,
+    settings: FirstLevel,
+    denoising: Denoising | None,
+    model: Path | None,
+) -> FirstLevelPlan:
+    """Check the task runs of every selected subject. A model fixes the space, as in other steps."""
+    subjects, recipe = inputs.subjects(), Recipe.of(settings, denoising)
+    recipes = for_every_task(recipe, subjects)
+    sessions = find_task_sessions(inputs, subjects, recipes)
+    having = {session.subject for session in sessions}
+    absent = [
+        Exclusion(files.subject, None, _why_none(inputs, recipe, files))
+        for files in subjects
+        if files.subject not in having
+        and not (sessions and recipe.model and recipe.model.omits(files.subject))
     ]
-    tasks = set()
-    for _, image in chosen:
-        if image.get("task") not in tasks and events_of(image, job.datasets):
-            tasks.add(image.get("task"))
-    sessions: dict[tuple[str, str | None], list[BidsFile]] = defaultdict(list)
-    for person, image in chosen:
-        if image.get("task") in tasks:
-            sessions[person.subject, image.get("session")].append(image)
-    by_label = {person.subject: person for person in people}
-    return [
-        TaskSession(by_label[label], session, own) for (label, session), own in sessions.items()
-    ]
+    if not sessions:
+        return FirstLevelPlan(Space(None, "volume"), recipes, {}, absent)
+    if model and not inputs.space:
+        space = Space.of_model(open_model(model, None, denoising).card)
+    else:
+        spaces = (Space.of(image) for session in sessions for image in session.images)
+        space = choose_space(spaces, inputs.space, inputs.datasets.preprocessed, native=NATIVE)
+    planned = plan_first_level(pool, outputs.root, space, recipes, sessions)
+    return replace(planned, excluded=sorted([*absent, *planned.excluded], key=lambda e: e.subject))
 
 
-def for_every_task(recipe: Recipe, people: Sequence[SubjectFiles]) -> dict[str, Recipe]:
-    return {str(file.get("task")): recipe for person in people for file in person.files}
+def fit(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, level: str) -> FirstLevelPlan:
+    """Fit and write the models whose maps are not there yet. Return the plan as it turned out."""
+    if not plan.outlines:
+        return plan
+    outputs.describe()
+    task = partial(_fit_session, outputs, plan.space, plan.recipes, level)
+    largest = max(outline.largest_run_bytes for outline in plan.outlines.values())
+    results = pool.attempt(task, list(plan.outlines), "Fitting task runs", largest)
+    failed = {
+        s: e for s, e in zip(plan.outlines, results, strict=True) if isinstance(e, InputError)
+    }
+    outlines = {s: outline for s, outline in plan.outlines.items() if s not in failed}
+    excluded = [*plan.excluded, *(session.excluded(error) for session, error in failed.items())]
+    return replace(plan, outlines=outlines, excluded=excluded, fitted=True)
 
 
-def measure_visits(
-    job: Job, pool: Pool, space: Space, recipes: Mapping[str, Recipe], visits: Sequence[TaskSession]
-) -> Measured:
-    """Check all visits, and then, unless this is a dry run, fit those that are sound."""
-    check = partial(attempt, partial(_outline, job, space, recipes))
-    results = dict(zip(visits, pool.map(check, visits, "Checking task runs"), strict=True))
-    sound = {visit: result for visit, result in results.items() if isinstance(result, Outline)}
-    _check_models(recipes, list(sound.values()))
-    for visit, outline in sound.items():
-        for note in outline.notes:
-            log.warning("%s: %s", visit, note)
-    if sound and not job.settings.dry_run:
-        job.outputs.describe()
-        before = pool.task_bytes
-        pool.task_bytes = max(outline.largest_run_bytes for outline in sound.values())
-        fit = partial(attempt, partial(_measure, job, space, recipes))
-        failures = zip(sound, pool.map(fit, list(sound), "Fitting task runs"), strict=True)
-        results |= {visit: error for visit, error in failures if error}
-        pool.task_bytes = before
-    return Measured(
-        {visit: result for visit, result in results.items() if isinstance(result, Outline)},
-        [visit.excluded(r) for visit, r in results.items() if isinstance(r, InputError)],
-    )
-
-
-def _measure(job: Job, space: Space, recipes: Mapping[str, Recipe], visit: TaskSession) -> None:
-    measure(job, visit.person, model_session(job, space, recipes, visit))
-
-
-def _outline(job: Job, space: Space, recipes: Mapping[str, Recipe], visit: TaskSession) -> Outline:
-    tasks = model_session(job, space, recipes, visit)
-    runs = [run for task in tasks for run in task.runs]
-    seconds = {run: run.kept.sum() * run.files.repetition_time(run.image) for run in runs}
-    return Outline(
-        minutes={run.files.bold.acquisition_label: float(own / 60) for run, own in seconds.items()},
-        contrasts=sorted(
-            {(t.names.task, name) for t in tasks for r in t.runs for name in r.contrasts}
-        ),
-        conditions=sorted({name for run in runs for name in run.responses}),
-        maps=[path for task in tasks for path in task.maps(["z"])],
-        notes=[note for task in tasks for note in _notes(task)],
-        largest_run_bytes=max(4.0 * run.image.frames * run.image.grid.positions for run in runs),
-    )
-
-
-def _notes(task: TaskModel) -> list[str]:
-    notes = [f"{run.path.name} is left out: {why}" for run, why in task.left_out.items()]
-    notes += [f"{run.image.path.name}: {note}." for run in task.runs for note in run.notes]
-    if task.names.space.template is None and len(task.runs) > 1:
-        notes.append(
-            f"the runs of task {task.names.task} name no space, and are combined as they lie. "
-            "fMRIPrep aligns runs with each other only in T1w and standard spaces."
+def report(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, cite: bool) -> None:
+    """Tell what each session got and write the reports; with `cite`, also the first methods text."""
+    for session, outline in plan.outlines.items():
+        print(
+            f"{session}: {len(outline.contrasts)} contrasts from {len(outline.minutes)} task runs."
         )
-    return notes
+    subjects = sorted({session.subject for session in plan.outlines})
+    if subjects and cite and not outputs.citation.exists():
+        designs = find_designs(outputs.root, subjects[0])
+        write_citation(outputs, methods_text(first_level_sentences(designs)))
+    if outputs.reports:
+        for line in pool.map(partial(_report, outputs, plan.excluded), subjects, "Reporting"):
+            print(line)
 
 
-def _check_models(recipes: Mapping[str, Recipe], outlines: Sequence[Outline]) -> None:
-    """A contrast that nobody gets is a mistake in the model, and no gap in one run."""
-    found = {pair for outline in outlines for pair in outline.contrasts}
-    conditions = sorted({name for outline in outlines for name in outline.conditions})
-    asked = {r.model.path: r.model for task, _ in found if (r := recipes[task]).model}
-    for path, model in asked.items():
-        for part in model.unused:
-            log.warning("%s: rest2task does not use %s.", path, part)
-        for name, terms in model.named_contrasts.items():
-            if name not in {name for _, name in found}:
-                raise InputError(
-                    f"{path}: no run can estimate contrast '{name}', of {', '.join(terms)}. The "
-                    f"conditions with events are {', '.join(conditions)}. Correct or remove it."
-                )
-        for name in model.unmatched(conditions):
-            log.warning("%s: no run has events of '%s', which Model.X names.", path, name)
+def _fit_session(
+    outputs: Outputs, space: Space, recipes: Recipes, level: str, session: TaskSession
+) -> None:
+    """Every run is fitted before anything is written, so a refused session gets no map."""
+    tasks = [task for task in model_session(outputs.root, space, recipes, session) if task.runs]
+    due = [task for task in tasks if not is_measured(outputs, task, level)]
+    fits = {run: _fit_run(task, run) for task in due for run in task.runs}
+    for task in tasks:
+        remove_outdated(task, session.files)
+    for task in due:
+        write_task(outputs, task, _combined(task, fits), level)
+
+
+def _fit_run(task: TaskModel, run: RunModel) -> dict[str, Estimate]:
+    fwhm = task.recipe.settings.smoothing_fwhm
+    grid, series, usable = read_smoothed(run.image, run.files.mask, run.kept, fwhm)
+    return fit_run(grid, series, usable, run.design, run.contrasts)
+
+
+def _combined(task: TaskModel, fits: dict[RunModel, dict[str, Estimate]]) -> Iterator[Measurement]:
+    """Estimate each contrast of each run and pool, from the runs that have it."""
+    for entities, runs in task.groups.items():
+        lattice = usual_lattice(run.image.grid for run in runs)
+        for name in dict.fromkeys(name for run in runs for name in run.contrasts):
+            having = [run for run in runs if name in run.contrasts]
+            yield entities, name, having, fixed_effects([fits[r][name] for r in having], lattice)
+
+
+def _report(outputs: Outputs, refused: Sequence[Exclusion], subject: str) -> str:
+    from rest2task_app.reports.participant import participant_report
+
+    path, result = outputs.report(subject), f"sub-{subject}/designs"
+    if path.exists() and not outputs.record.current(result):
+        return f"{path} shows predictions and was kept; --steps predict adds the designs to it."
+    designs = find_designs(outputs.root, subject)
+    content = ParticipantContent(
+        subject,
+        methods_text(first_level_sentences(designs)),
+        designs=list(map(read_design, designs)),
+        refusals=[str(exclusion) for exclusion in refused if exclusion.subject == subject],
+    )
+    write_text(path, participant_report(content))
+    outputs.record.add(result, files=[path])
+    return f"Report: {path}"
+
+
+def _why_none(inputs: Inputs, recipe: Recipe, files: SubjectFiles) -> str:
+    folder = inputs.datasets.preprocessed / f"sub-{files.subject}"
+    if not folder.is_dir():
+        return f"{folder} does not exist. Check the label, or run fMRIPrep for this person."
+    if not (images := task_images(files, inputs.filters)):
+        return (
+            f"{folder} has no preprocessed task run; rest and denoised runs are not modelled. Give "
+            "fMRIPrep's --level full output, and check --session-label and --bids-filter-file."
+        )
+    if recipe.model and not any(map(recipe.selects, images)):
+        return (
+            f"the Input of {recipe.model.path} selects none of the runs in {folder}, such as "
+            f"{images[0].path.name}. Correct the model's Input."
+        )
+    return (
+        f"{next(filter(recipe.selects, images)).path} has no _events.tsv file. "
+        "Name the raw dataset that has the events with -d raw=DIR."
+    )

@@ -1,45 +1,220 @@
-"""One call of the app, from settings to outputs."""
+"""One call of the app: which steps run, in which order, and what each hands to the next."""
 
+import logging
+from dataclasses import dataclass, replace
+
+from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.derivatives.models import check_room_for, mark_latest, open_model
 from rest2task_app.errors import InputError
-from rest2task_app.runtime import torchrun as team
+from rest2task_app.models.bundle import Bundle
+from rest2task_app.models.config import chosen_options
+from rest2task_app.reports.dry_run import describe_first_level, describe_maps, describe_study
+from rest2task_app.runtime import torchrun
 from rest2task_app.runtime.pool import Pool
-from rest2task_app.settings import Settings
-from rest2task_app.study.dataset import Exclusion, Job
+from rest2task_app.settings import ANALYSES, AnalysisSettings, Settings
+from rest2task_app.study.folds import Cohort, grouped
+from rest2task_app.study.inputs import Exclusion, Inputs
+from rest2task_app.study.map_matrix import read_maps
+from rest2task_app.study.map_sets import survey_maps
+from rest2task_app.study.phenotypes import Phenotypes
+from rest2task_app.study.store import FeatureStore
+from rest2task_app.study.survey import Study, on_lattice
+
+log = logging.getLogger(__name__)
 
 
 def run(settings: Settings) -> None:
-    """Raise `InputError` for whoever was refused, once the others are finished."""
-    with team.joined(settings.resources.device) as leading:
-        if leading:
-            _run(settings)
+    """Carry out a call. Raise `InputError` for whoever was refused, once the others are finished."""
+    with torchrun.joined(settings.resources.device) as leading:
+        if not leading:
+            return
+        inputs = Inputs.of(settings.inputs, written=(settings.output_dir, settings.cache_dir))
+        outputs = Outputs(settings.output_dir, inputs.datasets, not settings.no_reports)
+        outputs.check()
+        if outputs.needs_migration and not settings.dry_run:
+            from rest2task_app.derivatives.migration import migrate
 
-
-def _run(settings: Settings) -> None:
-    job, refused = Job.of(settings), []
-    with Pool(settings.resources) as pool:
-        if settings.level == "group":
-            from rest2task_app.workflows.group import run_group
-
-            run_group(job, pool)
-        else:
-            refused = _participant_level(job, pool)
-    if not settings.dry_run:
-        job.cache.trim()
+            migrate(outputs)
+        store = FeatureStore.at(settings.cache_dir, settings.resources.cache_gb)
+        with Pool(settings.resources) as pool:
+            pipeline = Pipeline(settings, inputs, outputs, store, pool)
+            refused = pipeline.group() if settings.level == "group" else pipeline.participant()
+        if not settings.dry_run:
+            store.trim()
     if refused:
         raise InputError("\n".join(map(str, refused)))
 
 
-def _participant_level(job: Job, pool: Pool) -> list[Exclusion]:
-    refused = []
-    if "glm" in job.settings.steps:
-        from rest2task_app.workflows.glm_participant import run_glm
+@dataclass(frozen=True)
+class Pipeline:
+    """The steps in their order. Each is imported when it is needed, so that the others start fast."""
 
-        refused += run_glm(job, pool)
-    if set(job.settings.steps) - {"glm"}:
-        from rest2task_app.workflows.participant import run_participants
+    settings: Settings
+    inputs: Inputs
+    outputs: Outputs
+    store: FeatureStore
+    pool: Pool
 
+    def participant(self) -> list[Exclusion]:
+        """Finish or refuse each subject without regard to the others. Return those refused."""
+        steps = set(self.settings.steps)
+        refused = self._measure() if "glm" in steps else []
         try:
-            refused += run_participants(job, pool)
+            return refused + (self._predict() if steps - {"glm"} else [])
         except InputError as error:
             raise InputError("\n".join(map(str, [*refused, error]))) from error
-    return refused
+
+    def group(self) -> list[Exclusion]:
+        """Train and evaluate, or test or adapt a given model; then analyse the maps."""
+        from rest2task_app.bids.references import check_references
+        from rest2task_app.derivatives.evaluation import evaluated_groups
+
+        steps, analysis = set(self.settings.steps), self.settings.analysis
+        if not steps & set(ANALYSES):
+            self._train()
+            return []
+        if not (analysis.fold_groups or steps & {"evaluate", "adapt"}):
+            analysis = replace(analysis, fold_groups=evaluated_groups(self.outputs))
+        # A wrong reference or column is refused before any training.
+        for files in self.settings.fuse.references:
+            check_references(files)
+        phenotypes = Phenotypes.read(self.inputs, analysis)
+        if steps <= set(ANALYSES):
+            self._analyse(analysis, phenotypes, None)
+        elif cohort := self._train():  # a dry run of a training has no maps to show yet
+            self._analyse(analysis, phenotypes, cohort)
+        return []
+
+    def _measure(self) -> list[Exclusion]:
+        from rest2task_app.workflows import glm
+
+        settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
+        plan = glm.plan(
+            inputs, outputs, pool, settings.first_level, settings.denoising, settings.model
+        )
+        if settings.dry_run and plan.outlines:
+            print(describe_first_level(plan))
+            return []
+        plan = glm.fit(outputs, pool, plan, "participant")
+        glm.report(outputs, pool, plan, cite="predict" not in settings.steps)
+        return plan.excluded
+
+    def _predict(self) -> list[Exclusion]:
+        from rest2task_app.workflows import predict, prepare
+
+        settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
+        subjects, predictor = inputs.subjects(), None
+        if "predict" in settings.steps or settings.model or settings.predict.group_maps:
+            predictor = predict.choose_predictor(
+                inputs, outputs, subjects, settings.model, settings.denoising, settings.predict
+            )
+        study = prepare.survey_rest(inputs, pool, subjects, predictor, settings.denoising)
+        if settings.dry_run:
+            bundle = predictor.bundle if predictor else None
+            print(describe_study(on_lattice(study, bundle.grid) if bundle else study))
+            return []
+        if study.sessions:
+            outputs.describe()
+        if "prepare" in settings.steps:
+            study = prepare.prepare(self.store, pool, study)
+        if predictor and "predict" in settings.steps:
+            return predict.predict(outputs, self.store, pool, study, predictor, settings.predict)
+        return study.excluded
+
+    def _train(self) -> Cohort | None:
+        from rest2task_app.workflows import adapt, evaluate, features, train
+
+        settings, outputs, store, pool = self.settings, self.outputs, self.store, self.pool
+        steps, scheme, adapting = settings.steps, settings.evaluate, "adapt" in settings.steps
+        given = None
+        if settings.model:
+            given = open_model(settings.model, self.inputs.space, settings.denoising)
+            check_room_for(outputs, settings.model, given, adapting)
+        options = adapt.options_of(given) if given else chosen_options(settings.train)
+
+        study = self._paired_study(given)
+        if settings.dry_run:
+            print(describe_study(study))
+            return None
+        needs = adapt.needs(adapting) if given else train.needs(scheme, "evaluate" in steps)
+        train.check_size(outputs, study, needs, scheme)
+        features.check_disk(outputs, store, study, options, "evaluate" in steps)
+        outputs.describe()
+
+        if given and settings.model:
+            afresh = settings.features if adapting else None
+            cohort, methods = adapt.features_of_strangers(
+                store, pool, study, given, settings.model, afresh
+            )
+        else:
+            methods, regions = features.fit_bases(store, pool, study, options, settings.features)
+            shorter = evaluate.shortened(study, methods[0]) if scheme.curves else []
+            cohort = features.compute_features(pool, study, [*methods, *shorter], regions)
+        train.check_size(outputs, cohort.study, needs, scheme)
+        for exclusion in cohort.study.excluded:
+            log.warning("Left out: %s", exclusion)
+
+        if given and adapting:
+            plan = adapt.plan_adaptation(cohort, given, methods, scheme)
+        elif given:
+            plan = adapt.plan_test(cohort, given, methods)
+        else:
+            plan = train.plan_training(outputs, cohort, methods, scheme, steps)
+        train.fit_all(pool, plan.fits, study.task_bytes)
+        if train.is_up_to_date(outputs, plan):
+            print(f"The models in {outputs.models} are up to date.")
+        else:
+            evaluation = evaluate.evaluate(outputs, pool, plan, scheme.seed)
+            train.save_models(outputs, plan, evaluation, scheme.seed)
+            if evaluation and scheme.curves:
+                evaluation = replace(
+                    evaluation, curves=evaluate.curves(outputs, pool, plan, scheme.seed)
+                )
+            train.write_results(outputs, plan, evaluation, scheme.fold_groups)
+        mark_latest(outputs, plan.saved)
+        return plan.cohort
+
+    def _paired_study(self, given: Bundle | None) -> Study:
+        """Pair each session's rest with its task maps. A dry run only leaves out the GLM's fit."""
+        from rest2task_app.study.pairing import pair_maps, survey_with_maps
+        from rest2task_app.workflows import glm
+
+        settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
+        study, maps = survey_with_maps(
+            inputs, pool, outputs.root, settings.first_level, settings.denoising, given
+        )
+        if maps.first_level and not settings.dry_run:
+            maps = replace(maps, first_level=glm.fit(outputs, pool, maps.first_level, "group"))
+        study = pair_maps(
+            inputs, study, maps, settings.train.contrasts, given.contrasts if given else ()
+        )
+        study = grouped(study, inputs.datasets, settings.evaluate.fold_groups)
+        return on_lattice(study, given.grid if given else None)
+
+    def _analyse(
+        self, analysis: AnalysisSettings, phenotypes: Phenotypes, cohort: Cohort | None
+    ) -> None:
+        from rest2task_app.derivatives.analyses import write_findings
+        from rest2task_app.derivatives.evaluation import current_held_out
+        from rest2task_app.derivatives.group_report import write_group_report
+        from rest2task_app.workflows import features, fuse, traits
+
+        settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
+        held_out = list(current_held_out(outputs, inputs.labels(), inputs.filters.sessions))
+        survey = survey_maps(inputs, outputs.root, held_out, analysis)
+        if settings.dry_run:
+            print(describe_maps(survey, phenotypes))
+            return
+        matrix = read_maps(self.store, pool, survey)
+        if "traits" in settings.steps:
+            traits.check_traits(matrix, phenotypes)
+            cohort = cohort or features.rest_alone(
+                inputs, self.store, pool, matrix, settings.denoising, settings.features
+            )
+            write_findings(
+                outputs, traits.predict_traits(pool, matrix, phenotypes, cohort, analysis)
+            )
+            write_group_report(outputs)
+        if "fuse" in settings.steps:
+            write_findings(outputs, fuse.fuse(pool, matrix, phenotypes, analysis, settings.fuse))
+            write_group_report(outputs)

@@ -1,76 +1,225 @@
-"""Fit methods on sets of members, in parallel, and keep the fits in the cache."""
+"""The `train` step: plan which fits a call needs, fit them, and write the models and the report."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from rest2task_app.arrays import Array, Arrays
+import pandas as pd
+
+from rest2task_app.arrays import Array
+from rest2task_app.bids.measured import by_task
+from rest2task_app.derivatives.evaluation import Evaluation, write_evaluation
+from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.derivatives.group_report import record_training, write_group_report
+from rest2task_app.derivatives.methods import example_designs, first_level_sentences, write_citation
+from rest2task_app.derivatives.models import is_saved, write_model
+from rest2task_app.derivatives.tables import exclusion_rows, session_row, write_exclusions
+from rest2task_app.errors import InputError
 from rest2task_app.models.adaptation import adapt
-from rest2task_app.models.contract import FittedParams
-from rest2task_app.models.examples import Example
+from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.registry import METHODS
-from rest2task_app.runtime.cache import digest
+from rest2task_app.reports import methods_text as text
+from rest2task_app.reports.content import GroupContent
 from rest2task_app.runtime.pool import Pool
-from rest2task_app.runtime.workspace import Workspace
-from rest2task_app.study.store import MethodHandle
-from rest2task_app.workflows.cohort import SessionFeatures
+from rest2task_app.settings import TEST_SHARE, EvaluateSettings
+from rest2task_app.study.folds import Cohort
+from rest2task_app.study.store import FitHandle, MethodHandle, SessionFeatures
+from rest2task_app.study.survey import Study
+
+FEWEST_SUBJECTS = 3
 
 
 @dataclass(frozen=True)
-class FitHandle:
-    """A fit in the cache, and how to make it if it is not there."""
+class Candidate:
+    """One row of an evaluation's comparison."""
 
-    method: MethodHandle
-    key: str
-    people: int
-    examples: Sequence[Example] = field(default=(), compare=False)
-    start: str | None = None  # the key of a fit to adapt
-
-    @classmethod
-    def on(
-        cls, method: MethodHandle, members: Sequence[SessionFeatures], start: str | None = None
-    ) -> "FitHandle":
-        data = [(method.features_key(m.visit), m.maps_key, m.group) for m in members]
-        key = digest("fit", method.name, method.options, method.seed, start, data)
-        people = len({member.visit.subject for member in members})
-        return cls(method, key, people, [member.example(method) for member in members], start)
+    label: str
+    fits: dict[int, FitHandle]  # for each fold, the fit that did not see it
+    written: bool = True  # whether its maps are outputs
 
     @property
-    def finished(self) -> "FitHandle":
-        """Without the examples, for sending to workers."""
-        return FitHandle(self.method, self.key, self.people)
-
-    def open(self) -> FittedParams:
-        return FittedParams.from_arrays(self.method.grid.cache.read(self.key))
+    def fitted(self) -> "Candidate":
+        """Without the training sessions, and so small enough to send to workers."""
+        return replace(self, fits={fold: replace(f, sessions=()) for fold, f in self.fits.items()})
 
 
-def fit_all(pool: Pool, fittings: Sequence[FitHandle]) -> None:
-    lacking = {f.key: f for f in fittings if not f.method.grid.cache.has(f.key)}
-    light = [f for f in lacking.values() if f.start or not METHODS[f.method.name].neural]
-    list(pool.map(_fit, light, "Fitting"))
-    list(pool.in_turn(_fit, [f for f in lacking.values() if f not in light], "Training"))
+@dataclass(frozen=True)
+class Plan:
+    """What is to be fitted, compared and saved."""
+
+    cohort: Cohort  # in folds
+    scheme: str  # one sentence on how subjects are held out
+    candidates: list[Candidate]  # the one that the report is about comes first
+    saved: list[FitHandle]
+    given: Bundle | None = None  # the model that is tested or adapted
+
+    @property
+    def fits(self) -> list[FitHandle]:
+        return [*self.saved, *(fit for c in self.candidates for fit in c.fits.values())]
+
+    @property
+    def main_fits(self) -> dict[str, FitHandle]:
+        """Each method's saved fit, or else that of its first fold. The main method comes first."""
+        first_folds = {candidate.label: candidate.fits[1] for candidate in self.candidates}
+        return first_folds | {fit.method.name: fit for fit in self.saved}
+
+    def simulated(self, outputs: Outputs) -> bool:
+        return outputs.datasets.simulated or bool(self.given and self.given.card.simulated)
 
 
-def learning_curves(
-    saved: Sequence[FitHandle], held_out: Mapping[str, Mapping[int, FitHandle]]
-) -> dict[str, Array]:
-    """Of each neural method's saved model, or else of its first fold: epochs x (loss, validation)."""
-    shown = {label: fits[min(fits)] for label, fits in held_out.items()}
-    shown |= {fitting.method.name: fitting for fitting in saved}
+def needs(settings: EvaluateSettings, evaluating: bool) -> tuple[int, int]:
+    """Return the fewest subjects, and the fewest groups of them, that a training needs."""
+    parts = settings.splits + 1 if settings.splits else settings.folds
+    return FEWEST_SUBJECTS, parts if evaluating else 1
+
+
+def check_size(
+    outputs: Outputs, study: Study, needs: tuple[int, int], settings: EvaluateSettings
+) -> None:
+    """Refuse a study that has become too small, and leave the list of who was lost."""
+    groups = len({study.groups[subject] for subject in study.subjects})
+    if len(study.subjects) < needs[0]:
+        message = (
+            f"Only {len(study.subjects)} people of {outputs.datasets.preprocessed} have usable rest "
+            f"and task maps, and {needs[0]} are needed."
+        )
+        if study.excluded:
+            message += f" {len(study.excluded)} were left out, such as {study.excluded[0]}"
+    elif groups < needs[1]:
+        what = f"values of '{settings.fold_groups}'" if settings.fold_groups else "usable people"
+        count, parts = (settings.splits, "splits") if settings.splits else (needs[1], "folds")
+        message = f"There are {groups} {what}, too few for {count} {parts}. Lower --{parts}, or add people."
+    else:
+        return
+    if study.excluded and not (outputs.group / "folds.tsv").exists():
+        outputs.describe()
+        write_exclusions(outputs, study.excluded)
+    raise InputError(message)
+
+
+def plan_training(
+    outputs: Outputs,
+    cohort: Cohort,
+    methods: Sequence[MethodHandle],
+    settings: EvaluateSettings,
+    steps: Collection[str],
+) -> Plan:
+    """Split a cohort into folds, and name the fits of `train` and of `evaluate`."""
+    together = (
+        f", with people of one {settings.fold_groups} in one fold" if settings.fold_groups else ""
+    )
+    if settings.splits:
+        cohort = cohort.in_folds(settings.splits, settings.seed, TEST_SHARE)
+        scheme = f"Each of {settings.splits} random splits held out another {TEST_SHARE:.0%} of the people"
+    else:
+        cohort = cohort.in_folds(settings.folds, settings.seed)
+        scheme = f"Each person was held out once in {settings.folds}-fold cross-validation"
+    # An evaluation alone completes the card of a model that was trained before.
+    whole = (FitHandle.on(method, cohort.sessions) for method in methods)
+    saved = [fit for fit in whole if "train" in steps or is_saved(outputs, fit)]
+    if "evaluate" not in steps:
+        return Plan(cohort, "The models were not evaluated.", [], saved)
+    candidates = [Candidate(method.name, by_fold(method, cohort.sessions)) for method in methods]
+    return Plan(cohort, f"{scheme}{together}.", candidates, saved)
+
+
+def by_fold(
+    method: MethodHandle, sessions: Sequence[SessionFeatures], start: FitHandle | None = None
+) -> dict[int, FitHandle]:
+    """Name, for each fold that is held out, the fit on all other sessions. `start` is adapted."""
+    folds = sorted({features.fold for features in sessions})
+    if len(folds) < 2:
+        raise InputError(
+            "All people have the same resting run, so none can be held out. Check the input files."
+        )
+    others = {fold: [s for s in sessions if s.fold != fold] for fold in folds if fold}
+    return {fold: FitHandle.on(method, training, start) for fold, training in others.items()}
+
+
+def fit_all(pool: Pool, fits: Iterable[FitHandle], task_bytes: float) -> None:
+    """Compute the fits that are not in the store. A network takes the whole machine."""
+    lacking = [fit for fit in dict.fromkeys(fits) if not fit.exists()]
+    networks = [fit for fit in lacking if METHODS[fit.method.name].neural and not fit.start]
+    list(pool.map(_fit, [fit for fit in lacking if fit not in networks], "Fitting", task_bytes))
+    list(pool.map(_fit, networks, "Training", math.inf))
+
+
+def is_up_to_date(outputs: Outputs, plan: Plan) -> bool:
+    """Whether a plan evaluates nothing, and its models are in the folder as they are."""
+    return not plan.candidates and all(is_saved(outputs, fit) for fit in plan.saved)
+
+
+def save_models(outputs: Outputs, plan: Plan, evaluation: Evaluation | None, seed: int) -> None:
+    """Write each fit on the whole cohort as a bundle, with what the evaluation found of it."""
+    summary, sides = (evaluation.summary, evaluation.laterality) if evaluation else (None, {})
+    for fit in plan.saved:
+        laterality = sides.get(fit.method.name, {})
+        write_model(outputs, plan.cohort, fit, summary, laterality, plan.given, seed)
+
+
+def write_results(
+    outputs: Outputs, plan: Plan, evaluation: Evaluation | None, fold_groups: str | None
+) -> None:
+    """Write the tables, the methods text and the report."""
+    study, methods, main = (
+        plan.cohort.study,
+        list(plan.main_fits),
+        next(iter(plan.main_fits.values())),
+    )
+    maps = by_task(m.file for session in study.sessions for runs in session.maps for m in runs)
+    modelled = [files[0] for files in maps.values()]
+    upstream = all(session.denoised_upstream for session in study.sessions)
+    sentences = [text.denoising_text(None if upstream else study.denoising)]
+    sentences += first_level_sentences(modelled) + [
+        text.METHODS[m] for m in methods if m in text.METHODS
+    ]
+    content = GroupContent(
+        grid=main.method.grid.open(),
+        space=study.space,
+        contrasts=study.contrasts,
+        methods=methods,
+        simulated=plan.simulated(outputs),
+        scheme=plan.scheme,
+        sample=pd.DataFrame(map(session_row, plan.cohort.sessions)).drop(columns=["fold", "group"]),
+        exclusions=exclusion_rows(study.excluded),
+        means=dict(zip(study.contrasts, main.open().mean, strict=True)),
+        designs=example_designs(modelled),
+        learning=_learning_curves(plan),
+    )
+    if evaluation:
+        write_evaluation(outputs, plan.cohort, evaluation, fold_groups)
+        print(evaluation.summary.conclusion(methods[0]))
+        sentences += [plan.scheme, text.SCORES]
+        shown = {example.contrast for example in evaluation.examples}
+        content = replace(
+            content,
+            means={
+                contrast: mean for contrast, mean in content.means.items() if contrast not in shown
+            },
+            summary=evaluation.summary,
+            matrices=evaluation.matrices,
+            examples=evaluation.examples,
+            curves=evaluation.curves,
+        )
+    write_exclusions(outputs, study.excluded)
+    write_citation(outputs, text.methods_text(sentences))
+    record_training(outputs, content)
+    write_group_report(outputs)
+
+
+def _learning_curves(plan: Plan) -> dict[str, Array]:
     return {
         f"{label}: {stage}": curve
-        for label, fitting in shown.items()
-        if METHODS[fitting.method.name].neural
-        for stage, curve in fitting.method.open().curves(fitting.open()).items()
+        for label, fit in plan.main_fits.items()
+        if METHODS[fit.method.name].neural
+        for stage, curve in fit.method.open().curves(fit.open()).items()
     }
 
 
-def _fit(fitting: FitHandle) -> None:
-    cache, method = fitting.method.grid.cache, fitting.method.open()
-
-    def fitted(workspace: Workspace) -> Arrays:
-        if fitting.start:
-            given = FittedParams.from_arrays(cache.read(fitting.start))
-            return adapt(method, given, fitting.examples).to_arrays()
-        return method.fit(fitting.examples, workspace).to_arrays()
-
-    cache.get_resuming(fitting.key, fitting.method.seed, fitted)
+def _fit(fit: FitHandle) -> None:
+    method = fit.method.open()
+    examples = [features.example(fit.method) for features in fit.sessions]
+    if start := fit.start:
+        fit.compute(lambda _: adapt(method, start.open(), examples))
+    else:
+        fit.compute(lambda workspace: method.fit(examples, workspace))

@@ -15,7 +15,7 @@ from rest2task_app.bids.sidecars import inherited
 from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.bids.statmaps import Contrast, MapFile, choose_contrasts, of_session, repeats
 from rest2task_app.errors import InputError
-from rest2task_app.settings import Settings
+from rest2task_app.settings import InputSettings
 from tests.inputs.folders import write_json
 from tests.support import rest2task
 
@@ -161,7 +161,7 @@ def test_the_nearest_and_most_specific_sidecar_comes_last(tmp_path):
 
 
 def filters_of(path):
-    return Filters.of(Settings(path, path, "group", (), filter_file=path))
+    return Filters.of(InputSettings(path, filter_file=path))
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from rest2task_app.cli.parser import build_parser
-from rest2task_app.options import parse_arguments, to_settings
+from rest2task_app.arguments import to_settings
+from rest2task_app.cli.parser import build_parser, parse_arguments
 from tests.support import rest2task
 
 
 def settings(line):
-    return to_settings(parse_arguments(["in", "out", *line.split()]))
+    return to_settings(**parse_arguments(["in", "out", *line.split()]))
 
 
 def test_options_are_spelled_as_in_fmriprep():
@@ -19,7 +19,8 @@ def test_options_are_spelled_as_in_fmriprep():
     assert plain == settings(
         "participant --participant_label sub-01 --participant_label=02 --session_label ses-a --task_id task-movie"
     )
-    assert (plain.participants, plain.sessions, plain.tasks) == (("01", "02"), ("a",), ("movie",))
+    read = plain.inputs
+    assert (read.participants, read.sessions, read.tasks) == (("01", "02"), ("a",), ("movie",))
 
 
 def test_default_steps():

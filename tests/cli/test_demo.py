@@ -3,7 +3,7 @@ from tests.support import maps_of, table
 
 
 def test_the_demo_trains_evaluates_and_predicts_a_new_person(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(demo, "TRAINING_PEOPLE", 10)
+    monkeypatch.setattr(demo, "TRAINING_SUBJECTS", 10)
     assert demo.main([str(tmp_path)]) == 0
     results, printed = tmp_path / "results", capsys.readouterr().out
     assert table(results, "overall")["individual_r"][0] > 0.25

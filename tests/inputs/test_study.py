@@ -6,15 +6,16 @@ import shutil
 import numpy as np
 import pytest
 
+from rest2task_app.arguments import to_settings
+from rest2task_app.cli.parser import parse_arguments
 from rest2task_app.errors import InputError
-from rest2task_app.options import parse_arguments, to_settings
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.signal.maps import read_map
 from rest2task_app.simulate.study import SPACE
-from rest2task_app.study.dataset import Job
 from rest2task_app.study.folds import grouped
-from rest2task_app.study.survey import choose_lattice, fitted_to
-from rest2task_app.workflows.group_study import study_with_maps
+from rest2task_app.study.inputs import Inputs
+from rest2task_app.study.pairing import pair_maps, survey_with_maps
+from rest2task_app.study.survey import on_lattice
 from tests.inputs import folders
 from tests.inputs.folders import OTHER_SPACE, RestRun, edit_image, load, write_json
 from tests.support import maps_of, table, train
@@ -38,11 +39,13 @@ def root(study, tmp_path):
 def surveyed(root, *options):
     """The study as training would start with it, its grid, and its fold groups."""
     words = [root / "fmriprep", root / "out", "group", "-d", f"statmaps={root / 'statmaps'}"]
-    job = Job.of(to_settings(parse_arguments([*map(str, (*words, *options)), "--nprocs", "1"])))
-    with Pool(job.settings.resources) as pool:
-        study, groups = grouped(job, study_with_maps(job, pool, None))
-    grid = choose_lattice(study)
-    return fitted_to(study, grid), grid, groups
+    settings = to_settings(**parse_arguments([*map(str, (*words, *options)), "--nprocs", "1"]))
+    inputs = Inputs.of(settings.inputs)
+    with Pool(settings.resources) as pool:
+        study, maps = survey_with_maps(inputs, pool, root / "out", settings.first_level, None, None)
+    study = pair_maps(inputs, study, maps, settings.train.contrasts, ())
+    study = on_lattice(grouped(study, inputs.datasets, settings.evaluate.fold_groups))
+    return study, study.lattice, study.groups
 
 
 def measured(root, *options, grid=None):
@@ -52,7 +55,7 @@ def measured(root, *options, grid=None):
     return np.array(
         [
             [[read_map(m.file.path, m.row, grid or own) for m in runs] for runs in visit.maps]
-            for visit in study.visits
+            for visit in study.sessions
         ]
     )
 
@@ -168,7 +171,7 @@ def test_resampled_files_are_listed_and_logged(root, caplog):
         folders.reorient(path)
     with caplog.at_level(logging.WARNING):
         study, grid, _ = surveyed(root)
-    assert [visit.resampled(grid) for visit in study.visits] == [[], moved, []]
+    assert [visit.resampled(grid) for visit in study.sessions] == [[], moved, []]
     assert "2 files are resampled" in caplog.text
 
 
@@ -178,7 +181,7 @@ def test_a_missing_contrast_is_logged(root, caplog):
     for path in RestRun(root / "fmriprep", "01").files:
         shutil.copy(path, copy / path.name.replace("sub-01", "sub-04"))
     each(root, PLAIN.replace("{sub}", "04"), "motor", "01", decoy=True)
-    assert [len(own) for own in surveyed(root)[0].visits[3].maps] == [0, 0, 2]
+    assert [len(own) for own in surveyed(root)[0].sessions[3].maps] == [0, 0, 2]
     assert "sub-04 has no map of emotion/faces (stat-z), language/story" in caplog.text
 
 
@@ -252,7 +255,7 @@ def test_the_dry_run_lists_who_lacks_usable_maps(change, root):
         line for line in train(root, root / "out", "--dry-run").out.splitlines() if "sub-02" in line
     ]
     assert [word for word in words if str(word) not in line] == [], line
-    assert [visit.subject for visit in surveyed(root)[0].visits] == ["01", "03"]
+    assert [visit.subject for visit in surveyed(root)[0].sessions] == ["01", "03"]
 
 
 def test_a_visit_gets_the_maps_of_its_own_session(root):
@@ -264,7 +267,7 @@ def test_a_visit_gets_the_maps_of_its_own_session(root):
     each(root, "sub-01/sub-01" + name, label="01", decoy=True)
     each(root, "sub-01/ses-{run}/func/sub-01_ses-{run}" + name, label="01")
     study = surveyed(root)[0]
-    for visit, session in zip(study.visits, "12", strict=False):
+    for visit, session in zip(study.sessions, "12", strict=False):
         assert [[m.file.get("session") for m in own] for own in visit.maps] == [[session]] * 3
     assert [(e.subject, e.session) for e in study.excluded] == [("01", "3")]
 
@@ -273,7 +276,7 @@ def test_no_map_comes_from_the_input_run(root):
     for label in PEOPLE:
         RestRun(root / "fmriprep", label).rename("task-rest", "task-motor_run-01")
     each(root, PLAIN.replace("_run-{run}", ""), "motor", decoy=True)
-    for visit in surveyed(root, "--task-id", "motor")[0].visits:
+    for visit in surveyed(root, "--task-id", "motor")[0].sessions:
         runs = [[m.file.get("run") for m in own] for own in visit.maps]
         assert runs == [["1", "2"], ["1", "2"], ["2"]]
 

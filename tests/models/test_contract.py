@@ -138,9 +138,11 @@ def test_stored_arrays_predict_the_same(trial, tmp_path):
     np.testing.assert_array_equal(again, trial.method.predict(trial.fitted, trial.features[20]))
 
 
-def test_the_size_of_features_is_known_beforehand(trial):
+def test_the_size_of_features_is_known_beforehand(trial, cohort):
     size = sum(values.nbytes for values in trial.features[0].values())
-    assert trial.method.feature_bytes == pytest.approx(size, rel=0.2)
+    method, frames = trial.method, len(cohort.rests[0].series)
+    estimate = method.grid.size * method.feature_bytes(method.grid, method.options, frames)
+    assert size <= 1.2 * estimate
 
 
 def test_adapting_follows_a_site_with_another_scale_and_mean(trial, cohort):

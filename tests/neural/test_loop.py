@@ -13,7 +13,7 @@ from rest2task_app.models.neural import loading
 from rest2task_app.models.neural.loop import train
 from rest2task_app.models.neural.schedule import Schedule
 from rest2task_app.models.neural.task import Learner, TrainingTask
-from rest2task_app.runtime.cache import digest
+from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.workspace import Workspace
 
 SLOPES = np.array([1.5, -2.0, 0.5], np.float32)

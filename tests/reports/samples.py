@@ -12,7 +12,6 @@ from nibabel import cifti2
 from PIL import Image
 
 from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.reports.content import (
     Design,
     ParticipantContent,
@@ -21,6 +20,7 @@ from rest2task_app.reports.content import (
     SessionContent,
 )
 from rest2task_app.signal.grid import VolumeGrid, cifti_grid
+from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.mesh import sphere
 from rest2task_app.stats.verdict import Verdict, judge
 

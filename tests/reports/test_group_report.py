@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.reports.content import ExampleMaps, GroupContent
 from rest2task_app.reports.group import group_report
+from rest2task_app.signal.maps import Contrast
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import Summary
 from tests.reports import samples
@@ -46,17 +46,15 @@ def evaluated(methods=("ensemble",), people=10, folds=1, motion=True, contrast=S
         simulated=False,
         scheme="People were held out.",
         sample=pd.DataFrame(sample),
-        exclusions=pd.DataFrame(columns=["participant_id", "reason"]),
-        methods_text="How it was done.",
-        means=mean[None],
+        means={contrast: mean},
         summary=Summary.of(pd.DataFrame(rows).assign(fold=1), 0),
         matrices=matrices,
-        examples=[ExampleMaps(labels[0], contrast, "median", measured[0], first)],
+        examples=[ExampleMaps(labels[0], contrast, measured[0], first)],
     )
 
 
 def page_of(content):
-    return Page(group_report(content))
+    return Page(group_report(content, "How it was done."))
 
 
 def test_the_command_writes_a_report_that_agrees_with_its_tables(study, tmp_path):
@@ -127,9 +125,7 @@ def test_hostile_text_stays_text():
         content,
         scheme=f"scheme {HOSTILE}",
         sample=content.sample.assign(session_id=f"ses-{HOSTILE}"),
-        exclusions=pd.DataFrame(
-            {"participant_id": [f"sub-{HOSTILE}"], "reason": f"reason {HOSTILE}"}
-        ),
+        exclusions=[(f"sub-{HOSTILE}", f"reason {HOSTILE}")],
     )
     page = page_of(content)
     page.check_inert()

@@ -4,10 +4,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.participant import participant_report
-from rest2task_app.signal.maps import Atlas
+from rest2task_app.signal.maps import Atlas, Contrast
 from rest2task_app.stats.laterality import Laterality
 from rest2task_app.stats.verdict import Check, Verdict
 from tests.reports import samples

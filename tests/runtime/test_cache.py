@@ -10,7 +10,8 @@ import pytest
 from rest2task_app.errors import ResourceError
 from rest2task_app.runtime import cache as caches
 from rest2task_app.runtime.atomic import PARTIAL
-from rest2task_app.runtime.cache import Cache, digest
+from rest2task_app.runtime.cache import Cache
+from rest2task_app.runtime.digest import digest
 
 ENTRY = {"values": np.arange(10_000, dtype=np.float32)}  # 40 kB
 DAY = 24 * 3600

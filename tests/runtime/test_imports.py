@@ -8,7 +8,7 @@ import pytest
 from tests.runtime.helpers import TIMEOUT
 
 HEAVY = {
-    *("accelerate", "bids", "distributed", "matplotlib", "monai", "nilearn", "nireports"),
+    *("accelerate", "distributed", "matplotlib", "monai", "nilearn", "nireports"),
     *("nitransforms", "pandas", "sklearn", "statsmodels", "torch"),
     *(f"scipy.{part}" for part in ("linalg", "ndimage", "sparse", "spatial", "special", "stats")),
 }

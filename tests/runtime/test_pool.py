@@ -74,5 +74,4 @@ def test_memory_is_the_tightest_limit(monkeypatch):
 @pytest.mark.parametrize(("megabytes", "slots"), [(100, 1), (4000, 2), (100_000, 8)])
 def test_no_more_tasks_run_at_once_than_fit_in_memory(megabytes, slots):
     pool = Pool(Resources(nprocs=8, mem_mb=megabytes))
-    pool.task_bytes = 1e9
-    assert pool.slots == slots
+    assert pool.slots(1e9) == slots

@@ -4,8 +4,8 @@ import shlex
 import boutiques
 import pytest
 
-from rest2task_app.cli.parser import build_parser
-from rest2task_app.options import parse_arguments, to_settings
+from rest2task_app.arguments import to_settings
+from rest2task_app.cli.parser import build_parser, parse_arguments
 from tests.support import rest2task
 
 
@@ -50,7 +50,9 @@ def test_a_platform_gets_the_settings_that_it_asked_for(descriptor):
     typed = "'/my data' /out group --participant-label 01 02 -d 'statmaps=/my maps'"
     typed += " --folds 3 --fd-threshold 0.25 --curves"
     assert program == "rest2task"
-    assert to_settings(parse_arguments(words)) == to_settings(parse_arguments(shlex.split(typed)))
+    assert to_settings(**parse_arguments(words)) == to_settings(
+        **parse_arguments(shlex.split(typed))
+    )
 
 
 @pytest.mark.parametrize("wrong", [{"folds": 1}, {"folds": 2.5}, {"method": ["best"]}])

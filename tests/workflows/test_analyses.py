@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from nibabel import cifti2
 
-from rest2task_app.derivatives.folder import write_map
+from rest2task_app.bids.statmaps import write_map
 from rest2task_app.signal.grid import VolumeGrid, cifti_grid
 from rest2task_app.signal.images import open_image
 from tests.reports import samples
@@ -41,8 +41,14 @@ def write_maps(root, grid=VOLUME, space="_space-Toy"):
     for label, ability in zip(COLUMNS["participant_id"], ABILITY, strict=True):
         for name, sources in zip("ab", SOURCES, strict=True):
             values = (rng.standard_normal(3) * [1, 0.2, 1] + [0, ability, 0]) @ sources
-            stem = root / label / "func" / f"{label}_task-t{space}_contrast-{name}_stat-z_statmap"
-            write_map(stem, grid, values + 0.3 * rng.standard_normal(SIZE), name, {})
+            file = f"{label}_task-t{space}_contrast-{name}_stat-z_statmap{grid.extension}"
+            write_map(
+                root / label / "func" / file,
+                grid,
+                values + 0.3 * rng.standard_normal(SIZE),
+                name,
+                {},
+            )
     return with_columns(root)
 
 
@@ -196,10 +202,10 @@ def test_a_session_label_chooses_among_a_persons_rows(maps):
 def test_predictions_that_equal_the_measured_maps_tell_just_as_much(maps):
     for at, label in enumerate(COLUMNS["participant_id"]):
         for path in (maps / label).glob("func/*.nii.gz"):
-            name = path.name.replace("statmap.nii.gz", "desc-ensemble_statmap")
+            name = path.name.replace("statmap", "desc-ensemble_statmap")
             about = {"OutOfFold": True, "SeenInTraining": False, "Fold": 1 + at // 4}
-            stem = maps.with_name("out") / label / "func" / name
-            write_map(stem, VOLUME, open_image(path).read()[0], "", about)
+            copy = maps.with_name("out") / label / "func" / name
+            write_map(copy, VOLUME, open_image(path).read()[0], "", about)
     compared = table(analyse(maps, "traits --traits ability group")[0], "traits_comparisons")
     assert len(compared) == 6 and (compared["value"] > 0.5).all()
     assert (compared["difference"].abs() < 1e-4).all() and (compared["p"] > 0.05).all()
@@ -210,7 +216,7 @@ def test_sessions_and_runs_are_averaged_into_one_map_a_person(maps):
     for path in [*maps.glob("sub-0*/func/*.nii.gz")]:
         values, noise = open_image(path).read()[0], np.random.default_rng(0).standard_normal(SIZE)
         for session, sign in (("ses-1", 1), ("ses-2", -1)):
-            name = path.name.replace("_task", f"_{session}_task").removesuffix(".nii.gz")
+            name = path.name.replace("_task", f"_{session}_task")
             write_map(
                 path.parents[1] / session / "func" / name, VOLUME, values + sign * noise, "", {}
             )
@@ -323,8 +329,9 @@ def test_a_later_call_replaces_only_its_own_results_and_text_stays_text(tmp_path
     assert ["measured", "t/b", "24", f"{row.value:.3f}"] in [own[:4] for own in page.rows]
     assert [path.name for path in mine.parent.glob("*.nii.gz")] == [row.file] and mine.exists()
     assert "\t=1+1" not in (output / "group" / "fusion.tsv").read_text()
-    analyse(maps, "fuse --components 3")
-    assert 'id="fusion"' not in (output / "group.html").read_text()
+    analyse(maps, "fuse --components 3")  # a page that is there never shows outdated results
+    renewed = samples.Page((output / "group.html").read_text()).text
+    assert "order 3" in renewed and "order 2" in page.text and "order 2" not in renewed
 
 
 @needs_shared

@@ -7,7 +7,7 @@ import pytest
 from rest2task_app.models.bundle import load_bundle
 from rest2task_app.simulate.population import Population
 from rest2task_app.simulate.study import SPACE, save, write_run, write_study
-from rest2task_app.workflows import predict as predict_module
+from rest2task_app.study.store import FeatureStore
 from tests.patients import change_run, file_of, levels, near, predict, sidecar, states, volume
 from tests.support import maps_of, rest2task
 
@@ -27,13 +27,13 @@ def out(tmp_path):
 @pytest.fixture
 def computed(monkeypatch):
     """The visits whose rest has been read."""
-    visits, load = [], predict_module.load_session
+    visits, load = [], FeatureStore.rest
 
-    def counted(cache, grid, visit, **options):
+    def counted(store, visit, grid, **options):
         visits.append(str(visit))
-        return load(cache, grid, visit, **options)
+        return load(store, visit, grid, **options)
 
-    monkeypatch.setattr(predict_module, "load_session", counted)
+    monkeypatch.setattr(FeatureStore, "rest", counted)
     return visits
 
 

@@ -14,8 +14,8 @@ from rest2task_app.adaptive.analysis.projection import SIMILARITY, Projection, b
 from rest2task_app.adaptive.analysis.runs import Run, read_runs
 from rest2task_app.adaptive.live.results import axis_columns, task_table
 from rest2task_app.bids.adaptive import GroupFiles, check_output
+from rest2task_app.bids.statmaps import write_map
 from rest2task_app.bids.tables import write_table
-from rest2task_app.derivatives.folder import write_map
 from rest2task_app.reports.page import render
 from rest2task_app.reports.painting import Picture, Scale, picture
 from rest2task_app.reports.panels import NONE

@@ -25,10 +25,6 @@ class FlowViews(Views):
             for name, values in connectivity(rest).items()
         }
 
-    @property
-    def feature_bytes(self) -> int:
-        return int(self.basis["flow"].nbytes + self.basis["amplitude"].nbytes)
-
     def viewer(self, group: Array) -> Viewer:
         # A link that is weak in everybody varies mostly by noise, so links also count by strength.
         strength = np.sqrt(

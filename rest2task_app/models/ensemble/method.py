@@ -46,10 +46,6 @@ class Ensemble(Method):
     def transform(self, rest: Rest) -> Arrays:
         return self.views.transform(rest)
 
-    @property
-    def feature_bytes(self) -> int:
-        return self.views.feature_bytes
-
     def learn(self, training: TrainingSet) -> FitResult:
         unit, emphasis = self._spread(training.moments.variance)
         group = self.filled(training.mean) / unit

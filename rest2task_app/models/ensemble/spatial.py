@@ -90,10 +90,6 @@ class SpatialViews(Views):
             ),
         }
 
-    @property
-    def feature_bytes(self) -> int:
-        return self.grid.size * (2 * len(self.basis["networks"]) + 4 * (4 * len(SCALES_MM) + 8))
-
     def viewer(self, group: Array) -> Viewer:
         geometry, networks, count = self.geometry, self.basis["networks"], len(group)
         loadings = regress(np.vstack([networks, np.ones_like(networks[0])]), group)[:, :-1]

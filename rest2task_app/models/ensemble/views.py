@@ -28,10 +28,6 @@ class Views(ABC):
     @abstractmethod
     def transform(self, rest: Rest) -> Arrays: ...
 
-    @property
-    @abstractmethod
-    def feature_bytes(self) -> int: ...
-
     @abstractmethod
     def viewer(self, group: Array) -> Viewer:
         """Prepare for group maps (maps x locations, no NaN), once for all people."""

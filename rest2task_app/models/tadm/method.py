@@ -13,6 +13,7 @@ from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.options import TadmOptions
 from rest2task_app.models.tadm.stage import Subjects, mean_of
 from rest2task_app.models.tadm.trust import Trust
+from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.rest import Rest
 
 SKETCHED_LOCATIONS = 2000
@@ -55,9 +56,9 @@ class Tadm(Method):
 
         return {"latent": describe(rest, self.basis, self.options.encoder)}
 
-    @property
-    def feature_bytes(self) -> int:
-        return self.grid.size * (2 * self.options.encoder.latent + 1)
+    @classmethod
+    def feature_bytes(cls, grid: Grid, options: TadmOptions, frames: int) -> float:
+        return 2 * options.encoder.latent + 1
 
     def learn(self, training: TrainingSet) -> FitResult:
         subjects, weights, held_out = self.first_stage(training)

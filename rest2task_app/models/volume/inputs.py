@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -32,8 +32,6 @@ class Inputs(ABC):
     group: Array | None = None  # the group maps, for reading; contrasts x locations, without NaN
     usual: Arrays | None = None  # what `describe` found
 
-    frame_bytes: ClassVar[int] = 0
-
     @classmethod
     @abstractmethod
     def features_id(cls, options: VolumeOptions) -> str: ...
@@ -44,10 +42,6 @@ class Inputs(ABC):
 
     @abstractmethod
     def transform(self, rest: Rest) -> Arrays: ...
-
-    @property
-    @abstractmethod
-    def feature_bytes(self) -> int: ...
 
     def describe(self, examples: Sequence[Example]) -> Arrays:
         """What reading needs to know of the training people."""
@@ -70,8 +64,6 @@ class Inputs(ABC):
 class Windows(Inputs):
     """Consecutive usable frames of one run. The voxel means are stored apart from them, as half
     precision would otherwise lose fluctuations of 1%."""
-
-    frame_bytes = 2
 
     @classmethod
     def features_id(cls, options: VolumeOptions) -> str:
@@ -97,10 +89,6 @@ class Windows(Inputs):
             "peak": np.array(peaks, np.float32),
             "inverse_sd": rest.inverse_sd,
         }
-
-    @property
-    def feature_bytes(self) -> int:
-        return 9 * self.grid.size
 
     def channels(self, contrasts: int) -> int:
         return self.options.frames
@@ -143,10 +131,6 @@ class Connectivity(Inputs):
 
     def transform(self, rest: Rest) -> Arrays:
         return self.ensemble.transform(rest)
-
-    @property
-    def feature_bytes(self) -> int:
-        return self.ensemble.feature_bytes
 
     def describe(self, examples: Sequence[Example]) -> Arrays:
         views = Moments()

@@ -75,13 +75,11 @@ class VolumeNetwork(Method):
     def transform(self, rest: Rest) -> Arrays:
         return self._inputs({}).transform(rest)
 
-    @property
-    def feature_bytes(self) -> int:
-        return self._inputs({}).feature_bytes
-
     @classmethod
-    def frame_bytes(cls, options: VolumeOptions) -> int:
-        return inputs_for(options).frame_bytes
+    def feature_bytes(cls, grid: Grid, options: VolumeOptions, frames: int) -> float:
+        if options.input == "connectivity":
+            return super().feature_bytes(grid, options, frames)
+        return 9 + 2 * frames
 
     def learn(self, training: TrainingSet) -> FitResult:
         from rest2task_app.models.neural.loop import train

@@ -1,4 +1,4 @@
-"""Write a visit's maps once more, in the person's T1w space."""
+"""Write a session's maps once more, in the subject's T1w space."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from rest2task_app.arrays import Array
 from rest2task_app.bids.anatomy import Anatomy
 from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.derivatives.predictions import Destination, sd_of
 from rest2task_app.signal.grid import VolumeGrid
+from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.warp import Warp
 
 T1W = Space("T1w", "volume")
@@ -16,6 +16,8 @@ T1W = Space("T1w", "volume")
 
 @dataclass(frozen=True)
 class T1wCopies:
+    """The way from maps in a standard space to their copies."""
+
     standard: Destination
     anatomy: Anatomy
     warp: Warp

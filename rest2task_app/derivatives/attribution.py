@@ -10,12 +10,11 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.names import as_label
 from rest2task_app.bids.spaces import check_named_space
-from rest2task_app.bids.statmaps import Contrast
 from rest2task_app.derivatives.predictions import Destination
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.volume.method import VolumeNetwork
-from rest2task_app.signal.maps import read_mask
+from rest2task_app.signal.maps import Contrast, read_mask
 from rest2task_app.signal.rest import Rest
 
 DESCRIPTION = (
@@ -27,13 +26,15 @@ DESCRIPTION = (
 
 @dataclass(frozen=True)
 class Explanation:
+    """A region, and where the attribution maps for it go."""
+
     path: Path
     region: Array
     place: Destination
 
     @classmethod
     def of(cls, path: Path, maps: Destination) -> "Explanation":
-        """Its files are named after the mask, so that several regions can share a folder."""
+        """Read the mask. The files are named after it, so that several regions can share a folder."""
         check_named_space(path, maps.space)
         name = as_label(path.name.removesuffix(".gz").removesuffix(".nii"))
         place = replace(maps, desc=f"{maps.desc}Attribution{name[:1].upper()}{name[1:]}")
@@ -42,9 +43,10 @@ class Explanation:
     def write(
         self, bundle: Bundle, contrasts: Sequence[Contrast], rest: Rest, sidecar: dict[str, Any]
     ) -> list[Path]:
+        """Compute and write each contrast's attribution map, and return the files."""
         if not (region := self.region & rest.valid).any():
             raise InputError(
-                f"{self.path} marks no location where {self.place.visit} has signal. "
+                f"{self.path} marks no location where {self.place.session} has signal. "
                 "Give a mask inside the brain, in the model's space."
             )
         method = bundle.method

@@ -1,0 +1,151 @@
+"""From the options of a call to its settings, refusing values and combinations that make no sense."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from rest2task_app import settings
+from rest2task_app.errors import UsageError
+from rest2task_app.option_types import path
+from rest2task_app.options import OPTIONS, Option
+from rest2task_app.settings import ANALYSES, DEFAULT_STEPS, STEPS, ReferenceFiles, Settings
+
+ONLY_AT = {
+    "participant": ("group_map", "lesion_mask", "t1w", "explain"),
+    "group": ("method", "preset", "config", "contrast", "splits", "fold_groups", "curves"),
+}
+ONLY_FOR = {
+    ANALYSES: ("traits", "covariates", "maps"),
+    ("fuse",): ("fusion", "components", "references", "group_column"),
+}
+PARTS = {
+    "inputs": settings.InputSettings,
+    "denoising": settings.Denoising,
+    "first_level": settings.FirstLevel,
+    "predict": settings.PredictSettings,
+    "features": settings.FeatureSettings,
+    "train": settings.TrainSettings,
+    "evaluate": settings.EvaluateSettings,
+    "analysis": settings.AnalysisSettings,
+    "fuse": settings.FuseSettings,
+    "resources": settings.Resources,
+}
+
+
+def to_settings(bids_dir: object, output_dir: object, level: str, **options: Any) -> Settings:
+    """Check a call, and sort its options into the settings of each step.
+
+    Options have their Python names. Values are text, as the command has them, or Python's own.
+    None and False stand for an option that was not given.
+    """
+    if unknown := sorted(options.keys() - OPTIONS.keys()):
+        raise UsageError(f"unrecognized arguments: {', '.join(unknown)}")
+    present = {name: v for name, v in options.items() if v is not None and v is not False}
+    given = {name: _parsed(OPTIONS[name], value) for name, value in present.items()}
+    testing = level == "group" and "model" in given
+    given.setdefault("steps", ("evaluate",) if testing else DEFAULT_STEPS[level])
+    _check_places(given, level)
+    _check_combinations(given)
+
+    values = {OPTIONS[name].field or name: value for name, value in given.items()}
+    values |= {"bids_dir": path(str(bids_dir)), "output_dir": path(str(output_dir)), "level": level}
+    values["references"] = _references(given.get("references", ()))
+    parts = {name: kind(**_fields(kind, values)) for name, kind in PARTS.items()}
+    if not _fields(settings.Denoising, values):
+        parts["denoising"] = None
+    return Settings(**_fields(Settings, values), **parts)
+
+
+def _parsed(option: Option, value: Any) -> Any:
+    flag = option.flags[-1]
+    if (option.metavar is None) != (value is True):
+        raise UsageError(f"argument {flag}: expected {option.metavar or 'True or False'}")
+    if value is True:
+        return value
+    if isinstance(value, Mapping):
+        value = [f"{key}={item}" for key, item in value.items()]
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    if not (
+        texts := list(map(str, value if several else [value]))
+    ):  # no label would mean everybody
+        raise UsageError(f"{option.name} is empty. Give a value, or leave it out.")
+    try:
+        items = tuple(map(option.parse, texts))
+    except ValueError as error:
+        raise UsageError(f"argument {flag}: {error}") from error
+    if option.name == "references":  # two images may share one table
+        return items
+    return tuple(dict.fromkeys(items)) if option.many else items[-1]
+
+
+def _fields(kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: values[field.name] for field in fields(kind) if field.name in values}
+
+
+def _references(paths: Sequence[Path]) -> tuple[ReferenceFiles, ...]:
+    sets: list[ReferenceFiles] = []
+    for file in paths:
+        if file.suffix.lower() not in (".tsv", ".txt", ".csv"):
+            sets.append(ReferenceFiles(file))
+        elif sets and sets[-1].table is None:
+            sets[-1] = ReferenceFiles(sets[-1].image, file)
+        else:
+            raise UsageError(
+                f"--references: the table {file} must follow the image that it groups."
+            )
+    return tuple(sets)
+
+
+def _check_places(given: Mapping[str, Any], level: str) -> None:
+    """Refuse a step of the other level, and an option of a level or step that does not run."""
+    steps = set(given["steps"])
+    if foreign := steps - set(STEPS[level]):
+        raise UsageError(
+            f"--steps {min(foreign)} is no step of the {level} level: {', '.join(STEPS[level])}."
+        )
+    for owner, names in ONLY_AT.items():
+        if owner != level and (misplaced := given.keys() & names):
+            raise UsageError(f"{OPTIONS[min(misplaced)].flags[-1]} belongs to the {owner} level.")
+    for owners, options in ONLY_FOR.items():
+        if not steps & set(owners) and (misplaced := given.keys() & options):
+            flag = OPTIONS[min(misplaced)].flags[-1]
+            raise UsageError(f"{flag} needs the group level's --steps {' or '.join(owners)}.")
+
+
+def _check_combinations(given: Mapping[str, Any]) -> None:
+    steps, fusions, has = set(given["steps"]), set(given.get("fusion", ())), given.keys()
+    model, cross_validating = "model" in has, "evaluate" in steps and "model" not in has
+    if circular := set(given.get("covariates", ())) & {
+        *given.get("traits", ()),
+        given.get("group_column"),
+    }:
+        raise UsageError(
+            f"'{min(circular)}' cannot be a covariate of itself. Drop it from --covariates."
+        )
+    clashes = {
+        "--model and --group-map are two ways to predict; give one.": model and "group_map" in has,
+        "--model is not trained again; use --steps evaluate or adapt.": model and "train" in steps,
+        "--model fixes the method, its options and the contrasts.": (
+            model and has & {"method", "preset", "config", "contrast"}
+        ),
+        "--splits belongs to the evaluate step, without --model or --curves.": (
+            "splits" in has and ("curves" in has or not cross_validating)
+        ),
+        "--explain needs a swifun or brainvolcnn --model.": has >= {"explain", "group_map"},
+        "--steps adapt needs the --model to adapt.": "adapt" in steps and not model,
+        "--curves needs a cross-validation: the evaluate step, without --model.": (
+            "curves" in has and not cross_validating
+        ),
+        "--steps traits needs the --traits to predict.": "traits" in steps and "traits" not in has,
+        "--fusion tiva needs --traits to guide it.": "tiva" in fusions and "traits" not in has,
+        "--references guide --fusion iva; tiva is guided by --traits.": (
+            "references" in has and fusions == {"tiva"}
+        ),
+        "traits and fuse read out-of-fold maps, not a model. Add evaluate to --steps, or drop --model.": (
+            model and steps <= set(ANALYSES)
+        ),
+    }
+    for message, applies in clashes.items():
+        if applies:
+            raise UsageError(message)

@@ -1,0 +1,156 @@
+"""Render `group.html` from the results in the output folder, whichever calls made them."""
+
+import json
+from dataclasses import asdict, astuple
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rest2task_app.arrays import Array, Arrays, prefixed, section
+from rest2task_app.bids.names import parse
+from rest2task_app.bids.spaces import Space
+from rest2task_app.derivatives.columns import ANALYSIS_TABLES
+from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.derivatives.methods import methods_paragraph, write_citation
+from rest2task_app.derivatives.tables import read_group_table
+from rest2task_app.reports.analysis_text import outdated_notice
+from rest2task_app.reports.content import AnalysisContent, Design, ExampleMaps, GroupContent
+from rest2task_app.runtime.atomic import write_text
+from rest2task_app.runtime.tensors import load_arrays, save_arrays
+from rest2task_app.signal.grid import Grid, grid_from_arrays
+from rest2task_app.signal.images import open_image
+from rest2task_app.signal.maps import Contrast
+from rest2task_app.stats.summary import Summary
+
+FIGURES = "training.safetensors"
+
+
+def write_group_report(outputs: Outputs) -> None:
+    """Write the methods text and the page. One that is there is renewed even under --no-reports."""
+    write_citation(outputs)
+    page, record = outputs.report(), outputs.record
+    if not (outputs.reports or page.exists()):
+        return
+    from rest2task_app.reports.group import group_report
+
+    results = {name: record.get(name) for name in ("training", *ANALYSIS_TABLES)}
+    training, analyses, notices = None, [], {}
+    for name, result in results.items():
+        if result is None:
+            continue
+        if result.notes.get("outdated"):
+            notices[name] = outdated_notice(name)
+        elif not record.unchanged(result.files):
+            notices[name] = (
+                f"Files of the {name} results were changed or removed. Run the step again."
+            )
+        elif name == "training":
+            training = _training(outputs, result.notes)
+        else:
+            analyses.append(_analysis(outputs, name, result.notes))
+    html = group_report(training, methods_paragraph(outputs), analyses, notices)
+    if page.exists() and not record.current("report"):  # an earlier release's, or an edited one
+        record.set_aside([page])
+    write_text(page, html)
+    record.add("report", files=[page])
+    print(f"Report: {page}")
+
+
+def record_training(outputs: Outputs, content: GroupContent) -> None:
+    """Store what the report shows of a training, apart from the tables in `group/`."""
+    arrays: Arrays = prefixed("grid", content.grid.to_arrays())
+
+    def kept(values: Array) -> str:
+        name = str(len(arrays))
+        arrays[name] = values
+        return name
+
+    at = content.contrasts.index
+    notes: dict[str, Any] = {
+        "space": asdict(content.space),
+        "contrasts": list(map(astuple, content.contrasts)),
+        "methods": content.methods,
+        "simulated": content.simulated,
+        "scheme": content.scheme,
+        "sample": json.loads(content.sample.to_json(orient="records")),
+        "tables": [*(vars(content.summary) if content.summary else ())],
+        "means": [(at(contrast), kept(mean)) for contrast, mean in content.means.items()],
+        "matrices": [(m, at(c), kept(matrix)) for (m, c), matrix in content.matrices.items()],
+        "learning": {label: kept(curve) for label, curve in content.learning.items()},
+        "examples": [
+            (
+                e.label,
+                at(e.contrast),
+                kept(e.measured),
+                {m: kept(v) for m, v in e.predicted.items()},
+            )
+            for e in content.examples
+        ],
+        "designs": [
+            (d.name, d.matrix.to_dict("list"), {c: w.tolist() for c, w in d.contrasts.items()})
+            for d in content.designs
+        ],
+    }
+    if content.curves is not None:
+        notes["tables"].append("curves")
+    save_arrays(outputs.record.folder / FIGURES, arrays)
+    tables = (outputs.group / f"{name}.tsv" for name in notes["tables"])
+    outputs.record.add("training", files=[outputs.record.folder / FIGURES, *tables], **notes)
+
+
+def _training(outputs: Outputs, notes: dict[str, Any]) -> GroupContent:
+    arrays = load_arrays(outputs.record.folder / FIGURES)
+    contrasts = [Contrast(*parts) for parts in notes["contrasts"]]
+    tables = {name: read_group_table(outputs, name) for name in notes["tables"]}
+    return GroupContent(
+        grid=grid_from_arrays(section("grid", arrays)),
+        space=Space(**notes["space"]),
+        contrasts=contrasts,
+        methods=notes["methods"],
+        simulated=notes["simulated"],
+        scheme=notes["scheme"],
+        sample=pd.DataFrame(notes["sample"]),
+        exclusions=outputs.record.notes("exclusions").get("excluded", ()),
+        curves=tables.pop("curves", None),
+        summary=Summary(**tables) if tables else None,
+        means={contrasts[at]: arrays[name] for at, name in notes["means"]},
+        matrices={(method, contrasts[at]): arrays[name] for method, at, name in notes["matrices"]},
+        learning={label: arrays[name] for label, name in notes["learning"].items()},
+        examples=[
+            ExampleMaps(
+                label, contrasts[at], arrays[measured], {m: arrays[n] for m, n in maps.items()}
+            )
+            for label, at, measured, maps in notes["examples"]
+        ],
+        designs=[
+            Design(name, pd.DataFrame(matrix), rows) for name, matrix, rows in notes["designs"]
+        ],
+    )
+
+
+def _analysis(outputs: Outputs, name: str, notes: dict[str, Any]) -> AnalysisContent:
+    tables = {table: read_group_table(outputs, table) for table in ANALYSIS_TABLES[name]}
+    folder = outputs.group / name
+    paths = [folder / file for file in tables[name]["file"].dropna().unique()]
+    grid = grid_of_maps(paths)
+    return AnalysisContent(
+        name=name,
+        grid=grid,
+        space=Space.of(parse(paths[0])),
+        simulated=notes["simulated"],
+        tables=tables,
+        read_map=lambda file: open_image(folder / file).read(grid.index)[0],
+        exclusions=notes["excluded"],
+        methods_text=notes["methods_text"],
+    )
+
+
+def grid_of_maps(paths: list[Path]) -> Grid:
+    """Recover the grid of maps that were written, which are 0 outside it."""
+    lattice = open_image(paths[0]).grid
+    inside = np.zeros(lattice.size, bool)
+    for path in paths:
+        inside |= open_image(path).read()[0] != 0
+    return lattice.subset(inside) if inside.any() else lattice
