@@ -18,8 +18,8 @@ from benchmarks.tadm_spectra import Spectra, examples, options_with
 from rest2task_app.arrays import Array
 from rest2task_app.models.bundle import load_bundle, save_bundle
 from rest2task_app.models.contract import FittedParams
+from rest2task_app.models.tadm.method import TadmCgan
 from rest2task_app.models.tadm.options import RegressionOptions
-from rest2task_app.models.tadm.refined import TadmCgan
 from rest2task_app.models.tadm.regression import deviations, regress
 
 PEOPLE, CONTRASTS, LATENT = 268, 7, 50

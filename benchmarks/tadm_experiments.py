@@ -6,8 +6,7 @@ import pandas as pd
 from benchmarks.accuracy_cohorts import Cohorts
 from benchmarks.tadm_spectra import Spectra, examples, individual_r, mean_r, options_with
 from rest2task_app.arrays import Array
-from rest2task_app.models.tadm.method import Tadm
-from rest2task_app.models.tadm.refined import TadmCgan
+from rest2task_app.models.tadm.method import Tadm, TadmCgan
 
 TRAIN, TEST = range(20), range(20, 40)
 FIRST_STAGE = {

@@ -12,16 +12,17 @@ import nibabel as nib
 import pandas as pd
 
 from rest2task_app.arguments import to_settings
-from rest2task_app.bids.datasets import locate, subjects
+from rest2task_app.bids import datasets, sidecars
 from rest2task_app.bids.names import BidsFile, find, sidecar_of
-from rest2task_app.bids.sidecars import read_json
 from rest2task_app.errors import InputError, ResourceError, UsageError
+from rest2task_app.estimator import RestToTask
 from rest2task_app.models.bundle import CARD, load_bundle
 from rest2task_app.models.card import Card, Score
 from rest2task_app.settings import Settings
 from rest2task_app.workflows.run import run
 
-__all__ = ["InputError", "Model", "Prediction", "ResourceError", "UsageError", "load", "train"]
+__all__ = ["Model", "Prediction", "RestToTask", "load", "train"]
+__all__ += ["InputError", "ResourceError", "UsageError"]
 
 Folder = str | os.PathLike[str]
 COMMAND_ONLY = ("steps", "model", "group_map", "dry_run", "verbose")
@@ -52,7 +53,7 @@ class Prediction:
     @property
     def sidecar(self) -> dict[str, Any]:
         """Its sources, model, verdict and laterality."""
-        return read_json(sidecar_of(self.path))
+        return sidecars.read_json(sidecar_of(self.path))
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ class Model:
         run(settings)
         written = (
             _prediction(file)
-            for subject in subjects(
-                locate(settings.inputs).preprocessed, settings.inputs.participants
+            for subject in datasets.subjects(
+                datasets.locate(settings.inputs).preprocessed, settings.inputs.participants
             )
             for file in find(settings.output_dir / f"sub-{subject}", r"_statmap\..*nii")
             if file.get("desc") == self.card.method and file.get("stat") != "sd"

@@ -1,16 +1,16 @@
 """From the options of a call to its settings, refusing values and combinations that make no sense."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from rest2task_app import settings
 from rest2task_app.errors import UsageError
 from rest2task_app.option_types import path
-from rest2task_app.options import OPTIONS, Option
-from rest2task_app.settings import ANALYSES, DEFAULT_STEPS, STEPS, ReferenceFiles, Settings
+from rest2task_app.options import OPTIONS
+from rest2task_app.settings import ANALYSES, STEPS, Denoising, ReferenceFiles, Settings
 
+DEFAULT_STEPS = {"participant": ("predict",), "group": ("train", "evaluate")}
 ONLY_AT = {
     "participant": ("group_map", "lesion_mask", "t1w", "explain"),
     "group": ("method", "preset", "config", "contrast", "splits", "fold_groups", "curves"),
@@ -18,18 +18,6 @@ ONLY_AT = {
 ONLY_FOR = {
     ANALYSES: ("traits", "covariates", "maps"),
     ("fuse",): ("fusion", "components", "references", "group_column"),
-}
-PARTS = {
-    "inputs": settings.InputSettings,
-    "denoising": settings.Denoising,
-    "first_level": settings.FirstLevel,
-    "predict": settings.PredictSettings,
-    "features": settings.FeatureSettings,
-    "train": settings.TrainSettings,
-    "evaluate": settings.EvaluateSettings,
-    "analysis": settings.AnalysisSettings,
-    "fuse": settings.FuseSettings,
-    "resources": settings.Resources,
 }
 
 
@@ -42,41 +30,21 @@ def to_settings(bids_dir: object, output_dir: object, level: str, **options: Any
     if unknown := sorted(options.keys() - OPTIONS.keys()):
         raise UsageError(f"unrecognized arguments: {', '.join(unknown)}")
     present = {name: v for name, v in options.items() if v is not None and v is not False}
-    given = {name: _parsed(OPTIONS[name], value) for name, value in present.items()}
+    given = {name: OPTIONS[name].value(value) for name, value in present.items()}
     testing = level == "group" and "model" in given
     given.setdefault("steps", ("evaluate",) if testing else DEFAULT_STEPS[level])
     _check_places(given, level)
     _check_combinations(given)
 
-    values = {OPTIONS[name].field or name: value for name, value in given.items()}
+    values = {OPTIONS[name].target: value for name, value in given.items()}
     values |= {"bids_dir": path(str(bids_dir)), "output_dir": path(str(output_dir)), "level": level}
     values["references"] = _references(given.get("references", ()))
-    parts = {name: kind(**_fields(kind, values)) for name, kind in PARTS.items()}
-    if not _fields(settings.Denoising, values):
-        parts["denoising"] = None
-    return Settings(**_fields(Settings, values), **parts)
-
-
-def _parsed(option: Option, value: Any) -> Any:
-    flag = option.flags[-1]
-    if (option.metavar is None) != (value is True):
-        raise UsageError(f"argument {flag}: expected {option.metavar or 'True or False'}")
-    if value is True:
-        return value
-    if isinstance(value, Mapping):
-        value = [f"{key}={item}" for key, item in value.items()]
-    several = isinstance(value, Iterable) and not isinstance(value, str)
-    if not (
-        texts := list(map(str, value if several else [value]))
-    ):  # no label would mean everybody
-        raise UsageError(f"{option.name} is empty. Give a value, or leave it out.")
-    try:
-        items = tuple(map(option.parse, texts))
-    except ValueError as error:
-        raise UsageError(f"argument {flag}: {error}") from error
-    if option.name == "references":  # two images may share one table
-        return items
-    return tuple(dict.fromkeys(items)) if option.many else items[-1]
+    kinds = {part.name: part.type for part in fields(Settings) if isinstance(part.type, type)}
+    parts: dict[str, Any] = {
+        name: kind(**_fields(kind, values)) for name, kind in kinds.items() if is_dataclass(kind)
+    }
+    denoising = Denoising(**chosen) if (chosen := _fields(Denoising, values)) else None
+    return Settings(**_fields(Settings, values), **parts, denoising=denoising)
 
 
 def _fields(kind: type, values: Mapping[str, Any]) -> dict[str, Any]:

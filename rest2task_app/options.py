@@ -1,25 +1,13 @@
 """The table of options, which the command, its Boutiques descriptor and the Python API all read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rest2task_app import settings as default
+from rest2task_app.errors import UsageError
 from rest2task_app.option_types import Choice, Number, bids_label, derivative, device, path
-from rest2task_app.settings import (
-    FUSIONS,
-    MEASURED,
-    METHOD_NAMES,
-    PRESETS,
-    STEPS,
-    STRATEGIES,
-    TEST_SHARE,
-    AnalysisSettings,
-    Denoising,
-    EvaluateSettings,
-    FirstLevel,
-    FuseSettings,
-    Resources,
-)
+from rest2task_app.settings import FUSIONS, MEASURED, METHOD_NAMES, PRESETS, STEPS, STRATEGIES
 
 
 @dataclass(frozen=True)
@@ -48,6 +36,30 @@ class Option:
     def many(self) -> bool:
         return self.usage.endswith("...")
 
+    @property
+    def target(self) -> str:
+        return self.field or self.name
+
+    def value(self, given: Any) -> Any:
+        """Check and convert what was given: text, as the command has it, or Python's own values."""
+        if (self.metavar is None) != (given is True):
+            raise UsageError(
+                f"argument {self.flags[-1]}: expected {self.metavar or 'True or False'}"
+            )
+        if given is True:
+            return True
+        if isinstance(given, Mapping):
+            given = [f"{key}={item}" for key, item in given.items()]
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        if not (texts := list(map(str, given if several else [given]))):  # not "everybody"
+            raise UsageError(f"{self.name} is empty. Give a value, or leave it out.")
+        try:
+            items = tuple(map(self.parse, texts))
+        except ValueError as error:
+            raise UsageError(f"argument {self.flags[-1]}: {error}") from error
+        repeatable = self.name == "references"  # two images may share one table
+        return (items if repeatable else tuple(dict.fromkeys(items))) if self.many else items[-1]
+
 
 # fmt: off
 SECTIONS: dict[str, tuple[Option, ...]] = {
@@ -73,7 +85,7 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
         Option("--model DIR", "a trained model to predict with, evaluate or adapt", path),
         Option("--dry-run", "print who would be used and who left out, and write nothing"),
         Option("--no-reports", "write no new report"),
-        Option("--random-seed N", f"seed of folds, ICA and intervals (default: {EvaluateSettings.seed})",
+        Option("--random-seed N", f"seed of folds, ICA and intervals (default: {default.EvaluateSettings.seed})",
                Number(int, 0, 2**32 - 1), "seed"),
         Option("-v --verbose", "log each stage"),
     ),
@@ -90,16 +102,16 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
                Choice(PRESETS)),
         Option("--config FILE", "TOML that overrides the preset", path),
         Option("--contrast NAME ...", "contrasts to learn, as NAME or TASK/NAME (default: all)", str, "contrasts"),
-        Option("--folds N", f"folds of the cross-validation (default: {EvaluateSettings.folds})", Number(int, 2)),
+        Option("--folds N", f"of the cross-validation (default: {default.EvaluateSettings.folds})", Number(int, 2)),
         Option("--splits N", "evaluate on N random 70/15/15 splits, in place of the folds",
-               Number(int, 1, int(1 / TEST_SHARE))),
+               Number(int, 1, int(1 / default.TEST_SHARE))),
         Option("--fold-groups COLUMN", "people who share this column's value, such as a family, stay in one fold"),
         Option("--curves", "also measure accuracy against training size and rest length"),
     ),
     "traits and fusion": (
         Option("--traits COLUMN ...", "columns of participants.tsv or phenotype/ to predict, or to guide tiva"),
         Option("--covariates COLUMN ...", "columns to regress out"),
-        Option("--permutations N", f"of each test (default: {AnalysisSettings.permutations})",
+        Option("--permutations N", f"of each test (default: {default.AnalysisSettings.permutations})",
                Number(int, 1, 1_000_000)),
         Option("--maps NAME ...", "measured, or a method for its out-of-fold maps (default: all there are)",
                Choice((MEASURED, *METHOD_NAMES))),
@@ -108,7 +120,7 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
         Option("--components N ...",
                "order of the fusion; of several, the highest that is reproducible (default: a sweep)",
                Number(int, 2, 200)),
-        Option("--starts N", f"fits of which the most reproducible is kept (default: {FuseSettings.starts})",
+        Option("--starts N", f"fits of which the most reproducible is kept (default: {default.FuseSettings.starts})",
                Number(int, 2, 1000)),
         Option("--references FILE ...",
                "images whose maps guide iva; a .tsv after an image groups its maps into networks", path),
@@ -117,23 +129,22 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
     "denoising (a model fixes these)": (
         Option("--denoise NAME", f"confounds to remove: {', '.join(STRATEGIES)}",
                Choice(tuple(STRATEGIES)), "strategy"),
-        Option("--fd-threshold MM", f"censor frames that moved more; 0 for none (default: {Denoising.fd_threshold})",
-               Number(float, 0)),
+        Option("--fd-threshold MM", "censor frames that moved more; 0 for none "
+               f"(default: {default.Denoising.fd_threshold})", Number(float, 0)),
         Option("--high-pass HZ", "remove slower drift (default: 1/128)", Number(float, 0, 0.1)),
         Option("--dummy-scans N", "drop this many first frames, besides those that fMRIPrep flags", Number(int, 0)),
     ),
     "task maps from task runs": (
         Option("--stats-model FILE", "a BIDS Stats Model (default: each trial type against baseline)", path),
-        Option("--smoothing MM", f"FWHM for task runs; 0 for none (default: {FirstLevel.smoothing_fwhm})",
+        Option("--smoothing MM", f"FWHM for task runs; 0 for none (default: {default.FirstLevel.smoothing_fwhm})",
                Number(float, 0, 30), "smoothing_fwhm"),
-        Option("--task-fd-threshold MM",
-               f"censor task frames that moved this much; 0 for none (default: {FirstLevel.task_fd_threshold})",
-               Number(float, 0)),
+        Option("--task-fd-threshold MM", "censor task frames that moved this much; 0 for none "
+               f"(default: {default.FirstLevel.task_fd_threshold})", Number(float, 0)),
     ),
     "resources": (
         Option("-w --work-dir DIR", "where the cache goes (default: OUTPUT_DIR/.cache)", path),
-        Option("--cache-gb GB", f"bound on the cache, beyond what current runs need (default: {Resources.cache_gb:g})",
-               Number(float, 0)),
+        Option("--cache-gb GB", "bound on the cache, beyond what current runs need "
+               f"(default: {default.Resources.cache_gb:g})", Number(float, 0)),
         Option("--nprocs N", "cores to use (default: those that the job was given)", Number(int, 1)),
         Option("--mem-mb MB", "start no more workers than fit in this much memory", Number(int, 1)),
         Option("--device DEVICE", "cpu, cuda or cuda:N (default: CUDA where present)", device),

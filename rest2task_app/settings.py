@@ -14,8 +14,8 @@ STEPS = {
     "participant": ("prepare", "glm", "predict"),
     "group": ("train", "evaluate", "adapt", *ANALYSES),
 }
-DEFAULT_STEPS = {"participant": ("predict",), "group": ("train", "evaluate")}
 TEST_SHARE = 0.15  # of the people, in each of --splits
+LONGEST_TR = 30.0  # seconds
 DERIVATIVE_NAMES = ("fmriprep", "statmaps", "raw")
 
 STRATEGIES = {

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rest2task_app.bids.names import children
-from rest2task_app.bids.sidecars import read_json
+from rest2task_app.bids import names, sidecars
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.settings import InputSettings
 
@@ -68,12 +67,12 @@ def subjects(root: Path, wanted: Iterable[str] = ()) -> list[str]:
 
 def subject_folders(root: Path, label: str) -> list[Path]:
     """A person's folders. FitLins has one under each of its nodes."""
-    nodes = children(root, "node-")
+    nodes = names.children(root, "node-")
     return [folder for parent in (root, *nodes) if (folder := parent / f"sub-{label}").is_dir()]
 
 
 def description(root: Path) -> dict[str, Any]:
-    return read_json(root / DESCRIPTION) if (root / DESCRIPTION).exists() else {}
+    return sidecars.read_json(root / DESCRIPTION) if (root / DESCRIPTION).exists() else {}
 
 
 def generators(root: Path) -> list[str]:

@@ -9,8 +9,9 @@ from bids.layout import Config, Entity, parse_file_entities
 from bids.layout.writing import build_path
 
 # The entities of fMRIPrep's names come from its own config, but for these. It has no pattern for
-# some; its pattern for `den` finds `res`; and it drops the zeros of a cohort's label.
-ADDED = ("res", "den", "seg", "cohort", "stat", "feature", "tpl")
+# some; its pattern for `den` finds `res`; it drops the zeros of a cohort's label; and it would take
+# `desc-preproc-smooth` for `desc-preproc`.
+ADDED = ("desc", "res", "den", "seg", "cohort", "stat", "feature", "tpl")
 # A contrast that was named in a script may hold underscores; it ends at the next entity.
 CONTRAST = r"[_/]contrast-(.+?)(?=_[a-z]+-|_statmap\.|\.)"
 UNUSED = ("scans", "fmap", "resolution", "density")

@@ -1,8 +1,10 @@
 """A run's events as named variables, which a stats model may transform."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,20 +34,40 @@ class Events:
 
     def factor(self, name: str) -> list[str]:
         """Add a variable `name.level`, 1 or 0, for each level of a column."""
-        values = self.variables[name]
+        levels = self.variables[name].dropna().map(as_text)
         self.factored.add(name)
-        levels = values.dropna().unique()
-        if len(levels) > MAX_LEVELS:
+        if levels.nunique() > MAX_LEVELS:
             raise InputError(
-                f"{self.path}: column '{name}' has {len(levels)} different values, and the limit "
-                f"is {MAX_LEVELS}. Name the conditions in it, and not the single trials."
+                f"{self.path}: column '{name}' has {levels.nunique()} different values, and the "
+                f"limit is {MAX_LEVELS}. Name the conditions in it, and not the single trials."
             )
-        added = {
-            f"{name}.{level if isinstance(level, str) else format(level, 'g')}": values == level
-            for level in levels
+        factors = self.transform("Factor", {"x": levels}, ["x"])
+        added = {name + level.removeprefix("x"): rows.fillna(0) for level, rows in factors.items()}
+        self.variables |= added
+        return list(added)
+
+    def transform(
+        self, name: str, columns: Mapping[str, pd.Series], inputs: list[str], **arguments: Any
+    ) -> dict[str, pd.Series]:
+        """Run a transformation of pybids on the rows where all columns have a value.
+
+        Return the variables that it leaves, which are NaN in the other rows. pybids takes names for
+        wildcards and puts them into queries, so `columns` gives them plain ones.
+        """
+        from bids.modeling import transformations
+        from bids.variables import BIDSVariableCollection, SimpleVariable
+
+        if (rows := pd.DataFrame(columns).dropna()).empty:
+            return {}
+        tables = {key: rows[key].rename_axis("line").reset_index(name="amplitude") for key in rows}
+        collection = BIDSVariableCollection(
+            [SimpleVariable(*item, "events") for item in tables.items()]
+        )
+        getattr(transformations, name)(collection, inputs, **arguments)
+        return {
+            key: pd.Series(np.ravel(variable.values), variable.index["line"]).reindex(self.lines)
+            for key, variable in collection.variables.items()
         }
-        self.variables |= {key: added[key].astype(float) for key in sorted(added)}
-        return sorted(added)
 
     def find(self, pattern: str) -> list[str]:
         """The variables that a name or a wildcard stands for.
@@ -124,6 +146,11 @@ def read_events(path: Path) -> Events:
     return Events(
         path, lines[timed], onsets[timed], durations[timed], variables, lines[~timed].tolist()
     )
+
+
+def as_text(value: object) -> str:
+    """Spell a cell as a level's name does."""
+    return value if isinstance(value, str) else format(value, "g")
 
 
 def has_wildcard(name: str) -> bool:

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from rest2task_app.bids.entities import known_entities
+from rest2task_app.bids import entities, sidecars
 from rest2task_app.bids.names import BidsFile, is_rest
-from rest2task_app.bids.sidecars import read_json
 from rest2task_app.errors import InputError
 from rest2task_app.settings import InputSettings
 
@@ -24,7 +23,7 @@ class Filters:
 
     @classmethod
     def of(cls, settings: InputSettings) -> "Filters":
-        queries = read_json(settings.filter_file) if settings.filter_file else {}
+        queries = sidecars.read_json(settings.filter_file) if settings.filter_file else {}
         queries = {kind: q for kind, q in queries.items() if not OTHER_TOOLS.fullmatch(kind)}
         for kind, query in queries.items():
             if kind not in KINDS:
@@ -32,7 +31,7 @@ class Filters:
                     f"{settings.filter_file}: '{kind}' is no kind of file. Put the entities "
                     f"under one of {', '.join(KINDS)}."
                 )
-            if not isinstance(query, dict) or (set(query) - known_entities()):
+            if not isinstance(query, dict) or (set(query) - entities.known_entities()):
                 raise InputError(
                     f"{settings.filter_file}: '{kind}' is {query!r}. Give an object whose keys are "
                     "pybids entities, such as session, acquisition, direction, run or desc."

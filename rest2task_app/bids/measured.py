@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rest2task_app.bids.names import BidsFile, as_label, find, output_path, sidecar_of
+from rest2task_app.bids.names import OF_A_RUN, BidsFile, as_label, find, output_path, sidecar_of
 from rest2task_app.bids.sidecars import read_json
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.stats_model import StatsModel
 from rest2task_app.errors import InputError
 from rest2task_app.settings import MEASURED, Denoising, FirstLevel
 
-OF_A_RUN = ("acquisition", "ceagent", "direction", "run")
 STATS = ("z", "effect", "variance")
 FILES = rf"(desc-{MEASURED}_statmap\.(nii\.gz|[dp]scalar\.nii)|design\.tsv)$"
 

@@ -12,15 +12,9 @@ from rest2task_app.bids.entities import build_name, entities_in
 
 Entities: TypeAlias = Mapping[str, str | int]
 
-# What tells one acquisition from another, as (entity, its key in a name), in the order of BIDS.
-ACQUISITION = (
-    ("session", "ses"),
-    ("task", "task"),
-    ("acquisition", "acq"),
-    ("ceagent", "ce"),
-    ("direction", "dir"),
-    ("run", "run"),
-)
+# What tells one acquisition from another, with its key in a name, in the order of BIDS.
+OF_A_RUN = {"acquisition": "acq", "ceagent": "ce", "direction": "dir", "run": "run"}
+ACQUISITION = {"session": "ses", "task": "task", **OF_A_RUN}
 RESPELLINGS = (
     # fMRIPrep 1.1
     (r"_bold_confounds\.", "_desc-confounds_timeseries."),
@@ -65,16 +59,12 @@ class BidsFile:
 
     @property
     def acquisition(self) -> tuple[tuple[str, str | int], ...]:
-        return tuple(
-            (name, self.entities[name]) for name, _ in ACQUISITION if name in self.entities
-        )
+        return tuple((name, self.entities[name]) for name in ACQUISITION if name in self.entities)
 
     @property
     def acquisition_label(self) -> str:
         """The acquisition as it stands in a name, from the task on."""
-        return "_".join(
-            f"{key}-{self.entities[name]}" for name, key in ACQUISITION[1:] if name in self.entities
-        )
+        return "_".join(f"{ACQUISITION[n]}-{v}" for n, v in self.acquisition if n != "session")
 
     @property
     def order(self) -> list[tuple[str, str]]:

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.participants import check_spellings
+from rest2task_app.bids import participants, tables
 from rest2task_app.bids.spaces import Space, check_named_space
-from rest2task_app.bids.tables import read_table
 from rest2task_app.errors import InputError
 from rest2task_app.settings import ReferenceFiles
 from rest2task_app.signal.grid import Grid
@@ -77,7 +76,7 @@ def _maps(image: Image, grid: Grid) -> tuple[dict[int, Array], dict[int, str]]:
 
 def _networks(path: Path) -> dict[str, list[int]]:
     """The maps of each network, in the order of the table. A map with no network is not used."""
-    table, networks, seen = read_table(path), defaultdict(list), set()
+    table, networks, seen = tables.read_table(path), defaultdict(list), set()
     indices, names = table.numbers(table.spelled("index")), table.text(table.spelled("network"))
     for line, index, network in zip(table.lines, indices, names, strict=True):
         if not (index >= 1 and index == int(index)) or index in seen:
@@ -92,5 +91,5 @@ def _networks(path: Path) -> dict[str, list[int]]:
         raise InputError(
             f"{path} names no network. Give each map a row with its index and network."
         )
-    check_spellings(table, "network", set(networks))
+    participants.check_spellings(table, "network", set(networks))
     return networks

@@ -13,6 +13,7 @@ from rest2task_app.bids.names import BidsFile, best, children, find, sidecar_of
 from rest2task_app.bids.sidecars import inherited, seconds
 from rest2task_app.bids.spaces import NATIVE, Space
 from rest2task_app.errors import InputError
+from rest2task_app.settings import LONGEST_TR
 from rest2task_app.signal.images import Image
 
 IMAGE = r"\.(nii|nii\.gz|dtseries\.nii|ptseries\.nii)"
@@ -20,7 +21,6 @@ TABLE = r"(timeseries|regressors|confounds|motion|outliers)\.tsv"
 FILES = rf"_task-.*_((bold|preproc|timeseries|mask|brainmask|boldref){IMAGE}|{TABLE})$"
 DESCRIPTIONS = (None, "preproc", "denoised")  # smoothed and other variants are read only on request
 VARIANTS = ("desc", "reconstruction", "echo", "part", "res", "den")
-LONGEST_TR = 30.0
 
 
 @dataclass(frozen=True)
@@ -180,14 +180,12 @@ def _concatenates(whole: BidsFile, run: BidsFile) -> bool:
 
 def _only(variants: Sequence[BidsFile], space: Space) -> BidsFile:
     """The one file of an acquisition: echoes combined, at the study's resolution."""
-    first, *others = best(
-        variants,
-        lambda f: (
-            f.get("echo") is None,
-            Space.of(f).resolution_matches(space),
-            f.get("extension") == ".nii.gz",
-        ),
-    )
+
+    def merit(file: BidsFile) -> tuple[bool, ...]:
+        resolution = Space.of(file).resolution_matches(space)
+        return file.get("echo") is None, resolution, file.get("extension") == ".nii.gz"
+
+    first, *others = best(variants, merit)
     if not others:
         return first
     choice = {n: first.get(n) for n in VARIANTS if any(f.get(n) != first.get(n) for f in others)}

@@ -12,6 +12,7 @@ NATIVE = (
     *(None, "T1w", "T2w", "anat", "func", "boldref"),
     *("fsnative", "individual", "scanner", "native"),
 )
+UNSPECIFIED = "unspecified"  # the template or the task, where no name gave one
 KINDS = {"d": "grayordinates", "p": "parcels"}  # by the first letter of a CIFTI extension
 
 

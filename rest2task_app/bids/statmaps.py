@@ -23,7 +23,7 @@ from rest2task_app.bids.names import (
     parse,
     sidecar_of,
 )
-from rest2task_app.bids.spaces import Space
+from rest2task_app.bids.spaces import UNSPECIFIED, Space
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.runtime.atomic import sweep, write_with_sidecar
 from rest2task_app.settings import METHOD_NAMES, TAILORED
@@ -33,7 +33,6 @@ from rest2task_app.signal.maps import Contrast
 
 FILES = r"_statmap\.(nii|nii\.gz|dscalar\.nii|pscalar\.nii)$"
 STATS = ("z", "t", "effect", "beta")  # in order of preference
-NO_TASK = "unspecified"
 HALFPIPE_SPACE = "MNI152NLin2009cAsym"  # of all its maps, whose names leave it out
 
 
@@ -55,7 +54,7 @@ class MapFile:
         """Whether the map may have been computed from a run, alone or with others."""
         theirs = dict(run.acquisition)
         agree = all(theirs.get(name, value) == value for name, value in self.file.acquisition)
-        if self.contrast.task == NO_TASK and not is_rest(run):
+        if self.contrast.task == UNSPECIFIED and not is_rest(run):
             return agree
         return agree and self.contrast.task == theirs.get("task")
 
@@ -98,7 +97,7 @@ def check_map(map_file: MapFile, other: Grid, space: str | None) -> None:
 def maps_in(file: BidsFile, fallback: str | None = None) -> list[MapFile]:
     """The contrasts that a file holds: the one in its name, or each named map of a CIFTI file."""
     name = file.get("contrast") or fallback
-    task, stat = file.get("task") or NO_TASK, file.get("stat") or "z"
+    task, stat = file.get("task") or UNSPECIFIED, file.get("stat") or "z"
     try:
         image = open_image(file.path)
     except InputError:
@@ -125,7 +124,7 @@ def with_tasks(maps: Sequence[MapFile]) -> list[MapFile]:
     """Give FitLins' subject-level maps, which name no task, the task of their runs' maps."""
     tasks: dict[str, set[str]] = defaultdict(set)
     for map_file in maps:
-        tasks[map_file.contrast.name] |= {map_file.contrast.task} - {NO_TASK}
+        tasks[map_file.contrast.name] |= {map_file.contrast.task} - {UNSPECIFIED}
     only = {name: min(known) for name, known in tasks.items() if len(known) == 1}
     return [
         replace(m, contrast=replace(m.contrast, task=only.get(m.contrast.name, m.contrast.task)))
@@ -175,14 +174,11 @@ def repeats(maps: Sequence[MapFile], contrast: Contrast, space: Space) -> tuple[
 
 
 def _only(files: Sequence[BidsFile], space: Space) -> BidsFile:
-    first, *others = best(
-        files,
-        lambda f: (
-            f.get("space") is not None,
-            Space.of(f).resolution_matches(space),
-            f.get("extension") == ".nii.gz",
-        ),
-    )
+    def merit(file: BidsFile) -> tuple[bool, ...]:
+        resolution = Space.of(file).resolution_matches(space)
+        return file.get("space") is not None, resolution, file.get("extension") == ".nii.gz"
+
+    first, *others = best(files, merit)
     rivals = others or [f for f in files if f.get("desc") != first.get("desc")]
     if rivals:
         raise InputError(

@@ -14,8 +14,7 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
-from rest2task_app.runtime.atomic import write_json, write_text
-from rest2task_app.runtime.files import read_text
+from rest2task_app.runtime import atomic, files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,10 +87,10 @@ def read_table(path: Path) -> Table:
 def write_table(path: Path, table: "pd.DataFrame", descriptions: Mapping[str, str]) -> None:
     """Write a table, and beside it the JSON file that describes its columns."""
     cells = table.map(lambda cell: _inert(cell) if isinstance(cell, str) else cell)
-    write_json(
+    atomic.write_json(
         path.with_suffix(".json"), {name: {"Description": descriptions[name]} for name in table}
     )
-    write_text(
+    atomic.write_text(
         path,
         cells.to_csv(sep="\t", index=False, na_rep="n/a", float_format="%.6g", lineterminator="\n"),
     )
@@ -108,7 +107,7 @@ def read_written(path: Path, text: Iterable[str]) -> "pd.DataFrame":
 
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with its line number."""
-    text = unicodedata.normalize("NFC", read_text(path))
+    text = unicodedata.normalize("NFC", files.read_text(path))
     lines = text.count("\n")
     for count, limit, what in (
         (lines, MAX_ROWS, "rows"),

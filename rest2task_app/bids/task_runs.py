@@ -9,14 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from rest2task_app.arrays import Arrays
-from rest2task_app.bids.confounds import read_confounds
+from rest2task_app.bids import confounds, events, sidecars, tables
 from rest2task_app.bids.datasets import Datasets
-from rest2task_app.bids.events import has_wildcard
 from rest2task_app.bids.filters import Filters
 from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.runs import Run, SubjectFiles
-from rest2task_app.bids.sidecars import inherited, seconds
-from rest2task_app.bids.tables import read_table
 from rest2task_app.errors import InputError
 from rest2task_app.signal.confounds import MOTION, TISSUE, derivative
 
@@ -38,12 +35,12 @@ def task_images(subject: SubjectFiles, filters: Filters) -> list[BidsFile]:
 
 
 def events_of(run: BidsFile, datasets: Datasets) -> Path | None:
-    return next(reversed(inherited(run, datasets.metadata_roots, "events", ".tsv")), None)
+    return next(reversed(sidecars.inherited(run, datasets.metadata_roots, "events", ".tsv")), None)
 
 
 def start_time(run: Run) -> float:
     """When the first frame counts as sampled, which slice-timing correction moves."""
-    start, source = seconds(run.sidecars, "StartTime") or (0.0, None)
+    start, source = sidecars.seconds(run.sidecars, "StartTime") or (0.0, None)
     if abs(start) > LATEST_START:
         raise InputError(
             f"{source} gives a StartTime of {start:g}. Give it in seconds, not milliseconds."
@@ -60,7 +57,7 @@ def read_nuisance(run: Run, frames: int, named: Sequence[str]) -> tuple[Arrays, 
         )
     wanted = _expanded(named, run.confounds) if named else USUAL
     bases = [re.sub(f"({DERIVATIVE})?({SQUARE})?$", "", name) for name in wanted]
-    columns = read_confounds(run.confounds, frames, (), bases)
+    columns = confounds.read_confounds(run.confounds, frames, (), bases)
     regressors = {}
     for name, base in zip(wanted, bases, strict=True):
         if base in columns:
@@ -80,11 +77,11 @@ def read_nuisance(run: Run, frames: int, named: Sequence[str]) -> tuple[Arrays, 
 
 def _expanded(patterns: Sequence[str], table: Path) -> list[str]:
     """A wildcard may match nothing, as `motion_outlier*` does in a still run."""
-    present = list(read_table(table).columns)
+    present = list(tables.read_table(table).columns)
     known = present if MOTION[0] in present else [*MOTION, *TISSUE]  # fMRIPrep 1.1
     matches = (
         [name for name in known if fnmatchcase(name, pattern)]
-        if has_wildcard(pattern)
+        if events.has_wildcard(pattern)
         else [pattern]
         for pattern in patterns
     )

@@ -1,9 +1,9 @@
-"""The instructions of `pybids-transforms-v1` that act on events.
+"""The instructions of `pybids-transforms-v1` that act on events. pybids carries them out.
 
-pybids' own transformer stops at a run that lacks a condition, or at columns whose n/a rows differ.
+Here it is said which keys are supported, and which rows take part: pybids would take n/a for a
+value. Convolution is ours, since pybids' stops at a run that lacks a condition.
 """
 
-import operator
 import re
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -11,18 +11,10 @@ import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
 from pydantic.alias_generators import to_pascal
 
-from rest2task_app.bids.events import Events
+from rest2task_app.bids.events import Events, as_text
 from rest2task_app.errors import InputError
 
-COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">=": operator.ge,
-    "<=": operator.le,
-    ">": operator.gt,
-    "<": operator.lt,
-}
-QUERY = rf"""^\s*([\w.]+)\s*({"|".join(COMPARISONS)})\s*('[^']*'|"[^"]*"|-?\d*\.?\d+)\s*$"""
+QUERY = r"""^\s*([\w.]+)\s*([=!]=|[<>]=?)\s*('[^']*'|"[^"]*"|-?\d*\.?\d+)\s*$"""
 
 
 def listed(value: Any) -> Any:
@@ -84,9 +76,8 @@ class Convolve(Instruction):
                 f"{events.path} cannot be modelled: the stats model's Convolve has Dispersion "
                 "without Derivative, which is not supported. Set both, or neither."
             )
-        response = (
-            self.model + " + derivative" * self.derivative + " + dispersion" * self.dispersion
-        )
+        parts = {self.model: True, "derivative": self.derivative, "dispersion": self.dispersion}
+        response = " + ".join(part for part, wanted in parts.items() if wanted)
         events.convolve(self.inputs(events), response)
 
 
@@ -104,7 +95,12 @@ class Each(Instruction):
     output: Names = Field(default=[])
 
     def change(self, events: Events, name: str) -> pd.Series:
-        return events.variables[name]
+        keys = self.model_dump(exclude=set(Each.model_fields))
+        return self.run(events, {"x": events.numbers(name)}, **keys).astype(float)
+
+    def run(self, events: Events, columns: dict[str, pd.Series], **keys: Any) -> pd.Series:
+        changed = events.transform(self.name, columns, ["x"], **keys)
+        return changed.get("x", pd.Series(float("nan"), events.lines))
 
     def pairs(self, events: Events, convolved: bool = False) -> list[tuple[str, str]]:
         names = self.inputs(events, convolved)
@@ -137,17 +133,13 @@ class Replace(Each):
     attribute: Literal["value"] = "value"
 
     def change(self, events: Events, name: str) -> pd.Series:
-        def replaced(value: Any) -> Any:
-            return self.replace.get(f"{value:g}" if isinstance(value, float) else value, value)
+        cells = events.variables[name].astype(object)
+        known = {c: self.replace[as_text(c)] for c in cells.dropna() if as_text(c) in self.replace}
+        return self.run(events, {"x": cells}, replace=known).astype(object)
 
-        return events.variables[name].map(replaced).astype(object)
 
-
-class Demean(Each):
-    name: Literal["Demean"]
-
-    def change(self, events: Events, name: str) -> pd.Series:
-        return (values := events.numbers(name)) - values.mean()
+class Plain(Each):
+    name: Literal["Demean", "Not"]
 
 
 class Scale(Each):
@@ -158,8 +150,10 @@ class Scale(Each):
 
     def change(self, events: Events, name: str) -> pd.Series:
         values = events.numbers(name)
-        spread = values.std() if self.rescale and values.nunique() > 1 else 1
-        return (values - self.demean * values.mean()) / spread
+        rescale = self.rescale and values.nunique() > 1
+        return self.run(
+            events, {"x": values}, demean=self.demean, rescale=rescale, replace_na="after"
+        )
 
 
 class Threshold(Each):
@@ -168,18 +162,6 @@ class Threshold(Each):
     binarize: bool = False
     above: bool = True
     signed: Literal[True] = True
-
-    def change(self, events: Events, name: str) -> pd.Series:
-        values = events.numbers(name)
-        keep = values >= self.threshold if self.above else values <= self.threshold
-        return (keep * (1.0 if self.binarize else values)).where(values.notna())
-
-
-class Not(Each):
-    name: Literal["Not"]
-
-    def change(self, events: Events, name: str) -> pd.Series:
-        return (values := events.numbers(name)).eq(0).astype(float).where(values.notna())
 
 
 class Filter(Each):
@@ -190,61 +172,36 @@ class Filter(Each):
     def change(self, events: Events, name: str) -> pd.Series:
         by, sign, value = re.findall(QUERY, self.query)[0]
         events.require(by)
-        if value[0] in "'\"":
-            passes = COMPARISONS[sign](events.variables[by].map(str), value[1:-1])
+        if value[0] in "'\"":  # each letter is escaped, so that none is taken for a wildcard
+            cells = events.variables[by].dropna().map(str)
+            value = "'" + "".join(f"\\U{ord(letter):08x}" for letter in value[1:-1]) + "'"
         else:
-            passes = COMPARISONS[sign](events.numbers(by), float(value))
-        return events.variables[name].where(passes & events.variables[by].notna())
+            cells, value = events.numbers(by), str(float(value))
+        columns = {"x": events.variables[name], "by": cells}
+        return self.run(events, columns, query=f"by {sign} {value}", by="by")
 
 
 class Joint(Instruction):
-    """An instruction that makes one variable of all its inputs."""
+    """An instruction that makes one variable of all its inputs. Only in a product is n/a not 0."""
 
+    name: Literal["Product", "Sum", "And", "Or"]
     output: Annotated[Names, Field(min_length=1, max_length=1)]
 
-    def join(self, columns: pd.DataFrame) -> pd.Series:
-        raise NotImplementedError
-
     def apply(self, events: Events) -> None:
-        columns = pd.DataFrame({name: events.numbers(name) for name in self.inputs(events)})
-        events.variables[self.output[0]] = self.join(columns).astype(float).reindex(events.lines)
-
-
-class Product(Joint):
-    name: Literal["Product"]
-
-    def join(self, columns: pd.DataFrame) -> pd.Series:
-        return columns.product(axis=1, skipna=False)
-
-
-class Sum(Joint):
-    name: Literal["Sum"]
-
-    def join(self, columns: pd.DataFrame) -> pd.Series:
-        return columns.sum(axis=1, min_count=1)
-
-
-class Logic(Joint):
-    name: Literal["And", "Or"]
-
-    def join(self, columns: pd.DataFrame) -> pd.Series:
-        true = columns.fillna(0) != 0
-        return true.all(axis=1) if self.name == "And" else true.any(axis=1)
+        columns = pd.DataFrame(
+            {f"x{n}": events.numbers(x) for n, x in enumerate(self.inputs(events))}
+        )
+        if self.name == "Sum":
+            columns = columns.dropna(how="all")
+        if self.name != "Product":
+            columns = columns.fillna(0)
+        joined = events.transform(self.name, dict(columns), list(columns), output="joint")
+        events.variables[self.output[0]] = joined.get(
+            "joint", pd.Series(float("nan"), events.lines)
+        )
 
 
 AnyInstruction: TypeAlias = Annotated[
-    Factor
-    | Convolve
-    | Choose
-    | Copy
-    | Replace
-    | Demean
-    | Scale
-    | Threshold
-    | Not
-    | Filter
-    | Product
-    | Sum
-    | Logic,
+    Factor | Convolve | Choose | Copy | Replace | Plain | Scale | Threshold | Filter | Joint,
     Field(discriminator="name"),
 ]

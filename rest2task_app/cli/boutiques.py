@@ -47,13 +47,8 @@ def descriptor() -> dict[str, Any]:
             for number, (title, members) in enumerate(groups.items())
         ],
         "output-files": [
-            {
-                "id": name,
-                "name": text,
-                "path-template": f"[OUTPUT_DIR]{inside}",
-                "optional": bool(inside),
-            }
-            for name, inside, text in OUTPUTS
+            {"id": name, "name": text, "path-template": f"[OUTPUT_DIR]{at}", "optional": bool(at)}
+            for name, at, text in OUTPUTS
         ],
         "error-codes": [{"code": code, "description": text} for code, text in FAILURES.items()],
         "tags": {"domain": ["neuroinformatics", "fmri"], "application-type": "bids-app"},

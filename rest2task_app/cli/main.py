@@ -15,7 +15,7 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    given = parse_arguments(sys.argv[1:] if argv is None else argv)
+    given = parse_arguments(argv)
 
     def work() -> None:
         settings = to_settings(**given)
@@ -31,11 +31,8 @@ def exit_status(work: Callable[[], None], verbose: bool = False) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' labels, in any locale
         sys.stdout.reconfigure(errors="backslashreplace")
     handler, log = logging.StreamHandler(), logging.getLogger("rest2task_app")
-    handler.setFormatter(
-        logging.Formatter(
-            "%(asctime)s %(message)s" if verbose else "warning: %(message)s", "%H:%M:%S"
-        )
-    )
+    start = "%(asctime)s" if verbose else "warning:"
+    handler.setFormatter(logging.Formatter(f"{start} %(message)s", "%H:%M:%S"))
     log.addHandler(handler)
     log.setLevel(logging.INFO if verbose else logging.WARNING)
     try:

@@ -3,12 +3,14 @@
 import argparse
 import json
 import re
+import sys
+from argparse import SUPPRESS
 from collections.abc import Sequence
 from typing import Any
 
 from rest2task_app import __version__
 from rest2task_app.cli.boutiques import DESCRIPTION, POSITIONAL, descriptor
-from rest2task_app.options import SECTIONS
+from rest2task_app.options import SECTIONS, Option
 from rest2task_app.settings import STEPS
 
 
@@ -27,26 +29,30 @@ def build_parser() -> argparse.ArgumentParser:
         parser.add_argument(name, metavar=name.upper(), help=POSITIONAL[name])
     parser.add_argument("level", choices=STEPS, help=POSITIONAL["level"])
     parser.add_argument("--version", action="version", version=f"rest2task {__version__}")
+    about = "print a Boutiques descriptor of this command"
     parser.add_argument(
-        "--bids-exec-spec",
-        action=PrintDescriptor,
-        nargs=0,
-        default=argparse.SUPPRESS,
-        help="print a Boutiques descriptor of this command",
+        "--bids-exec-spec", action=PrintDescriptor, nargs=0, default=SUPPRESS, help=about
     )
     for title, options in SECTIONS.items():
-        group = parser.add_argument_group(title)
-        for option in options:
-            kind: dict[str, Any] = (
-                {"metavar": option.metavar} if option.metavar else {"action": "store_true"}
-            )
-            if option.many:
-                kind |= {"nargs": "+", "action": "extend"}
-            group.add_argument(*option.flags, help=option.help, **kind)
+        add_options(parser.add_argument_group(title), options)
     return parser
 
 
-def parse_arguments(argv: Sequence[str]) -> dict[str, Any]:
-    """Return the text of each argument by name. Options may have underscores, as in fMRIPrep."""
-    words = [re.sub(r"^--[^=]+", lambda flag: flag[0].replace("_", "-"), word) for word in argv]
-    return vars(build_parser().parse_args(words))
+def add_options(parser: argparse._ActionsContainer, options: Sequence[Option]) -> None:
+    """Declare options to a parser, which will leave their values as text."""
+    for option in options:
+        kind: dict[str, Any] = {"metavar": option.metavar}
+        kind |= {"nargs": "+", "action": "extend"} if option.many else {}
+        kind = kind if option.metavar else {"action": "store_true"}
+        parser.add_argument(*option.flags, help=option.help, **kind)
+
+
+def hyphenated(argv: Sequence[str] | None) -> list[str]:
+    """Return a command's words. Options may be spelled with underscores, as in fMRIPrep."""
+    words = sys.argv[1:] if argv is None else argv
+    return [re.sub(r"^--[^=]+", lambda flag: flag[0].replace("_", "-"), word) for word in words]
+
+
+def parse_arguments(argv: Sequence[str] | None) -> dict[str, Any]:
+    """Return the text of each argument, by name."""
+    return vars(build_parser().parse_args(hyphenated(argv)))

@@ -11,14 +11,12 @@ import pandas as pd
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.bids.names import parse
 from rest2task_app.bids.spaces import Space
-from rest2task_app.derivatives.columns import ANALYSIS_TABLES
+from rest2task_app.derivatives import columns, methods
 from rest2task_app.derivatives.folder import Outputs
-from rest2task_app.derivatives.methods import methods_paragraph, write_citation
 from rest2task_app.derivatives.tables import read_group_table
 from rest2task_app.reports.analysis_text import outdated_notice
 from rest2task_app.reports.content import AnalysisContent, Design, ExampleMaps, GroupContent
-from rest2task_app.runtime.atomic import write_text
-from rest2task_app.runtime.tensors import load_arrays, save_arrays
+from rest2task_app.runtime import atomic, tensors
 from rest2task_app.signal.grid import Grid, grid_from_arrays
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import Contrast
@@ -29,13 +27,13 @@ FIGURES = "training.safetensors"
 
 def write_group_report(outputs: Outputs) -> None:
     """Write the methods text and the page. One that is there is renewed even under --no-reports."""
-    write_citation(outputs)
+    methods.write_citation(outputs)
     page, record = outputs.report(), outputs.record
     if not (outputs.reports or page.exists()):
         return
     from rest2task_app.reports.group import group_report
 
-    results = {name: record.get(name) for name in ("training", *ANALYSIS_TABLES)}
+    results = {name: record.get(name) for name in ("training", *columns.ANALYSIS_TABLES)}
     training, analyses, notices = None, [], {}
     for name, result in results.items():
         if result is None:
@@ -50,10 +48,10 @@ def write_group_report(outputs: Outputs) -> None:
             training = _training(outputs, result.notes)
         else:
             analyses.append(_analysis(outputs, name, result.notes))
-    html = group_report(training, methods_paragraph(outputs), analyses, notices)
+    html = group_report(training, methods.methods_paragraph(outputs), analyses, notices)
     if page.exists() and not record.current("report"):  # an earlier release's, or an edited one
         record.set_aside([page])
-    write_text(page, html)
+    atomic.write_text(page, html)
     record.add("report", files=[page])
     print(f"Report: {page}")
 
@@ -95,13 +93,13 @@ def record_training(outputs: Outputs, content: GroupContent) -> None:
     }
     if content.curves is not None:
         notes["tables"].append("curves")
-    save_arrays(outputs.record.folder / FIGURES, arrays)
+    tensors.save_arrays(outputs.record.folder / FIGURES, arrays)
     tables = (outputs.group / f"{name}.tsv" for name in notes["tables"])
     outputs.record.add("training", files=[outputs.record.folder / FIGURES, *tables], **notes)
 
 
 def _training(outputs: Outputs, notes: dict[str, Any]) -> GroupContent:
-    arrays = load_arrays(outputs.record.folder / FIGURES)
+    arrays = tensors.load_arrays(outputs.record.folder / FIGURES)
     contrasts = [Contrast(*parts) for parts in notes["contrasts"]]
     tables = {name: read_group_table(outputs, name) for name in notes["tables"]}
     return GroupContent(
@@ -131,7 +129,7 @@ def _training(outputs: Outputs, notes: dict[str, Any]) -> GroupContent:
 
 
 def _analysis(outputs: Outputs, name: str, notes: dict[str, Any]) -> AnalysisContent:
-    tables = {table: read_group_table(outputs, table) for table in ANALYSIS_TABLES[name]}
+    tables = {table: read_group_table(outputs, table) for table in columns.ANALYSIS_TABLES[name]}
     folder = outputs.group / name
     paths = [folder / file for file in tables[name]["file"].dropna().unique()]
     grid = grid_of_maps(paths)

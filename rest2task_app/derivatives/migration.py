@@ -8,11 +8,8 @@ from rest2task_app.bids.datasets import subjects
 from rest2task_app.bids.held_out import HeldOut, find_held_out
 from rest2task_app.bids.names import sidecar_of
 from rest2task_app.bids.spaces import Space
-from rest2task_app.derivatives.columns import ANALYSIS_TABLES
-from rest2task_app.derivatives.evaluation import record_evaluation
+from rest2task_app.derivatives import columns, evaluation, group_report, models
 from rest2task_app.derivatives.folder import Outputs
-from rest2task_app.derivatives.group_report import grid_of_maps, record_training
-from rest2task_app.derivatives.models import record_model
 from rest2task_app.derivatives.tables import read_group_table
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import CARD, load_bundle
@@ -28,7 +25,7 @@ def migrate(outputs: Outputs) -> None:
     record = outputs.record
     for card in outputs.models.glob(f"*/{CARD}"):
         with suppress(InputError):  # a damaged model is not worth keeping
-            record_model(outputs, card.parent, load_bundle(card))
+            models.record_model(outputs, card.parent, load_bundle(card))
     for page in outputs.root.glob("sub-*.html"):
         if page.read_bytes().endswith(DESIGNS_ONLY):
             record.add(f"{page.stem}/designs", files=[page])
@@ -41,14 +38,16 @@ def migrate(outputs: Outputs) -> None:
     excluded = defaultdict(list)
     if (outputs.group / "exclusions.tsv").exists():
         for label, reason in read_group_table(outputs, "exclusions").to_numpy():
-            name = next((n for n in ANALYSIS_TABLES if reason.startswith(f"{n}: ")), "training")
+            name = next(
+                (n for n in columns.ANALYSIS_TABLES if reason.startswith(f"{n}: ")), "training"
+            )
             excluded[name].append([label, reason.removeprefix(f"{name}: ")])
     record.add("exclusions", excluded=excluded["training"])
 
     held_out = [m for label in subjects(outputs.root) for m in find_held_out(outputs.root, label)]
     if all((outputs.group / f"{name}.tsv").exists() for name in SUMMARY):
         _evaluation(outputs, held_out)
-    for name, tables in ANALYSIS_TABLES.items():
+    for name, tables in columns.ANALYSIS_TABLES.items():
         files = [outputs.group / f"{table}.tsv" for table in tables]
         if all(path.exists() for path in files):
             rows = read_group_table(outputs, name)
@@ -74,13 +73,13 @@ def _evaluation(outputs: Outputs, held_out: list[HeldOut]) -> None:
     scored = set(zip(scores["participant_id"], scores["method"], strict=True))
     maps = [m.map_file for m in held_out if (f"sub-{m.subject}", m.method) in scored]
     tables = [p for name in (*SUMMARY, "folds", "curves") for p in outputs.group.glob(f"{name}.*")]
-    record_evaluation(outputs, scores, [*tables, *(map_file.path for map_file in maps)])
+    evaluation.record_evaluation(outputs, scores, [*tables, *(map_file.path for map_file in maps)])
     if not maps:
         return
     sample = scores[["participant_id", "session_id", "minutes", "mean_fd", "coverage"]]
     has_curves = (outputs.group / "curves.tsv").exists()
     content = GroupContent(
-        grid=grid_of_maps([maps[0].path]),
+        grid=group_report.grid_of_maps([maps[0].path]),
         space=Space.of(maps[0].file),
         contrasts=sorted({map_file.contrast for map_file in maps}),
         methods=[method for method in scores["method"].unique() if method != RETEST],
@@ -90,4 +89,4 @@ def _evaluation(outputs: Outputs, held_out: list[HeldOut]) -> None:
         summary=summary,
         curves=read_group_table(outputs, "curves") if has_curves else None,
     )
-    record_training(outputs, content)
+    group_report.record_training(outputs, content)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rest2task_app.arrays import Arrays
-from rest2task_app.bids.spaces import Space
+from rest2task_app.bids.spaces import UNSPECIFIED, Space
 from rest2task_app.bids.tables import read_table
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.errors import InputError, UsageError
@@ -58,7 +58,8 @@ def open_model(folder: Path, space: str | None, denoising: Denoising | None) -> 
     """Load a bundle, and refuse a `--space` or denoising options that contradict it."""
     bundle = load_bundle(folder)
     card, trained_in = bundle.card, Space.of_model(bundle.card)
-    if space and not trained_in.answers(space.partition(":res-")[0]):
+    named = trained_in.template != UNSPECIFIED
+    if space and named and not trained_in.answers(space.partition(":res-")[0]):
         raise InputError(f"{folder} is a model for space {trained_in}, not {space}. Drop --space.")
     if denoising and denoising != card.denoising:
         raise UsageError(
@@ -118,10 +119,10 @@ def write_model(
             for at, contrast in enumerate(study.contrasts)
         ],
         denoising=study.denoising,
-        sample=SampleCard(
-            people=fit.subjects,
-            visits=len(sessions),
-            median_rest_minutes=round(float(np.median([s.minutes for s in sessions])), 1),
+        sample=SampleCard.of(
+            fit.subjects,
+            [session.minutes for session in sessions],
+            [run.tr for session in sessions for run in session.runs],
             input_tasks=sorted({str(r.files.bold.get("task")) for s in sessions for r in s.runs}),
             denoised_upstream=all(session.denoised_upstream for session in sessions),
         ),

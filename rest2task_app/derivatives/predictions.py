@@ -37,18 +37,10 @@ class Destination:
     desc: str
 
     def path(self, contrast: Contrast) -> Path:
-        return output_path(
-            self.outputs.root,
-            subject=self.session.subject,
-            session=self.session.label,
-            task=contrast.task,
-            **self.space.entities,
-            contrast=contrast.name,
-            stat=contrast.stat,
-            desc=self.desc,
-            suffix="statmap",
-            extension=self.grid.extension,
-        )
+        whose = {"subject": self.session.subject, "session": self.session.label}
+        what = {"task": contrast.task, "contrast": contrast.name, "stat": contrast.stat}
+        kind = {"desc": self.desc, "suffix": "statmap", "extension": self.grid.extension}
+        return output_path(self.outputs.root, **whose, **what, **kind, **self.space.entities)
 
     def sidecar(self, contrast: Contrast) -> dict[str, Any]:
         """Read the sidecar of a map that is there already, or return nothing."""

@@ -19,9 +19,7 @@ from rest2task_app.errors import InputError
 from rest2task_app.models.card import FORMAT_VERSION, Card, GridCard
 from rest2task_app.models.contract import FittedParams, Method
 from rest2task_app.models.registry import METHODS
-from rest2task_app.runtime.atomic import write_bytes, write_json
-from rest2task_app.runtime.files import check_present, read_text
-from rest2task_app.runtime.tensors import load_arrays
+from rest2task_app.runtime import atomic, files, tensors
 from rest2task_app.settings import STRATEGIES
 from rest2task_app.signal.grid import Grid, grid_from_arrays
 from rest2task_app.signal.maps import Contrast
@@ -83,8 +81,8 @@ def save_bundle(folder: Path, bundle: Bundle) -> Bundle:
         {name: np.asarray(v, order="C") for name, v in (arrays | {"seen": bundle.seen}).items()}
     )
     card = bundle.card.model_copy(update={"sha256": hashlib.sha256(content).hexdigest()})
-    write_bytes(folder / card.weights_file, content)
-    write_json(folder / CARD, card.model_dump(mode="json"))
+    atomic.write_bytes(folder / card.weights_file, content)
+    atomic.write_json(folder / CARD, card.model_dump(mode="json"))
     for earlier in folder.glob("weights-*.safetensors"):
         if earlier.name != card.weights_file:
             earlier.unlink(missing_ok=True)
@@ -95,12 +93,12 @@ def load_bundle(folder: Path) -> Bundle:
     folder = folder.parent if folder.name == CARD else folder
     card = _read_card(folder / CARD)
     path = folder / card.weights_file
-    check_present(path)
+    files.check_present(path)
     with path.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != card.sha256:
             raise _damaged(path, f"its checksum is not the one in {CARD}")
     try:
-        arrays = load_arrays(path)
+        arrays = tensors.load_arrays(path)
         grid = grid_from_arrays(section("grid", arrays))
         fit = FittedParams.from_arrays(section("fit", arrays))
         seen = arrays["seen"]
@@ -118,7 +116,7 @@ def _read_card(path: Path) -> Card:
             f"{path.parent} has no {CARD}. Give a model's folder, such as OUTPUT_DIR/models/ensemble."
         )
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(files.read_text(path))
         version = content["format_version"]
         if version > FORMAT_VERSION:
             raise InputError(

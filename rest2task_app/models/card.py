@@ -1,6 +1,8 @@
 """`model.json`: what a model is, what it was trained on, and how well it did."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from statistics import median
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -39,6 +41,15 @@ class SampleCard(Part):
     median_rest_minutes: float
     input_tasks: list[str]
     denoised_upstream: bool  # whether the rest came denoised, from XCP-D
+    repetition_time: float | None = None  # the median, in seconds; bundles of 0.2.0 lack it
+
+    @classmethod
+    def of(
+        cls, people: int, minutes: Sequence[float], steps: Sequence[float], **facts: Any
+    ) -> Self:
+        """Describe a sample from each session's usable minutes and each run's TR."""
+        usual = {"median_rest_minutes": round(median(minutes), 1), "repetition_time": median(steps)}
+        return cls.model_validate({"people": people, "visits": len(minutes)} | usual | facts)
 
 
 class Score(Part):

@@ -11,6 +11,7 @@ from rest2task_app.models.examples import INNER_FOLDS, TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.runtime.device import product
+from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.rest import Rest
 
 NETWORKS = 45
@@ -51,6 +52,10 @@ class ConnTask(Method):
         # The same in every fold, so it is summed once here.
         gram = np.stack([design[rows].T @ design[rows] for rows in self._parcels])
         return {"design": design, "gram": gram}
+
+    @classmethod
+    def feature_bytes(cls, grid: Grid, options: Options, frames: int) -> float:
+        return 4 * (NETWORKS + 1) * (1 + (NETWORKS + 1) / max(60, grid.size / 100))
 
     def learn(self, training: TrainingSet) -> FitResult:
         width, contrasts = len(self.basis["networks"]) + 1, len(training.mean)

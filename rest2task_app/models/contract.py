@@ -85,7 +85,7 @@ class Method(ABC):
     @classmethod
     def feature_bytes(cls, grid: Grid, options: Any, frames: int) -> float:
         """About how large a session's features are at each location, for checking free space."""
-        return 8 * grid.size if grid.kind == "parcels" else 200
+        return 12 * grid.size if grid.kind == "parcels" else 200
 
     @property
     def fewest_frames(self) -> int:

@@ -7,10 +7,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from rest2task_app.reports import analysis_charts as charts
-from rest2task_app.reports.analysis_text import conclusions
+from rest2task_app.reports import analysis_text, page
 from rest2task_app.reports.content import AnalysisContent
 from rest2task_app.reports.layout import Layout
-from rest2task_app.reports.page import render
 from rest2task_app.reports.painting import Picture, Scale, picture
 from rest2task_app.stats.fusion import STABLE
 from rest2task_app.stats.summary import ALL
@@ -32,9 +31,9 @@ def section(content: AnalysisContent) -> Markup:
 
     tables = {name: _labelled(table) for name, table in content.tables.items()}
     results = _traits(tables, draw) if content.name == "traits" else _fusion(tables, draw)
-    summary = conclusions(content.name, content.tables[content.name])
+    summary = analysis_text.conclusions(content.name, content.tables[content.name])
     shown = {"content": content, "note": layout.note, "conclusions": summary}
-    return Markup(render(f"{content.name}.html", **shown, **results))
+    return Markup(page.render(f"{content.name}.html", **shown, **results))
 
 
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:

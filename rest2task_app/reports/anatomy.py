@@ -1,11 +1,10 @@
-"""Anatomy to draw maps on. Only files that are already on this machine are used.
-
-TemplateFlow's folder is read directly: its client writes there on import, and downloads.
-"""
+"""Anatomy to draw maps on. Only files that are already on this machine are used."""
 
 import os
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -22,23 +21,20 @@ SUBCORTEX = {"fsLR": "MNI152NLin6Asym"}  # the volume space of a surface space's
 def background(space: Space) -> nib.Nifti1Image | None:
     """The space's own T1w template, else nilearn's for adult MNI spaces, else none."""
     template = SUBCORTEX.get(str(space.template), str(space.template))
-    cohort = f"cohort-{space.cohort}/" if space.cohort else ""
-    for ending in ("desc-brain_T1w", "res-*[0-9]_T1w", "T1w"):
-        if path := _cached(template, f"{cohort}tpl-*_{ending}.nii.gz"):
+    for desc in ("brain", None):
+        query = {"suffix": "T1w", "extension": ".nii.gz", "cohort": space.cohort, "desc": desc}
+        if path := _fetched(template, **query):
             return nib.Nifti1Image.from_filename(path)
     return load_mni152_template() if template.startswith("MNI152") else None
 
 
 def cached_surface(space: Space, hemisphere: str, vertices: int) -> tuple[Array, Array] | None:
-    """The points and triangles of hemisphere L or R."""
+    """Read the points and triangles of hemisphere L or R."""
     for shape in ("inflated", "midthickness"):
-        entities = f"den-{round(vertices / 1000)}k", f"hemi-{hemisphere}"
-        for order in (entities, entities[::-1]):
-            name = f"tpl-{space.template}_{'_'.join(order)}_{shape}.surf.gii"
-            if path := _cached(str(space.template), name):
-                image = nib.GiftiImage.from_filename(path)
-                points, faces = image.agg_data(("pointset", "triangle"))
-                return (points, faces) if len(points) == vertices else None
+        mesh = {"density": f"{round(vertices / 1000)}k", "hemi": hemisphere, "desc": None}
+        if path := _fetched(str(space.template), suffix=shape, extension=".surf.gii", **mesh):
+            points, faces = nib.GiftiImage.from_filename(path).agg_data(("pointset", "triangle"))
+            return (points, faces) if len(points) == vertices else None
     return None
 
 
@@ -62,7 +58,25 @@ def template_home() -> Path:
     return Path(home)
 
 
-def _cached(template: str, pattern: str) -> Path | None:
-    """Files that were never fetched are empty, or links to nothing."""
-    paths = sorted((template_home() / f"tpl-{template}").glob(pattern))
-    return next((p for p in paths if os.access(p, os.R_OK) and p.stat().st_size), None)
+def _fetched(template: str, **query: Any) -> Path | None:
+    """Ask TemplateFlow's client for a file, among those that have been fetched.
+
+    The others are empty, or links to nothing. The client is shown only links to the fetched ones,
+    since it would take seconds to index the whole archive, and its import would fill an empty folder.
+    """
+    home = template_home()
+    files = (home / f"tpl-{template}").rglob("tpl-*.g[iz]*")
+    if not (
+        fetched := [path for path in files if os.access(path, os.R_OK) and path.stat().st_size]
+    ):
+        return None
+    os.environ["TEMPLATEFLOW_HOME"] = str(home)
+    from templateflow import TemplateFlowClient
+
+    with TemporaryDirectory() as view:
+        for path in fetched:
+            link = view / path.relative_to(home)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path.absolute())
+        listed = TemplateFlowClient(view, use_datalad=False).ls(template, **query)
+        return min(listed).readlink() if listed else None

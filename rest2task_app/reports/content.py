@@ -6,24 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
 from rest2task_app.models.card import Card
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import Atlas, Contrast
-from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.laterality import Laterality
 from rest2task_app.stats.verdict import Verdict
-from rest2task_app.study.sessions import Session
+from rest2task_app.study.sessions import CheckedRun
 
 if TYPE_CHECKING:  # predicting one person does without pandas and scipy.stats
     import pandas as pd
 
     from rest2task_app.stats.summary import Summary
-
-CARPET_LOCATIONS = 400
 
 
 @dataclass(frozen=True)
@@ -34,6 +29,13 @@ class RunQuality:
     displacement: Array  # for each frame, mm; NaN where it is unknown or not steady
     fd_threshold: float  # 0 where nothing was censored here
     left_out: str | None
+
+    @classmethod
+    def of(cls, run: CheckedRun) -> RunQuality:
+        limit = 0 if run.files.denoised else run.denoising.fd_threshold
+        return cls(
+            run.files.bold.path.name, run.tr, run.kept, run.displacement, limit, run.left_out
+        )
 
 
 @dataclass(frozen=True)
@@ -64,27 +66,6 @@ class SessionContent:
     verdict: Verdict
     predictions: Sequence[Prediction]
     out_of_fold: bool  # the maps are those of `evaluate`, from a fit that did not see this subject
-
-    @classmethod
-    def of(
-        cls,
-        session: Session,
-        rest: Rest,
-        verdict: Verdict,
-        predictions: Sequence[Prediction],
-        out_of_fold: bool,
-    ) -> SessionContent:
-        runs = []
-        for run in session.checked:
-            name, limit = (
-                run.files.bold.path.name,
-                0 if run.files.denoised else run.denoising.fd_threshold,
-            )
-            runs.append(RunQuality(name, run.tr, run.kept, run.displacement, limit, run.left_out))
-        shown = np.flatnonzero(rest.valid)[:: max(int(rest.valid.sum()) // CARPET_LOCATIONS, 1)]
-        return cls(
-            str(session), runs, rest.series[:, shown], rest.valid, verdict, predictions, out_of_fold
-        )
 
     @property
     def headline(self) -> str:

@@ -26,22 +26,12 @@ class DesignView:
     def of(cls, design: Design) -> "DesignView":
         names = list(map(str, design.matrix.columns))
         contrasts = {
-            name: [
-                (float(row[at]), names[at])
-                for row in np.atleast_2d(weights)
-                for at in np.flatnonzero(row)
-            ]
+            name: [(float(weights[at]), names[at]) for at in np.flatnonzero(weights)]
             for name, weights in design.contrasts.items()
         }
         frames, regressors = design.matrix.shape
-        return cls(
-            design.name,
-            frames,
-            regressors,
-            min(regressors, MOST_REGRESSORS),
-            _matrix(design),
-            contrasts,
-        )
+        drawn = min(regressors, MOST_REGRESSORS)
+        return cls(design.name, frames, regressors, drawn, _matrix(design), contrasts)
 
 
 @chart

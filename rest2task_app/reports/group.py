@@ -37,6 +37,7 @@ def group_report(
     layout = Layout.of(content.grid, content.space)
     panels, curves = layout.overview(), content.curves
     means = [picture(str(c), m, Scale.of("signed", m), panels) for c, m in content.means.items()]
+    amounts = content.sample[["minutes", "mean_fd", "coverage"]].astype(float)
     return render(
         "group.html",
         **page,
@@ -49,13 +50,9 @@ def group_report(
             varied: charts.learning_curve(rows, varied)
             for varied, rows in (() if curves is None else curves.groupby("varied", sort=False))
         },
-        learning={
-            label: charts.epochs(curve) for label, curve in content.learning.items() if len(curve)
-        },
+        learning={label: charts.epochs(c) for label, c in content.learning.items() if len(c)},
         sample=content.sample.to_dict("records"),
-        spread=content.sample[["minutes", "mean_fd", "coverage"]]
-        .astype(float)
-        .quantile([0.5, 0, 1]),
+        spread=amounts.quantile([0.5, 0, 1]),
         people=content.sample["participant_id"].nunique(),
         designs=[DesignView.of(design) for design in content.designs],
     )
@@ -66,28 +63,25 @@ def _evaluation(content: GroupContent, summary: Summary) -> dict[str, Any]:
     named = [method for method in dict.fromkeys([*content.methods, *scored]) if method in scored]
     methods = sorted(named, key=lambda method: (method == RETEST, method == BASELINE))
     motion, models = _rows(summary.motion, ALL, ALL, methods), [m for m in methods if m != RETEST]
+    contrasts = (_contrast(content, summary, contrast, methods) for contrast in content.contrasts)
     moved = summary.people["mean_fd"].notna().any()
     return {
         "conclusion": summary.conclusion(content.methods[0]),
         "methods": methods,
         "chart": charts.comparison(summary.overall, summary.people, methods),
-        "overall": summary.overall.set_index("method")
-        .loc[methods]
-        .reset_index()
-        .to_dict("records"),
+        "overall": _ordered(summary.overall, methods).to_dict("records"),
         "tests": _rows(summary.comparisons, ALL, ALL, methods).to_dict("records"),
-        "contrasts": [
-            scores
-            for contrast in content.contrasts
-            if (scores := _contrast(content, summary, contrast, methods))
-        ],
+        "contrasts": list(filter(None, contrasts)),
         "motion_chart": charts.against_motion(summary.people, models) if moved else None,
         "motion": motion[motion["median_fd"].notna()].to_dict("records"),
     }
 
 
 def _rows(table: pd.DataFrame, task: str, contrast: str, methods: list[str]) -> pd.DataFrame:
-    rows = table[(table["task"] == task) & (table["contrast"] == contrast)]
+    return _ordered(table[(table["task"] == task) & (table["contrast"] == contrast)], methods)
+
+
+def _ordered(rows: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
     return rows.sort_values("method", key=lambda names: names.map(methods.index), kind="stable")
 
 

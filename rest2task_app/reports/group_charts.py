@@ -35,15 +35,8 @@ def comparison(overall: pd.DataFrame, people: pd.DataFrame, methods: Sequence[st
             row, colour = overall.loc[method], colour_of(method, methods)
             scores = people[people["method"] == method].groupby("participant_id")[score].mean()
             jitter = rng.uniform(-0.25, 0.25, len(scores))
-            axes.plot(
-                scores,
-                at + jitter,
-                ".",
-                color=colour,
-                alpha=0.25,
-                mew=0,
-                rasterized=len(scores) > 300,
-            )
+            dots = {"color": colour, "alpha": 0.25, "mew": 0, "rasterized": len(scores) > 300}
+            axes.plot(scores, at + jitter, ".", **dots)
             axes.plot([row[f"{score}_low"], row[f"{score}_high"]], [at, at], color=colour, lw=2.5)
             axes.plot(row[score], at, "o", color=colour, mec="white", ms=8)
         if BASELINE in overall.index:

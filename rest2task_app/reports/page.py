@@ -55,13 +55,8 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "number": number,
-        "p": p_value,
-        "method": method_name,
-        "blocks": blocks,
-        "css": css_text,
-    }
+    environment.filters |= {"number": number, "p": p_value, "method": method_name}
+    environment.filters |= {"blocks": blocks, "css": css_text}
     environment.tests["known"] = pd.notna
     script = _asset("viewer.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

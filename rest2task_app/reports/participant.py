@@ -106,12 +106,5 @@ def participant_report(content: ParticipantContent) -> str:
     designs = [DesignView.of(design) for design in content.designs]
     simulated = bool(content.card and content.card.simulated)
     footer = f"sub-{content.subject}" + (": model trained on simulated data" if simulated else "")
-    return render(
-        "participant.html",
-        content=content,
-        methods_text=content.methods_text,
-        footer=footer,
-        designs=designs,
-        z_90=Z_90,
-        **drawn,
-    )
+    page = {"methods_text": content.methods_text, "footer": footer, "designs": designs}
+    return render("participant.html", content=content, z_90=Z_90, **page, **drawn)

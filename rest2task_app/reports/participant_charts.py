@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -39,15 +40,8 @@ def rest_quality(runs: Sequence[RunQuality], carpet: Array) -> Figure:
     starts = np.cumsum([0] + [len(run.kept) for run in runs])
     heights = [1.2, 2] if np.isfinite(moved).any() else [2]
     figure = pyplot.figure(figsize=(9, 0.2 + sum(heights)), layout="none")
-    rows = figure.add_gridspec(
-        len(heights),
-        height_ratios=heights,
-        left=0.08,
-        right=0.98,
-        top=0.97,
-        bottom=0.5 / sum(heights),
-        hspace=0.08,
-    )
+    margins: Any = {"left": 0.08, "right": 0.98, "top": 0.97, "bottom": 0.5 / sum(heights)}
+    rows = figure.add_gridspec(len(heights), height_ratios=heights, hspace=0.08, **margins)
     column = [_carpet(rows[-1], carpet, kept)]
     if len(heights) > 1:
         trace = figure.add_subplot(rows[0], sharex=column[0])
@@ -68,14 +62,8 @@ def _carpet(place: SubplotSpec, carpet: Array, kept: Array) -> Axes:
     frames = np.zeros((carpet.shape[1], len(kept)))
     frames[:, kept] = (carpet / np.maximum(carpet.std(0), 1e-12)).T
     segments = {"Denoised signal": list(range(len(frames)))}
-    plot_carpet(
-        frames,
-        segments,
-        detrend=False,
-        subplot=place,
-        size=(2 * len(frames), len(kept)),
-        fontsize=None,
-    )
+    size = 2 * len(frames), len(kept)
+    plot_carpet(frames, segments, detrend=False, subplot=place, size=size, fontsize=None)
     axes = pyplot.gca()
     axes.xaxis.set(
         major_locator=AutoLocator(), major_formatter=ScalarFormatter(), label_text="Frame"

@@ -55,14 +55,9 @@ def map_data(
 ) -> dict[str, Any]:
     """The viewer takes the difference of `prediction` and `group` itself."""
     rounded = {name: np.rint(values.astype(float) * 10**places) for name, values in maps.items()}
-    return {
-        "maps": {
-            name: packed(np.where(np.isfinite(v), v, NO_VALUE)) for name, v in rounded.items()
-        },
-        "scales": {name: asdict(scale) for name, scale in scales.items()},
-        "places": places,
-        "start": start,
-    }
+    values = {name: packed(np.where(np.isfinite(v), v, NO_VALUE)) for name, v in rounded.items()}
+    ranges = {name: asdict(scale) for name, scale in scales.items()}
+    return {"maps": values, "scales": ranges, "places": places, "start": start}
 
 
 def _cells(index: Array, shade: Array) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.errors import ResourceError
 from rest2task_app.runtime.atomic import sweep, write_bytes
-from rest2task_app.runtime.disk import check_free, free_bytes
+from rest2task_app.runtime.files import check_free, free_bytes
 from rest2task_app.runtime.tensors import is_whole, load_arrays, load_row, save_arrays
 from rest2task_app.runtime.workspace import Workspace
 

@@ -40,6 +40,16 @@ def resolve_device(name: str) -> str:
 
 
 @contextmanager
+def using(name: str) -> Iterator[None]:
+    """Compute on a device, named as `--device` takes it, inside the block."""
+    token = DEVICE.set(resolve_device(name))
+    try:
+        yield
+    finally:
+        DEVICE.reset(token)
+
+
+@contextmanager
 def one_thread() -> Iterator[None]:
     """Rounding depends on the number of threads, and ICA and k-means turn a last digit into other
     maps. So all that leads up to them is computed on one thread, whatever `--nprocs` is."""

@@ -1,11 +1,13 @@
-"""Checks that every input file gets before it is opened."""
+"""Checks on files before they are read, and on free space before the long work starts."""
 
+import shutil
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from rest2task_app.errors import InputError
+from rest2task_app.errors import InputError, ResourceError
 
+GB = 1e9
 MAX_TEXT_BYTES = 2**28  # the confounds of 1,200 frames take 25 MB
 ANNEX_POINTER = b"/annex/objects/"  # what git-annex leaves where it cannot make links
 
@@ -56,3 +58,26 @@ def _first_bytes(path: Path) -> bytes | None:
         return ANNEX_POINTER if path.is_symlink() and not path.exists() else None
     with path.open("rb") as stream:
         return stream.read(len(ANNEX_POINTER))
+
+
+def free_bytes(folder: Path) -> int:
+    """Free space on the disk that holds, or will hold, a folder."""
+    return shutil.disk_usage(_existing(folder)).free
+
+
+def same_disk(first: Path, second: Path) -> bool:
+    return _existing(first).stat().st_dev == _existing(second).stat().st_dev
+
+
+def check_free(folder: Path, size: float, option: str) -> None:
+    """Refuse unless `size` bytes fit in a folder, which the user chose with `option`."""
+    if size > (free := free_bytes(folder)):
+        raise ResourceError(
+            f"This run needs about {size / GB:.3g} GB more in {folder}, which has "
+            f"{free / GB:.3g} GB free. Free some space, or give {option} a larger disk."
+        )
+
+
+def _existing(folder: Path) -> Path:
+    folder = folder.absolute()
+    return next(path for path in (folder, *folder.parents) if path.exists())

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from rest2task_app.errors import InputError, ResourceError
-from rest2task_app.runtime.device import DEVICE, on_gpu, resolve_device
+from rest2task_app.runtime.device import on_gpu, using
 from rest2task_app.settings import Resources
 
 T = TypeVar("T")
@@ -82,8 +82,7 @@ class Pool:
         if self.resources.scheduler:
             self._connect(self.resources.scheduler)
         else:
-            token = DEVICE.set(resolve_device(self.resources.device))
-            self._stack.callback(DEVICE.reset, token)
+            self._stack.enter_context(using(self.resources.device))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -184,8 +183,7 @@ class Pool:
 
 
 def _run(function: Callable[[T], R], item: T, device: str, threads: int | None) -> R:
-    DEVICE.set(resolve_device(device))
-    with _threads(threads) if threads else nullcontext():
+    with using(device), _threads(threads) if threads else nullcontext():
         return function(item)
 
 

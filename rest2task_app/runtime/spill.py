@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from rest2task_app.arrays import Array
-from rest2task_app.runtime.disk import GB, free_bytes
+from rest2task_app.runtime.files import GB, free_bytes
 
 LIMIT = GB
 FREE_SHARE = 0.02  # as other fits spill too, and the results need room

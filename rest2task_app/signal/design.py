@@ -100,13 +100,8 @@ def _responses(name: str, condition: Condition, times: Array) -> pd.DataFrame:
     from nilearn.glm.first_level import compute_regressor
 
     early = np.maximum(times[0] - LEAD_SECONDS - condition.onsets, 0)
-    events = np.stack(
-        [
-            np.maximum(condition.onsets, times[0] - LEAD_SECONDS),
-            condition.durations - early,
-            condition.amplitudes,
-        ]
-    )
+    onsets = np.maximum(condition.onsets, times[0] - LEAD_SECONDS)
+    events = np.stack([onsets, condition.durations - early, condition.amplitudes])
     values, names = compute_regressor(
         events[:, events[1] >= 0], condition.response, times, name, min_onset=-LEAD_SECONDS
     )

@@ -8,13 +8,11 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
-from rest2task_app.signal.denoise import has_signal
+from rest2task_app.signal import denoise, maps, mesh
 from rest2task_app.signal.design import RunDesign
 from rest2task_app.signal.geometry import FWHM_PER_SIGMA
 from rest2task_app.signal.grid import DenseGrid, Grid, VolumeGrid
 from rest2task_app.signal.images import Image
-from rest2task_app.signal.maps import brain_positions
-from rest2task_app.signal.mesh import place_vertices
 
 BLOCK = 16384  # locations fitted at a time
 FRAMES = 32  # smoothed at a time
@@ -44,7 +42,7 @@ def check_smoothable(image: Image) -> None:
         return
     axis = image.grid.axis
     for name, count in axis.nvertices.items():
-        if place_vertices(axis.vertex[axis.name == name], count) is None:
+        if mesh.place_vertices(axis.vertex[axis.name == name], count) is None:
             raise InputError(
                 f"{image.path} has a surface of {count} vertices ({name}) that is no fsLR mesh, so "
                 "it cannot be smoothed. Use fMRIPrep's --cifti-output, or give --smoothing 0."
@@ -58,13 +56,13 @@ def read_smoothed(
 
     As in nilearn, a volume is smoothed before it is masked.
     """
-    brain, sigma = brain_positions(image, mask), fwhm / FWHM_PER_SIGMA
+    brain, sigma = maps.brain_positions(image, mask), fwhm / FWHM_PER_SIGMA
     near = _within_reach(image.grid, brain, sigma)
     inside = np.searchsorted(near.index, brain)
     series = image.read(near.index, np.flatnonzero(kept))
     with np.errstate(invalid="ignore"):  # infinities give NaN, which is no signal
         spread = np.concatenate([series[:, part].std(0, float) for part in _blocks(near.size)])
-    usable = has_signal(np.nan_to_num(spread[inside]))
+    usable = denoise.has_signal(np.nan_to_num(spread[inside]))
     if not usable.any():
         raise InputError(
             f"{image.path} is constant or NaN throughout the brain. Rerun fMRIPrep for this run."

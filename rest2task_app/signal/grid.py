@@ -18,12 +18,10 @@ from nibabel.affines import apply_affine, voxel_sizes
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.runtime.tensors import as_array
-from rest2task_app.signal.cifti import axis_of, cifti_bytes, pieces_of, xml_of
+from rest2task_app.signal import cifti, mesh, resampling
 from rest2task_app.signal.geometry import Geometry, PatchGeometry, VoxelGeometry
-from rest2task_app.signal.mesh import RADIUS_MM, place_vertices
-from rest2task_app.signal.resampling import matching_grayordinates, selection, voxel_weights
 
-CORTEX_CENTRE_MM = 1.5 * RADIUS_MM  # of each hemisphere's sphere, from the midline
+CORTEX_CENTRE_MM = 1.5 * mesh.RADIUS_MM  # of each hemisphere's sphere, from the midline
 
 
 class GridMismatchError(Exception):
@@ -94,6 +92,10 @@ class Grid(ABC):
     def to_arrays(self) -> Arrays:
         return {"index": self.index, **self._lattice()}
 
+    def aligns_with(self, other: Grid) -> bool:
+        """Whether both have the same positions."""
+        return other.lattice_id == self.lattice_id
+
     def check_accepts(self, source: Grid) -> None:
         """Raise unless values on `source` can be brought here."""
         if source.lattice_id != self.lattice_id:
@@ -133,10 +135,11 @@ class Grid(ABC):
         if not isinstance(source, type(self)):
             raise GridMismatchError(f"it has {source}, where {self} are needed")
         if source.lattice_id == self.lattice_id:
-            return selection(self.index, source.positions)
+            return resampling.selection(self.index, source.positions)
         return self._weights(source, nearest)
 
-    def _filled(self, values: Array) -> Array:
+    def filled(self, values: Array) -> Array:
+        """Spread one map over all positions, with 0 in those that are not in use."""
         full = np.zeros(self.positions, np.float32)
         full[self.index] = values
         return full
@@ -171,7 +174,7 @@ class VolumeGrid(Grid):
 
     def _weights(self, source: VolumeGrid, nearest: bool) -> scipy.sparse.csr_array:
         into_source = np.linalg.inv(source.affine) @ self.affine
-        weights = voxel_weights(self.voxels, into_source, source.shape, nearest)
+        weights = resampling.voxel_weights(self.voxels, into_source, source.shape, nearest)
         if not weights.nnz:
             raise GridMismatchError(f"its {source} lie wholly outside the {self} that are needed")
         return weights
@@ -185,7 +188,7 @@ class VolumeGrid(Grid):
         return bool(np.allclose(into_other, whole, atol=1e-2) and np.abs(whole[:3, :3]).sum() == 3)
 
     def image(self, values: Array) -> nib.Nifti1Image:
-        image = nib.Nifti1Image(self._filled(values).reshape(self.shape, order="F"), self.affine)
+        image = nib.Nifti1Image(self.filled(values).reshape(self.shape, order="F"), self.affine)
         image.set_qform(self.affine, code="aligned")
         image.header.set_xyzt_units("mm")
         return image
@@ -224,7 +227,7 @@ class CiftiGrid(Grid):
         return {self.kind: as_array(self.xml)}
 
     def encode(self, values: Array, name: str) -> bytes:
-        return cifti_bytes(self.xml, self._filled(values), name, self.intent)
+        return cifti.cifti_bytes(self.xml, self.filled(values), name, self.intent)
 
 
 class DenseGrid(CiftiGrid):
@@ -240,11 +243,11 @@ class DenseGrid(CiftiGrid):
         if len(ours) == len(theirs):
             if ours != theirs:
                 raise GridMismatchError(f"its {source} are not the same {self} that are needed")
-            return selection(self.index, source.positions)
-        matches = matching_grayordinates(ours, theirs)[self.index]
+            return resampling.selection(self.index, source.positions)
+        matches = resampling.matching_grayordinates(ours, theirs)[self.index]
         if matches.max() < 0:
             raise GridMismatchError(f"its {source} lie on another mesh than the {self} needed")
-        return selection(matches, source.positions)
+        return resampling.selection(matches, source.positions)
 
     @cached_property
     def geometry(self) -> PatchGeometry:
@@ -259,7 +262,7 @@ class DenseGrid(CiftiGrid):
                 patches.append((members, 3))
                 continue
             listed = np.flatnonzero(axis.name == name)
-            placed = place_vertices(axis.vertex[listed], axis.nvertices[name])
+            placed = mesh.place_vertices(axis.vertex[listed], axis.nvertices[name])
             if placed is not None:
                 left = placed[np.searchsorted(listed, self.index[members])] - (
                     CORTEX_CENTRE_MM,
@@ -300,7 +303,7 @@ class ParcelGrid(CiftiGrid):
     def _weights(self, source: ParcelGrid, nearest: bool) -> scipy.sparse.csr_array:
         if source.axis != self.axis:
             raise GridMismatchError(f"its {source} are not the same {self} that are needed")
-        return selection(self.index, source.positions)
+        return resampling.selection(self.index, source.positions)
 
     @cached_property
     def side(self) -> Array:
@@ -322,7 +325,7 @@ class ParcelGrid(CiftiGrid):
 
 @lru_cache(maxsize=32)
 def _columns_of(xml: bytes) -> Any:
-    return axis_of(pieces_of(xml)[1])
+    return cifti.axis_of(cifti.pieces_of(xml)[1])
 
 
 def usual_lattice(grids: Iterable[Grid]) -> Grid:
@@ -336,7 +339,7 @@ def usual_lattice(grids: Iterable[Grid]) -> Grid:
 
 def cifti_grid(axis: cifti2.BrainModelAxis | cifti2.ParcelsAxis) -> CiftiGrid:
     kind = ParcelGrid if isinstance(axis, cifti2.ParcelsAxis) else DenseGrid
-    return kind(np.arange(len(axis)), xml_of(axis))
+    return kind(np.arange(len(axis)), cifti.xml_of(axis))
 
 
 def grid_from_arrays(arrays: Arrays) -> Grid:

@@ -47,9 +47,7 @@ class Image:
 
     @property
     def step(self) -> float | None:
-        """Seconds between frames, where a CIFTI series axis states them."""
-        timed = isinstance(self.rows, cifti2.SeriesAxis) and self.rows.unit == "SECOND"
-        return float(self.rows.step) if timed and self.rows.step > 0 else None
+        return step_of(self.rows)
 
     @property
     def names(self) -> list[str]:
@@ -103,6 +101,12 @@ class Image:
             if stream.readinto(block.view(np.uint8).ravel()) != block.nbytes:  # type: ignore[attr-defined]
                 raise EOFError
             yield start, block
+
+
+def step_of(rows: Any) -> float | None:
+    """Return the seconds between frames, where a CIFTI file's first axis states them."""
+    timed = isinstance(rows, cifti2.SeriesAxis) and rows.unit == "SECOND"
+    return float(rows.step) if timed and rows.step > 0 else None
 
 
 def open_image(path: Path) -> Image:

@@ -84,14 +84,9 @@ def paired_test(differences: Array, units: Array, free: float = 1) -> dict[str, 
         }
     error = sd / np.sqrt(count)
     low, high = stats.t.interval(0.95, count - 1, mean, error)
-    return {
-        "difference": mean,
-        "low": low,
-        "high": high,
-        "t": mean / error,
-        "dz": mean / sd,
-        "p": 2 * stats.t.sf(abs(mean) / error, count - 1),
-    }
+    t = mean / error
+    p = 2 * stats.t.sf(abs(t), count - 1)
+    return {"difference": mean, "low": low, "high": high, "t": t, "dz": mean / sd, "p": p}
 
 
 def holm(p: Array) -> Array:

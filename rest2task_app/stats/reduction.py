@@ -8,9 +8,8 @@ import numpy as np
 from scipy import linalg
 
 from rest2task_app.arrays import Array
+from rest2task_app.stats import iva, permutations
 from rest2task_app.stats.features import Features
-from rest2task_app.stats.iva import cross_covariances
-from rest2task_app.stats.permutations import without
 
 ROUNDING = 1e-10  # of the largest variance
 
@@ -51,7 +50,7 @@ class Reduced:
 
     @cached_property
     def _cross(self) -> Array:
-        return cross_covariances(self.whitened)
+        return iva.cross_covariances(self.whitened)
 
 
 def _reduce(
@@ -59,7 +58,7 @@ def _reduce(
 ) -> tuple[Array, Array]:
     def blocks() -> Iterator[Array]:
         for columns, mean, values in features.blocks():
-            adjusted = without(values[:, usable[columns]], covariates)
+            adjusted = permutations.without(values[:, usable[columns]], covariates)
             yield adjusted if transposed else adjusted + mean[usable[columns]]
 
     subjects = len(features.rows)

@@ -17,16 +17,8 @@ RETEST = "retest"
 ALL = "all"  # stands for the task and contrast of a mean over the contrasts
 KEY = ["method", "task", "contrast"]
 MEANS = [
-    "r",
-    "individual_r",
-    "identification",
-    "diagonality",
-    "diagonal_percentile",
-    "mse",
-    "dice_auc",
-    "roc_auc",
-    "coverage_90",
-    *DICE,
+    *("r", "individual_r", "identification", "diagonality", "diagonal_percentile"),
+    *("mse", "dice_auc", "roc_auc", "coverage_90", *DICE),
 ]
 TESTED = ("r", "individual_r")
 
@@ -125,14 +117,9 @@ def _intervals(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
             scores["individual_r"][1:] = np.nan
         names = [*MEANS[:3], "diagonal_median", *MEANS[3:5], "ks_d", *MEANS[5:]]
         line |= {name: scores[name][0] for name in names} | {"n": len(part)}
-        lines.append(
-            line
-            | {
-                f"{name}_{end}": scores[name][at]
-                for name in names
-                for at, end in ((1, "low"), (2, "high"))
-            }
-        )
+        for name in names:
+            line[f"{name}_low"], line[f"{name}_high"] = scores[name][1:]
+        lines.append(line)
     return pd.DataFrame(lines)
 
 
@@ -155,30 +142,10 @@ def _comparisons(rows: pd.DataFrame, free: float) -> pd.DataFrame:
                 differences = (paired[metric] - paired[f"{metric}_other"]).to_numpy()
                 share = free if metric == "individual_r" else 1
                 test = inference.paired_test(differences, _units(paired), share)
-                lines.append(
-                    {
-                        "method": method,
-                        "versus": versus,
-                        **contrast,
-                        "metric": metric,
-                        "n": len(paired),
-                        **test,
-                    }
-                )
-    columns = [
-        "method",
-        "versus",
-        "task",
-        "contrast",
-        "metric",
-        "n",
-        "difference",
-        "low",
-        "high",
-        "t",
-        "dz",
-        "p",
-    ]
+                pair = {"method": method, "versus": versus}
+                lines.append(pair | contrast | {"metric": metric, "n": len(paired)} | test)
+    of_test = ["difference", "low", "high", "t", "dz", "p"]
+    columns = ["method", "versus", "task", "contrast", "metric", "n", *of_test]
     table = pd.DataFrame(lines, columns=columns)
     return table.assign(p_corrected=inference.holm(table["p"].to_numpy(float)))
 

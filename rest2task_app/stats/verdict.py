@@ -25,25 +25,16 @@ class Rule:
     fair: float  # the bound beyond which a value is poor
 
 
+HALVES = "r = {:.2f} between the individual parts predicted from each half"
+NETWORKS = "r = {:.2f} between the connectivity of the two halves"
+DISTANCE = "{:.1f} SD less typical than the training people"
 RULES = {
     "minutes": Rule("usable rest", "{:.1f} minutes", 5.0, 3.0),
     "motion": Rule("head motion", "mean displacement {:.2f} mm", 0.25, 0.5),
     "coverage": Rule("coverage", "signal in {:.1%} of the brain", 0.98, 0.8),
-    "networks": Rule(
-        "resting networks",
-        "r = {:.2f} between the connectivity of the two halves",
-        0.05,
-        0.03,
-    ),
-    "halves": Rule(
-        "agreement of halves",
-        "r = {:.2f} between the individual parts predicted from each half",
-        0.3,
-        0.1,
-    ),
-    "distance": Rule(
-        "distance from training data", "{:.1f} SD less typical than the training people", 3.0, 6.0
-    ),
+    "networks": Rule("resting networks", NETWORKS, 0.05, 0.03),
+    "halves": Rule("agreement of halves", HALVES, 0.3, 0.1),
+    "distance": Rule("distance from training data", DISTANCE, 3.0, 6.0),
 }
 
 

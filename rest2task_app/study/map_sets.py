@@ -5,19 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rest2task_app.bids import statmaps
 from rest2task_app.bids.held_out import HeldOut
 from rest2task_app.bids.measured import check_alike
 from rest2task_app.bids.names import BidsFile, flat
 from rest2task_app.bids.spaces import NATIVE, Space, choose_space
-from rest2task_app.bids.statmaps import (
-    MapFile,
-    choose_contrasts,
-    find_map_files,
-    maps_in,
-    of_session,
-    repeats,
-    with_tasks,
-)
+from rest2task_app.bids.statmaps import MapFile
 from rest2task_app.errors import InputError
 from rest2task_app.settings import BASELINE, MEASURED, AnalysisSettings
 from rest2task_app.signal.maps import Contrast
@@ -90,10 +83,10 @@ def survey_maps(
         for name, by_subject in available.items()
     }
     everybody = (contrasts for of_set in offered.values() for contrasts in of_set)
-    keys = {contrast.key for contrast in choose_contrasts(everybody, settings.contrasts)}
+    keys = {contrast.key for contrast in statmaps.choose_contrasts(everybody, settings.contrasts)}
     sets = []
     for name in names:
-        contrasts = [c for c in choose_contrasts(offered[name], ()) if c.key in keys]
+        contrasts = [c for c in statmaps.choose_contrasts(offered[name], ()) if c.key in keys]
         subjects = []
         for subject, maps in available[name].items():
             try:
@@ -115,7 +108,7 @@ def _measured_files(
     """Look in the folder that training reads, or else among the maps of the `glm` step."""
     given = inputs.datasets.statmaps
     for root in [given] if given else [inputs.datasets.preprocessed, output_dir]:
-        files = {label: find_map_files(root, label, inputs.filters) for label in labels}
+        files = {label: statmaps.find_map_files(root, label, inputs.filters) for label in labels}
         if any(files.values()):
             return files
     if given:
@@ -131,7 +124,9 @@ def _measured_maps(
     maps, excluded = {}, []
     for subject in filter(files.get, files):
         try:
-            maps[subject] = with_tasks([m for file in files[subject] for m in maps_in(file)])
+            maps[subject] = statmaps.with_tasks(
+                [m for file in files[subject] for m in statmaps.maps_in(file)]
+            )
         except InputError as error:
             excluded.append(Exclusion(subject, None, str(error)))
     return maps, excluded
@@ -147,7 +142,10 @@ def _space(inputs: Inputs, files: Sequence[BidsFile]) -> Space:
 
 def _all_repeats(maps: Sequence[MapFile], contrast: Contrast, space: Space) -> tuple[MapFile, ...]:
     sessions = sorted({map_file.file.get("session") for map_file in maps}, key=str)
-    by_session = (repeats(of_session(maps, session), contrast, space) for session in sessions)
+    by_session = (
+        statmaps.repeats(statmaps.of_session(maps, session), contrast, space)
+        for session in sessions
+    )
     return tuple(dict.fromkeys(map_file for runs in by_session for map_file in runs))
 
 

@@ -6,37 +6,23 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rest2task_app.bids import statmaps
 from rest2task_app.bids.measured import check_alike, glm_sidecar
 from rest2task_app.bids.names import BidsFile, flat, parse
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.statmaps import (
-    MapFile,
-    check_map,
-    choose_contrasts,
-    find_map_files,
-    maps_in,
-    may_hold,
-    of_session,
-    repeats,
-    with_tasks,
-)
+from rest2task_app.bids.statmaps import MapFile
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import MEASURED, Denoising, FirstLevel
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import Contrast
-from rest2task_app.study.first_level import (
-    FirstLevelPlan,
-    choose_recipes,
-    find_task_sessions,
-    maps_without_runs,
-    plan_first_level,
-)
+from rest2task_app.study import first_level as glm
+from rest2task_app.study.first_level import FirstLevelPlan
 from rest2task_app.study.inputs import Exclusion, Inputs
 from rest2task_app.study.sessions import Session
-from rest2task_app.study.survey import Study, space_of_rest, survey
+from rest2task_app.study.survey import Study, space_of_model, space_of_rest, survey
 
 Files = dict[str, list[BidsFile]]  # by subject
 FEWEST_OWNERS = 3  # of a contrast
@@ -67,9 +53,8 @@ def survey_with_maps(
 
     def surveyed(measurements: Iterable[BidsFile]) -> Study:
         if bundle:
-            return survey(
-                inputs, pool, subjects, Space.of_model(bundle.card), bundle.card.denoising
-            )
+            space = space_of_model(inputs, subjects, bundle)
+            return survey(inputs, pool, subjects, space, bundle.card.denoising)
         space = space_of_rest(inputs, subjects, map(Space.of, measurements))
         return survey(inputs, pool, subjects, space, denoising or Denoising())
 
@@ -90,9 +75,9 @@ def survey_with_maps(
     earlier = [
         f for f in flat(_find_maps(inputs, output_dir, subjects)) if f.get("desc") == MEASURED
     ]
-    recipes = choose_recipes(first_level, denoising, subjects, earlier)
-    sessions = find_task_sessions(inputs, subjects, recipes)
-    kept = maps_without_runs(earlier, recipes, sessions)
+    recipes = glm.choose_recipes(first_level, denoising, subjects, earlier)
+    sessions = glm.find_task_sessions(inputs, subjects, recipes)
+    kept = glm.maps_without_runs(earlier, recipes, sessions)
     if not (sessions or kept):
         model = first_level.stats_model
         selected = f" that the Input of {model} selects" if model else ""
@@ -108,7 +93,7 @@ def survey_with_maps(
     for file in kept:
         files[str(file.get("subject"))].append(file)
     return study, TaskMaps(
-        files, plan_first_level(pool, output_dir, study.space, recipes, sessions)
+        files, glm.plan_first_level(pool, output_dir, study.space, recipes, sessions)
     )
 
 
@@ -134,7 +119,7 @@ def pair_maps(
     owned: dict[str, set[Contrast]] = defaultdict(set)
     for session, offer in offers.items():
         owned[session.subject] |= {map_file.contrast for map_file in offer.maps}
-    chosen = fixed or choose_contrasts(owned.values(), named)
+    chosen = fixed or statmaps.choose_contrasts(owned.values(), named)
     contrasts = fixed or _common(chosen, owned.values())
 
     def paired(session: Session) -> Session | Exclusion:
@@ -172,34 +157,36 @@ class _Offer:
         maps, unreadable = [], {}
         for file in (file for file in files if space.admits(Space.of(file))):
             try:
-                maps += [replace(m, stand_in=stand_ins.get(file.path)) for m in maps_in(file)]
+                maps += [
+                    replace(m, stand_in=stand_ins.get(file.path)) for m in statmaps.maps_in(file)
+                ]
             except InputError as error:
                 if file.get("session") in (session.label, None):
                     unreadable[file] = error
-        maps = of_session(with_tasks(maps), session.label)
+        maps = statmaps.of_session(statmaps.with_tasks(maps), session.label)
         runs = [run.files.bold for run in session.runs]
         return cls([m for m in maps if not any(map(m.measured_in, runs))], unreadable)
 
     def check_readable(self, contrasts: Sequence[Contrast]) -> None:
         """Refuse a bad file only if it might be used."""
         for file, error in self.unreadable.items():
-            if not self.maps or any(may_hold(file, contrast) for contrast in contrasts):
+            if not self.maps or any(statmaps.may_hold(file, contrast) for contrast in contrasts):
                 raise error
 
     def measurements(
         self, session: Session, space: Space, contrasts: Sequence[Contrast]
     ) -> tuple[tuple[MapFile, ...], ...]:
         """Return the repeats of each contrast."""
-        measured = tuple(repeats(self.maps, contrast, space) for contrast in contrasts)
+        measured = tuple(statmaps.repeats(self.maps, contrast, space) for contrast in contrasts)
         grid = open_image(session.runs[0].files.bold.path).grid
         for map_file in {m.file: m for runs in measured for m in runs}.values():
-            check_map(map_file, grid, space.template)
+            statmaps.check_map(map_file, grid, space.template)
         return measured
 
 
 def _find_maps(inputs: Inputs, root: Path, subjects: Sequence[SubjectFiles]) -> Files:
     """The `glm` step's maps of runs that name no space are in none, and are passed over."""
-    files = {s.subject: find_map_files(root, s.subject, inputs.filters) for s in subjects}
+    files = {s.subject: statmaps.find_map_files(root, s.subject, inputs.filters) for s in subjects}
     return {
         subject: [file for file in theirs if file.get("space") or not glm_sidecar(file)]
         for subject, theirs in files.items()

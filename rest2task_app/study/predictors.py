@@ -41,10 +41,10 @@ class PredictorHandle:
     maps: tuple[MapFile, ...] = ()
 
     @classmethod
-    def of_model(cls, folder: Path, bundle: Bundle) -> "PredictorHandle":
+    def of_model(cls, folder: Path, bundle: Bundle, space: Space) -> "PredictorHandle":
         card = bundle.card
         known_by = digest(card.model_dump_json())
-        return cls(Space.of_model(card), card.denoising, card.method, folder, known_by)
+        return cls(space, card.denoising, card.method, folder, known_by)
 
     @classmethod
     def of_group_maps(

@@ -7,10 +7,9 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
+from rest2task_app.signal import images, maps
 from rest2task_app.signal.denoise import denoise
 from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.images import open_image
-from rest2task_app.signal.maps import brain_positions
 from rest2task_app.signal.rest import LEAST_COVERAGE, Rest, fingerprint
 from rest2task_app.study.sessions import CheckedRun, Session
 
@@ -30,8 +29,8 @@ class DenoisedRun:
 
 def denoise_run(run: CheckedRun) -> DenoisedRun:
     """Read the kept frames of a run inside its brain mask, and remove confounds and drift."""
-    image = open_image(run.files.bold.path)
-    index = brain_positions(image, run.files.mask, run.files.denoised)
+    image = images.open_image(run.files.bold.path)
+    index = maps.brain_positions(image, run.files.mask, run.files.denoised)
     series = image.read(index, np.flatnonzero(run.kept))
     known_by, level = fingerprint(series), np.empty(len(index), np.float32)
     usable = denoise(series, run.design(), level)
@@ -44,14 +43,14 @@ def denoise_run(run: CheckedRun) -> DenoisedRun:
 
 def read_fingerprint(run: CheckedRun) -> Array:
     """Return a run's fingerprint, reading only the one frame that it is made from."""
-    image, kept = open_image(run.files.bold.path), np.flatnonzero(run.kept)
-    index = brain_positions(image, run.files.mask, run.files.denoised)
+    image, kept = images.open_image(run.files.bold.path), np.flatnonzero(run.kept)
+    index = maps.brain_positions(image, run.files.mask, run.files.denoised)
     return fingerprint(image.read(index, kept[[len(kept) // 2]]))
 
 
 def onto(grid: Grid, run: CheckedRun, clean: DenoisedRun, values: Array) -> tuple[Array, Array]:
     """Bring rows x positions of a run onto a grid, and say where on it they have signal."""
-    source = open_image(run.files.bold.path).grid.subset(clean.index)
+    source = images.open_image(run.files.bold.path).grid.subset(clean.index)
     return grid.take(values, source, clean.usable)
 
 

@@ -21,7 +21,7 @@ from rest2task_app.models.registry import METHODS
 from rest2task_app.models.typicality import profile
 from rest2task_app.runtime.cache import Cache
 from rest2task_app.runtime.digest import digest
-from rest2task_app.runtime.disk import GB
+from rest2task_app.runtime.files import GB
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid, grid_from_arrays
 from rest2task_app.signal.rest import Rest

@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from rest2task_app.bids.runs import SubjectFiles
-from rest2task_app.bids.spaces import Space, choose_space
+from rest2task_app.bids.spaces import UNSPECIFIED, Space, choose_space
 from rest2task_app.errors import InputError
+from rest2task_app.models.bundle import Bundle
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising
 from rest2task_app.signal.grid import Grid, VolumeGrid, usual_lattice
@@ -68,6 +69,22 @@ def space_of_rest(
         first = subjects[0]
         raise InputError(f"sub-{first.subject}: {first.explain_absence(inputs.filters, None)}")
     return choose_space(spaces, inputs.space, inputs.datasets.preprocessed, maps)
+
+
+def space_of_model(inputs: Inputs, subjects: Sequence[SubjectFiles], bundle: Bundle) -> Space:
+    """Return a model's space. One that names none gets `--space`, or that of runs on its own grid."""
+    space, grid = Space.of_model(bundle.card), bundle.grid
+    if space.template != UNSPECIFIED:
+        return space
+    runs = {Space.of(image): image for s in subjects for image in s.images(inputs.filters)}
+    alike = [
+        s
+        for s in runs
+        if s.kind == grid.kind and (inputs.space or grid.aligns_with(open_image(runs[s].path).grid))
+    ]
+    return choose_space(
+        alike, inputs.space, inputs.datasets.preprocessed, what=f"run on the model's {grid}"
+    )
 
 
 def survey(

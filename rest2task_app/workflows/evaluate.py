@@ -17,8 +17,7 @@ from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.predictions import Destination, rest_digest
 from rest2task_app.derivatives.tables import session_row
 from rest2task_app.errors import InputError
-from rest2task_app.models.predictors import model_sidecar
-from rest2task_app.models.registry import METHODS
+from rest2task_app.models import predictors, registry
 from rest2task_app.reports.content import ExampleMaps
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import BASELINE
@@ -104,7 +103,7 @@ def _predict_held_out(
     model_id = plan.given.card.id if plan.given and not plan.saved else None
     model = model_id, plan.simulated(outputs)
     task = partial(_predict, outputs, study.space, study.contrasts, candidates, *model)
-    neural = any(METHODS[candidate.fits[1].method.name].neural for candidate in candidates)
+    neural = any(registry.METHODS[candidate.fits[1].method.name].neural for candidate in candidates)
     label = "Predicting held-out people"
     written = pool.map(task, plan.cohort.tested, label, study.task_bytes, neural=neural)
     return [path for paths in written for path in paths]
@@ -127,7 +126,7 @@ def _predict(
             method = fit.method
             place = Destination(outputs, features.session, space, method.grid.open(), method.name)
             sidecar = place.provenance(features.coverage)
-            sidecar |= model_sidecar(method.name, model_id, fit.subjects, simulated)
+            sidecar |= predictors.model_sidecar(method.name, model_id, fit.subjects, simulated)
             sidecar |= {"OutOfFold": True, "Fold": features.fold, "SeenInTraining": False}
             sidecar["RestDigest"] = rest_digest(features.fingerprints)
             place.write(contrasts, maps, fit.open().sd, sidecar)

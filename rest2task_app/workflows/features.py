@@ -1,7 +1,7 @@
 """Turn a study's rest into features: fit each method's basis on a sample, then read everybody once."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from rest2task_app.errors import InputError
 from rest2task_app.models.options import Options
 from rest2task_app.models.registry import METHODS
 from rest2task_app.models.sample import RestSample, common_mask, sampled
-from rest2task_app.runtime.disk import check_free, same_disk
+from rest2task_app.runtime.files import check_free, same_disk
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.settings import BASELINE, Denoising, FeatureSettings
@@ -23,7 +23,6 @@ from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_atlas, read_map
 from rest2task_app.signal.networks import OWN_COMPONENTS
 from rest2task_app.signal.rest import LEAST_COVERAGE, Rest
-from rest2task_app.study.disk import bytes_needed
 from rest2task_app.study.folds import Cohort
 from rest2task_app.study.inputs import Inputs
 from rest2task_app.study.map_matrix import MapMatrix
@@ -32,6 +31,7 @@ from rest2task_app.study.sessions import Session
 from rest2task_app.study.store import FeatureStore, GridHandle, MethodHandle, SessionFeatures
 from rest2task_app.study.survey import Study, on_lattice, survey
 
+BRAIN_SHARE = 0.2  # of a volume's box, at the least
 log = logging.getLogger(__name__)
 
 
@@ -201,3 +201,23 @@ def _measured(session: Session, grid: Grid, valid: Array) -> Array:
                     "Check that both were registered to the same space."
                 )
     return maps
+
+
+def bytes_needed(
+    sessions: Sequence[Session], grid: Grid, methods: Collection[tuple[str, Options]]
+) -> tuple[float, float]:
+    """Estimate the bytes of some sessions' features and measured maps, and of their predictions.
+
+    `grid` may be a volume's whole box, before the brain in it is known.
+    """
+    whole_box = grid.kind == "volume" and grid.size == grid.positions
+    locations = grid.size * (BRAIN_SHARE if whole_box else 1)
+    distinct = {METHODS[name].features_id(options): (name, options) for name, options in methods}
+    features = sum(
+        METHODS[name].feature_bytes(grid, options, session.frames)
+        for name, options in distinct.values()
+        for session in sessions
+    )
+    measured = 4 * sum(len(runs) for session in sessions for runs in session.maps)
+    predicted = 4 * len(methods) * sum(len(session.maps) for session in sessions)
+    return locations * (features + measured), locations * predicted

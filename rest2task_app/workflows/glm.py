@@ -9,10 +9,9 @@ from rest2task_app.bids.measured import Recipe, find_designs
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import NATIVE, Space, choose_space
 from rest2task_app.bids.task_runs import task_images
+from rest2task_app.derivatives import methods, models
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.measured import Measurement, is_measured, remove_outdated, write_task
-from rest2task_app.derivatives.methods import first_level_sentences, read_design, write_citation
-from rest2task_app.derivatives.models import open_model
 from rest2task_app.errors import InputError
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.methods_text import methods_text
@@ -21,14 +20,10 @@ from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising, FirstLevel
 from rest2task_app.signal.glm import Estimate, fit_run, fixed_effects, read_smoothed
 from rest2task_app.signal.grid import usual_lattice
-from rest2task_app.study.first_level import (
-    FirstLevelPlan,
-    Recipes,
-    find_task_sessions,
-    for_every_task,
-    plan_first_level,
-)
+from rest2task_app.study import first_level
+from rest2task_app.study.first_level import FirstLevelPlan, Recipes
 from rest2task_app.study.inputs import Exclusion, Inputs
+from rest2task_app.study.survey import space_of_model
 from rest2task_app.study.task_runs import RunModel, TaskModel, TaskSession, model_session
 
 
@@ -42,8 +37,8 @@ def plan(
 ) -> FirstLevelPlan:
     """Check the task runs of every selected subject. A model fixes the space, as in other steps."""
     subjects, recipe = inputs.subjects(), Recipe.of(settings, denoising)
-    recipes = for_every_task(recipe, subjects)
-    sessions = find_task_sessions(inputs, subjects, recipes)
+    recipes = first_level.for_every_task(recipe, subjects)
+    sessions = first_level.find_task_sessions(inputs, subjects, recipes)
     having = {session.subject for session in sessions}
     absent = [
         Exclusion(files.subject, None, _why_none(inputs, recipe, files))
@@ -54,11 +49,11 @@ def plan(
     if not sessions:
         return FirstLevelPlan(Space(None, "volume"), recipes, {}, absent)
     if model and not inputs.space:
-        space = Space.of_model(open_model(model, None, denoising).card)
+        space = space_of_model(inputs, subjects, models.open_model(model, None, denoising))
     else:
         spaces = (Space.of(image) for session in sessions for image in session.images)
         space = choose_space(spaces, inputs.space, inputs.datasets.preprocessed, native=NATIVE)
-    planned = plan_first_level(pool, outputs.root, space, recipes, sessions)
+    planned = first_level.plan_first_level(pool, outputs.root, space, recipes, sessions)
     return replace(planned, excluded=sorted([*absent, *planned.excluded], key=lambda e: e.subject))
 
 
@@ -87,7 +82,7 @@ def report(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, cite: bool) -> No
     subjects = sorted({session.subject for session in plan.outlines})
     if subjects and cite and not outputs.citation.exists():
         designs = find_designs(outputs.root, subjects[0])
-        write_citation(outputs, methods_text(first_level_sentences(designs)))
+        methods.write_citation(outputs, methods_text(methods.first_level_sentences(designs)))
     if outputs.reports:
         for line in pool.map(partial(_report, outputs, plan.excluded), subjects, "Reporting"):
             print(line)
@@ -130,8 +125,8 @@ def _report(outputs: Outputs, refused: Sequence[Exclusion], subject: str) -> str
     designs = find_designs(outputs.root, subject)
     content = ParticipantContent(
         subject,
-        methods_text(first_level_sentences(designs)),
-        designs=list(map(read_design, designs)),
+        methods_text(methods.first_level_sentences(designs)),
+        designs=list(map(methods.read_design, designs)),
         refusals=[str(exclusion) for exclusion in refused if exclusion.subject == subject],
     )
     write_text(path, participant_report(content))

@@ -10,24 +10,21 @@ from typing import Any
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.anatomy import Anatomy, find_anatomy
+from rest2task_app.bids.anatomy import Anatomy, find_anatomy, find_lesion, lesion_elsewhere
 from rest2task_app.bids.atlases import load_atlas
-from rest2task_app.bids.lesions import find_lesion, lesion_elsewhere
 from rest2task_app.bids.measured import find_designs, glm_sidecar
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import check_named_space
-from rest2task_app.derivatives.attribution import Explanation
+from rest2task_app.derivatives import methods, models
+from rest2task_app.derivatives.extra_maps import Explanation, T1wCopies
 from rest2task_app.derivatives.folder import Outputs
-from rest2task_app.derivatives.methods import first_level_sentences, read_design, write_citation
-from rest2task_app.derivatives.models import default_model, open_model
 from rest2task_app.derivatives.predictions import Destination, rest_digest, sd_of
-from rest2task_app.derivatives.t1w import T1wCopies
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models import quality
 from rest2task_app.models.predictors import Predictor
 from rest2task_app.models.volume.method import VolumeNetwork
 from rest2task_app.reports import methods_text as text
-from rest2task_app.reports.content import ParticipantContent, Prediction, SessionContent
+from rest2task_app.reports.content import ParticipantContent, Prediction, RunQuality, SessionContent
 from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.files import check_present
@@ -41,8 +38,9 @@ from rest2task_app.study.inputs import Exclusion, Inputs
 from rest2task_app.study.predictors import PredictorHandle
 from rest2task_app.study.sessions import Session
 from rest2task_app.study.store import FeatureStore
-from rest2task_app.study.survey import Study
+from rest2task_app.study.survey import Study, space_of_model
 
+CARPET_LOCATIONS = 400
 log = logging.getLogger(__name__)
 
 
@@ -60,9 +58,9 @@ def choose_predictor(
     if settings.group_maps:
         handle = PredictorHandle.of_group_maps(settings.group_maps, inputs, subjects, denoising)
     else:
-        folder = model or default_model(outputs)
-        bundle = open_model(folder, inputs.space, denoising)
-        handle = PredictorHandle.of_model(folder, bundle)
+        folder = model or models.default_model(outputs)
+        bundle = models.open_model(folder, inputs.space, denoising)
+        handle = PredictorHandle.of_model(folder, bundle, space_of_model(inputs, subjects, bundle))
         if settings.explain and not isinstance(bundle.method, VolumeNetwork):
             raise UsageError(
                 f"--explain needs a swifun or brainvolcnn model, and {folder} is {handle.desc}."
@@ -252,7 +250,17 @@ class _Step:
             for at in wanted
             if np.isfinite(maps[at]).any()
         ]
-        content = SessionContent.of(session, rest, verdict, predictions, bool(earlier))
+        runs = list(map(RunQuality.of, session.checked))
+        shown = np.flatnonzero(rest.valid)[:: max(int(rest.valid.sum()) // CARPET_LOCATIONS, 1)]
+        content = SessionContent(
+            str(session),
+            runs,
+            rest.series[:, shown],
+            rest.valid,
+            verdict,
+            predictions,
+            bool(earlier),
+        )
         return content, place.files(contrasts) + files
 
     def _check_same(
@@ -296,10 +304,10 @@ class _Step:
         denoising = text.denoising_text(None if upstream else self.handle.denoising)
         designs = find_designs(outputs.root, label)
         paragraph = text.methods_text(
-            [denoising, text.METHODS[predictor.desc], *first_level_sentences(designs)]
+            [denoising, text.METHODS[predictor.desc], *methods.first_level_sentences(designs)]
         )
         if not outputs.group.exists():  # the group level's paragraph says more
-            write_citation(outputs, paragraph)
+            methods.write_citation(outputs, paragraph)
         if not outputs.reports:
             return []
         from rest2task_app.reports.participant import participant_report
@@ -313,7 +321,7 @@ class _Step:
             card=bundle.card if bundle else None,
             networks=bundle.method.networks if bundle else None,
             atlas=atlas,
-            designs=list(map(read_design, designs)),
+            designs=list(map(methods.read_design, designs)),
             refusals=list(map(str, refused)),
         )
         write_text(outputs.report(label), participant_report(content))

@@ -12,10 +12,9 @@ from rest2task_app.reports.dry_run import describe_first_level, describe_maps, d
 from rest2task_app.runtime import torchrun
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import ANALYSES, AnalysisSettings, Settings
+from rest2task_app.study import map_matrix, map_sets
 from rest2task_app.study.folds import Cohort, grouped
 from rest2task_app.study.inputs import Exclusion, Inputs
-from rest2task_app.study.map_matrix import read_maps
-from rest2task_app.study.map_sets import survey_maps
 from rest2task_app.study.phenotypes import Phenotypes
 from rest2task_app.study.store import FeatureStore
 from rest2task_app.study.survey import Study, on_lattice
@@ -167,9 +166,8 @@ class Pipeline:
             evaluation = evaluate.evaluate(outputs, pool, plan, scheme.seed)
             train.save_models(outputs, plan, evaluation, scheme.seed)
             if evaluation and scheme.curves:
-                evaluation = replace(
-                    evaluation, curves=evaluate.curves(outputs, pool, plan, scheme.seed)
-                )
+                curves = evaluate.curves(outputs, pool, plan, scheme.seed)
+                evaluation = replace(evaluation, curves=curves)
             train.write_results(outputs, plan, evaluation, scheme.fold_groups)
         mark_latest(outputs, plan.saved)
         return plan.cohort
@@ -185,9 +183,8 @@ class Pipeline:
         )
         if maps.first_level and not settings.dry_run:
             maps = replace(maps, first_level=glm.fit(outputs, pool, maps.first_level, "group"))
-        study = pair_maps(
-            inputs, study, maps, settings.train.contrasts, given.contrasts if given else ()
-        )
+        fixed = given.contrasts if given else ()
+        study = pair_maps(inputs, study, maps, settings.train.contrasts, fixed)
         study = grouped(study, inputs.datasets, settings.evaluate.fold_groups)
         return on_lattice(study, given.grid if given else None)
 
@@ -201,19 +198,18 @@ class Pipeline:
 
         settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
         held_out = list(current_held_out(outputs, inputs.labels(), inputs.filters.sessions))
-        survey = survey_maps(inputs, outputs.root, held_out, analysis)
+        survey = map_sets.survey_maps(inputs, outputs.root, held_out, analysis)
         if settings.dry_run:
             print(describe_maps(survey, phenotypes))
             return
-        matrix = read_maps(self.store, pool, survey)
+        matrix = map_matrix.read_maps(self.store, pool, survey)
         if "traits" in settings.steps:
             traits.check_traits(matrix, phenotypes)
             cohort = cohort or features.rest_alone(
                 inputs, self.store, pool, matrix, settings.denoising, settings.features
             )
-            write_findings(
-                outputs, traits.predict_traits(pool, matrix, phenotypes, cohort, analysis)
-            )
+            findings = traits.predict_traits(pool, matrix, phenotypes, cohort, analysis)
+            write_findings(outputs, findings)
             write_group_report(outputs)
         if "fuse" in settings.steps:
             write_findings(outputs, fuse.fuse(pool, matrix, phenotypes, analysis, settings.fuse))

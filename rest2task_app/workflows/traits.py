@@ -18,9 +18,7 @@ from rest2task_app.errors import InputError
 from rest2task_app.reports.analysis_text import traits_text
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import AnalysisSettings
-from rest2task_app.stats import traits
-from rest2task_app.stats.inference import holm
-from rest2task_app.stats.permutations import family_p_values, p_values
+from rest2task_app.stats import inference, permutations, traits
 from rest2task_app.stats.traits import FEWEST_TESTED, METRICS, Outcome, Sample, Trait, compare
 from rest2task_app.study.feature_sets import FeatureSet, feature_sets, pairs, shared_folds
 from rest2task_app.study.folds import Cohort
@@ -165,13 +163,13 @@ def _score_rows(
         families[model.variable, model.subjects].append(model)
     for family in families.values():
         merits = np.array([outcomes[model].merits for model in family]).T
-        p = np.array([family_p_values(metric) for metric in merits]).T
+        p = np.array([permutations.family_p_values(metric) for metric in merits]).T
         corrected |= dict(zip(family, (p * len(outcomes) / len(family)).clip(0, 1), strict=True))
     for model, outcome in outcomes.items():
         columns = {
             "metric": METRICS[model.binary],
             "value": outcome.scores[0],
-            "p": p_values(outcome.merits),
+            "p": permutations.p_values(outcome.merits),
             "p_corrected": corrected[model],
             "chance": outcome.scores[1:].mean(0),
         }
@@ -214,7 +212,7 @@ def _comparisons(
         for (a, b), (d, p) in zip(compared, results, strict=True)
     ]
     table = pd.DataFrame(rows, columns=list(COMPARISON_COLUMNS))
-    return table.assign(p_corrected=holm(table["p"].to_numpy(float)))
+    return table.assign(p_corrected=inference.holm(table["p"].to_numpy(float)))
 
 
 def _add_weights(findings: Findings, outcomes: dict[TraitModel, Outcome]) -> dict[TraitModel, str]:

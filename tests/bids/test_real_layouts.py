@@ -81,7 +81,7 @@ def clone(name, root):
 def test_each_run_is_found_once_with_its_own_files(name, tasks, option, space, ending, tmp_path):
     person = clone(name, tmp_path)
     images = person.images(Filters(tasks, (), {}))
-    chosen = choose_space(map(Space.of, images), [], option, name)
+    chosen = choose_space(map(Space.of, images), option, name)
     runs = person.runs(images, chosen)
     expected = list(tmp_path.rglob(f"*_task-{tasks[0] if tasks else 'rest'}*{ending}"))
     assert str(chosen) == space
@@ -102,7 +102,7 @@ def test_two_standard_spaces_need_the_option(tmp_path):
     with pytest.raises(
         InputError, match=f"{MNI}:volume, fsLR:grayordinates. Choose one with --space"
     ):
-        choose_space(map(Space.of, images), [], None, tmp_path)
+        choose_space(map(Space.of, images), None, tmp_path)
 
 
 def test_the_minimal_level_is_named(tmp_path):

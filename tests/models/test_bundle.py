@@ -36,7 +36,7 @@ def test_the_card_describes_the_model_and_nobody_in_it(model, trained):
 
 
 def test_saving_again_changes_neither_the_files_nor_the_maps(model, newcomers, tmp_path):
-    card = save_bundle(tmp_path / "again", load_bundle(model))
+    card = save_bundle(tmp_path / "again", load_bundle(model)).card
     assert (tmp_path / "again" / card.weights_file).read_bytes() == (
         model / card.weights_file
     ).read_bytes()

@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy.optimize import minimize_scalar
 
-from rest2task_app.models.volume.losses import loss
+from rest2task_app.models.volume.learner import loss
 from rest2task_app.models.volume.options import VolumeOptions
 
 # Squared errors, measured (rows) against predicted (columns):  0.5 4 0.5 / 0.5 2 0.5 / 0.5 4 0.5

@@ -9,7 +9,7 @@ from tests.runtime.helpers import TIMEOUT
 
 HEAVY = {
     *("accelerate", "distributed", "matplotlib", "monai", "nilearn", "nireports"),
-    *("nitransforms", "pandas", "sklearn", "statsmodels", "torch"),
+    *("nitransforms", "sklearn", "statsmodels", "torch"),
     *(f"scipy.{part}" for part in ("linalg", "ndimage", "sparse", "spatial", "special", "stats")),
 }
 # Stops at the first such import, so that the traceback shows who asked for it.
@@ -34,7 +34,9 @@ def output_without(unwanted, *arguments):
 
 
 def test_help_does_without_even_numpy():
-    assert "--participant-label" in output_without(HEAVY | {"numpy", "pydantic"}, "--help")
+    assert "--participant-label" in output_without(
+        HEAVY | {"bids", "pandas", "numpy", "pydantic"}, "--help"
+    )
 
 
 @pytest.mark.parametrize("with_model", [False, True])

@@ -10,10 +10,9 @@ from benchmarks.tadm_spectra import options_with
 from rest2task_app.arrays import section
 from rest2task_app.models.neural.running import restored
 from rest2task_app.models.tadm import encoder
-from rest2task_app.models.tadm.method import Tadm
+from rest2task_app.models.tadm.method import Tadm, TadmCgan
 from rest2task_app.models.tadm.network import Denoiser, Encoder
 from rest2task_app.models.tadm.options import EncoderOptions, TadmOptions
-from rest2task_app.models.tadm.refined import TadmCgan
 from rest2task_app.models.tadm.series import Points, projection
 from rest2task_app.signal.rest import Rest
 

@@ -6,9 +6,8 @@ import pytest
 from benchmarks.tadm_spectra import examples, individual_r, mean_r
 from rest2task_app.models.tadm import method as first_stage
 from rest2task_app.models.tadm import refiner
-from rest2task_app.models.tadm.method import Tadm
-from rest2task_app.models.tadm.refined import TadmCgan
-from rest2task_app.models.tadm.trust import Trust
+from rest2task_app.models.tadm.method import Tadm, TadmCgan
+from rest2task_app.models.tadm.stage import Trust
 
 TRAIN, TEST = range(20), range(20, 32)
 both = pytest.mark.parametrize("kind", [Tadm, TadmCgan])

@@ -67,7 +67,7 @@ def test_a_persons_own_maps_never_reach_their_prediction(study, small, tmp_path)
 
 def test_one_seed_gives_one_result(study, small, tmp_path):
     train(study, tmp_path / "same", *FEW, *METHODS)
-    files = [path for path in small.rglob("*.*") if ".cache" not in path.parts]
+    files = [path for path in small.rglob("?*.*") if ".cache" not in path.parts]
     assert len(files) > 200
     for path in files:
         if path.name != "dataset_description.json":  # it links to the inputs by relative paths

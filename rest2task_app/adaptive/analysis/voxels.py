@@ -11,8 +11,7 @@ from rest2task_app.adaptive.live.measurement import percent
 from rest2task_app.adaptive.search.space import TaskSpace
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
-from rest2task_app.runtime.files import check_present
-from rest2task_app.runtime.tensors import is_whole
+from rest2task_app.runtime import files, tensors
 from rest2task_app.signal.images import open_image
 
 LENGTHS = (0.07, 0.15, 0.3, 0.6, 1.5)  # of each axis' span
@@ -28,8 +27,8 @@ class Profiles:
 
 def voxel_profiles(run: Run) -> Profiles:
     """Each voxel's response against that of the control networks, over the task space."""
-    check_present(run.files.layout)
-    if not is_whole(run.files.layout):
+    files.check_present(run.files.layout)
+    if not tensors.is_whole(run.files.layout):
         raise InputError(f"{run.files.layout} is damaged. Restore it from a copy.")
     measured, layout = run.measured, Layout.load(run.files.layout)
     image, frames = open_image(run.files.bold), measured.numbers[measured.used] - 1

@@ -156,13 +156,10 @@ class Loop:
         experiment, history = self.history.experiment, self.history
         seen = Measurement.of(history, history.blocks[: block - 1]).observations
         belief = self._strategy.believe(seen)
+        tasks = [history.space.names[task] for task in seen.tasks]
+        estimate = {"mean": belief.mean.tolist(), "sd": belief.sd.tolist()}
         self.record(
-            "estimate",
-            block=block,
-            tasks=[history.space.names[task] for task in seen.tasks],
-            contrasts=seen.values.tolist(),
-            mean=belief.mean.tolist(),
-            sd=belief.sd.tolist(),
+            "estimate", block=block, tasks=tasks, contrasts=seen.values.tolist(), **estimate
         )
         if experiment.stopping and experiment.stopping.met(belief, len(seen)):
             return [], "stopping"

@@ -13,9 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from rest2task_app.adaptive.live.volumes import Volume
 from rest2task_app.arrays import Array
-from rest2task_app.signal.confounds import HEAD_RADIUS_MM
-from rest2task_app.signal.geometry import FWHM_PER_SIGMA
-from rest2task_app.signal.maps import AIR
+from rest2task_app.signal import confounds, geometry, maps
 
 FWHM = 6.0  # mm, of the images that are compared
 POINTS = 6000
@@ -72,11 +70,11 @@ def to_matrix(parameters: Array, centre: Array) -> Array:
 
 def displacement(changes: Array) -> Array:
     """Framewise displacement in mm, from changes of the six parameters."""
-    return np.asarray(np.abs(changes) @ np.repeat([1, HEAD_RADIUS_MM], 3))
+    return np.asarray(np.abs(changes) @ np.repeat([1, confounds.HEAD_RADIUS_MM], 3))
 
 
 def head_mask(values: Array) -> Array:
-    return np.asarray(ndimage.binary_fill_holes(values > AIR * np.percentile(values, 98)))
+    return np.asarray(ndimage.binary_fill_holes(values > maps.AIR * np.percentile(values, 98)))
 
 
 def head_centre(volume: Volume) -> Array:
@@ -86,7 +84,7 @@ def head_centre(volume: Volume) -> Array:
 def to_spline(volume: Volume, fwhm: float = 0) -> Array:
     """The cubic spline of the smoothed volume. Both filters are one matrix for each axis."""
     values = volume.values.astype(np.float32, copy=False)
-    for sigma in fwhm / FWHM_PER_SIGMA / voxel_sizes(volume.affine):
+    for sigma in fwhm / geometry.FWHM_PER_SIGMA / voxel_sizes(volume.affine):
         values = np.tensordot(values, _filter(len(values), round(sigma, 4)), (0, 1))
     return values
 

@@ -32,14 +32,8 @@ def message(block: int, plan: list[int], source: str, space: TaskSpace, timing: 
     ]
     first = entries[0] if entries else {"block": block, "task": None}
     durations = timing.model_dump(include={"instruction", "gap", "task", "response", "rest"})
-    return {
-        "protocol": VERSION,
-        **first,
-        "stop": not plan,
-        "source": source,
-        "durations": durations,
-        "fallback": entries[1:],
-    }
+    plan_of_block = {"stop": not plan, "source": source, "durations": durations}
+    return {"protocol": VERSION, **first, **plan_of_block, "fallback": entries[1:]}
 
 
 def read_message(path: Path) -> Record | None:

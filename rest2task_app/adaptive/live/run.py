@@ -14,17 +14,16 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from rest2task_app import __version__
+from rest2task_app.adaptive.live import page, protocol
 from rest2task_app.adaptive.live.history import History
 from rest2task_app.adaptive.live.journal import FORMAT, Record, append, read_journal
 from rest2task_app.adaptive.live.loop import Loop
-from rest2task_app.adaptive.live.page import operator_page, serving
 from rest2task_app.adaptive.live.preparation import Paths, Preparation, prepare
-from rest2task_app.adaptive.live.protocol import shown_file, task_file
 from rest2task_app.adaptive.live.results import Bold, write_networks
 from rest2task_app.adaptive.live.watch import Watcher
 from rest2task_app.bids.adaptive import RunFiles, check_output
 from rest2task_app.errors import InputError, ResourceError, UsageError
-from rest2task_app.runtime.disk import check_free
+from rest2task_app.runtime.files import check_free
 
 POLL = 0.02  # seconds
 MANY_FILES = 2000
@@ -50,7 +49,7 @@ def run(request: Request) -> None:
         print(_summary(_checked(request)[0]))
         return
     with threadpool_limits(1), opened(request) as loop, ExitStack() as stack:
-        address = stack.enter_context(serving(lambda: operator_page(loop), request.port))
+        address = stack.enter_context(page.serving(lambda: page.operator_page(loop), request.port))
         print(f"Operator's page: {address}\nFolder for the client: {loop.files.live}", flush=True)
         try:
             while not loop.step(time.time()):
@@ -97,7 +96,7 @@ def _checked(request: Request) -> tuple[Preparation, RunFiles]:
 @contextmanager
 def _locked(files: RunFiles) -> Iterator[None]:
     try:
-        for path in (task_file(files.live, 1), shown_file(files.live, 1)):
+        for path in (protocol.task_file(files.live, 1), protocol.shown_file(files.live, 1)):
             path.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(files.live / ".lock", timeout=0):
             yield
@@ -127,12 +126,12 @@ def _start(request: Request, prepared: Preparation, files: RunFiles) -> Record:
 
 
 def _begin(prepared: Preparation, files: RunFiles, start: Record, replay: bool) -> None:
-    if files.events.exists() or task_file(files.live, 1).exists():
+    if files.events.exists() or protocol.task_file(files.live, 1).exists():
         raise UsageError(f"{files.name} has files but no log. Give another --run-index.")
-    if replay and not shown_file(files.live, 1).exists():
+    if replay and not protocol.shown_file(files.live, 1).exists():
         raise UsageError(
             "Only the stimulus client knows which tasks those volumes show. For a replay, copy "
-            f"the files of the run's shown/ folder to {shown_file(files.live, 1).parent}."
+            f"the files of the run's shown/ folder to {protocol.shown_file(files.live, 1).parent}."
         )
     layout, timing = prepared.layout, prepared.experiment.timing
     size = Bold(files, layout.grid, timing).size(timing.volumes(timing.blocks))

@@ -17,12 +17,9 @@ from accelerate.state import AcceleratorState
 from torch import Tensor
 
 from rest2task_app.errors import InputError
-from rest2task_app.models.neural.loading import loader
-from rest2task_app.models.neural.running import array, memory_advice, resolved
+from rest2task_app.models.neural import loading, running
 from rest2task_app.models.neural.task import Batch, TrainedNetwork, TrainingTask
-from rest2task_app.runtime.atomic import replacing
-from rest2task_app.runtime.device import DEVICE, on_gpu
-from rest2task_app.runtime.torchrun import together
+from rest2task_app.runtime import atomic, device, torchrun
 from rest2task_app.runtime.workspace import Workspace
 
 COMPILED_FROM = 5000  # batches; compiling takes minutes
@@ -32,7 +29,7 @@ log = logging.getLogger(__name__)
 
 def train(task: TrainingTask, workspace: Workspace) -> TrainedNetwork:
     """Train with all of torchrun's processes, or resume from the workspace's checkpoint."""
-    return together(partial(_train, task, workspace))
+    return torchrun.together(partial(_train, task, workspace))
 
 
 def _train(task: TrainingTask, workspace: Workspace) -> TrainedNetwork:
@@ -40,7 +37,7 @@ def _train(task: TrainingTask, workspace: Workspace) -> TrainedNetwork:
         f"Lower batch_size under [{task.table}] in --config; raising accumulate by the same "
         "factor keeps the size of an update."
     )
-    with _accelerating, memory_advice(remedy), _accelerator(task) as accelerator:
+    with _accelerating, running.memory_advice(remedy), _accelerator(task) as accelerator:
         return Trainer(task, workspace, accelerator).run()
 
 
@@ -49,15 +46,15 @@ def _accelerator(task: TrainingTask) -> Iterator[Accelerator]:
     schedule = task.schedule
     samples = schedule.epoch_samples or len(task.training)
     long = schedule.epochs * samples / schedule.batch_size >= COMPILED_FROM
-    compiled = (on_gpu() and long) if schedule.compile is None else schedule.compile
-    if on_gpu():
-        torch.cuda.set_device(DEVICE.get())
+    compiled = (device.on_gpu() and long) if schedule.compile is None else schedule.compile
+    if device.on_gpu():
+        torch.cuda.set_device(device.DEVICE.get())
         torch.backends.cudnn.benchmark = True
     exactness = torch.get_float32_matmul_precision()  # which Accelerate lowers when it compiles
     try:
         yield Accelerator(
-            cpu=not on_gpu(),
-            mixed_precision=resolved(schedule.precision).replace("fp32", "no"),
+            cpu=not device.on_gpu(),
+            mixed_precision=running.resolved(schedule.precision).replace("fp32", "no"),
             dynamo_backend="inductor" if compiled else "no",
         )
     finally:
@@ -106,7 +103,7 @@ class Trainer:
         while not self._finished:
             self._conclude(self._epoch(), self._validate())
             self._save(force=self._finished)
-        state = {name: array(values) for name, values in self.progress.best.items()}
+        state = {name: running.array(values) for name, values in self.progress.best.items()}
         return TrainedNetwork(state, np.array(self.progress.curve, np.float32))
 
     @property
@@ -119,7 +116,7 @@ class Trainer:
         batches = self._batches()
         updates = math.ceil(len(batches) / size)
         left = batches[progress.update * size :]
-        loaded = iter(loader(self.task.training, left, self.schedule.workers))
+        loaded = iter(loading.loader(self.task.training, left, self.schedule.workers))
         self.model.train()
         while progress.update < updates:
             step = (self.seed, progress.epoch, progress.update, self.accelerator.process_index)
@@ -179,7 +176,7 @@ class Trainer:
         total = torch.zeros((), device=self.accelerator.device)
         self.model.eval()
         torch.manual_seed(self.seed)
-        for batch in loader(samples, batches, self.schedule.workers):
+        for batch in loading.loader(samples, batches, self.schedule.workers):
             with self.accelerator.autocast():
                 total += self.learner.validate(self._placed(batch)).float().sum()
         score = float(self.accelerator.reduce(total, "sum")) / len(samples)
@@ -208,7 +205,7 @@ class Trainer:
         if not (self.path and self.accelerator.is_main_process and (due or force)):
             return
         state = {} if self._finished else {k: v.state_dict() for k, v in self._parts.items()}
-        with replacing(self.path) as partial_file, partial_file.open("wb") as file:
+        with atomic.replacing(self.path) as partial_file, partial_file.open("wb") as file:
             torch.save({"progress": vars(self.progress), "state": state}, file)
         self.saved_at = time.monotonic()
 

@@ -8,14 +8,7 @@ import torch
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.models.contract import CURVES
-from rest2task_app.models.neural.loop import train
-from rest2task_app.models.neural.running import (
-    FEWER_PROCESSES,
-    array,
-    memory_advice,
-    restored,
-    tensor,
-)
+from rest2task_app.models.neural import loop, running
 from rest2task_app.models.neural.task import TrainingTask
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.network import Denoiser, Encoder
@@ -46,17 +39,11 @@ def learn_encoder(sample: RestSample, options: EncoderOptions) -> Arrays:
     series, typical = sampled_series(sample, options)
     series = np.random.default_rng(sample.seed).permutation(series)
     held = min(len(series) // 10, MOST_VALIDATED)
-    task = TrainingTask(
-        "encoder",
-        "tadm.encoder.training",
-        partial(Denoiser, options),
-        Windows(series[held:]),
-        Windows(series[:held]),
-        options.training,
-    )
-    trained = train(task, sample.workspace)
+    build, windows = partial(Denoiser, options), (Windows(series[held:]), Windows(series[:held]))
+    task = TrainingTask("encoder", "tadm.encoder.training", build, *windows, options.training)
+    trained = loop.train(task, sample.workspace)
     state = section("encoder", trained.state)
-    latent = _encoded(restored(Encoder(options), state), series[:STANDARDISED_ON], options)
+    latent = _encoded(running.restored(Encoder(options), state), series[:STANDARDISED_ON], options)
     return prefixed("encoder", state) | {
         "typical": typical,
         "centre": latent.mean(0),
@@ -67,7 +54,7 @@ def learn_encoder(sample: RestSample, options: EncoderOptions) -> Arrays:
 
 def describe(rest: Rest, basis: Arrays, options: EncoderOptions) -> Array:
     """Locations x latent in float16, standardised; 0 without signal."""
-    encoder = restored(Encoder(options), section("encoder", basis))
+    encoder = running.restored(Encoder(options), section("encoder", basis))
     points = Points.of(rest, options.point_seconds)
     gain = points.gain(basis["typical"])
     features = np.zeros((len(gain), options.latent), np.float16)
@@ -86,5 +73,10 @@ def _encoded(encoder: Encoder, series: Array, options: EncoderOptions) -> Array:
     """In full float32: a bundle that was trained on a GPU must find its features on a CPU."""
     width = max(*options.channels, options.latent, 3 * options.heads * options.head_size)
     size = max((GPU_VALUES if on_gpu() else CPU_VALUES) // (width * series.shape[1]), 1)
-    with memory_advice(FEWER_PROCESSES), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        return array(torch.cat([encoder(batch) for batch in tensor(series).split(size)]))
+    with (
+        running.memory_advice(running.FEWER_PROCESSES),
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+    ):
+        return running.array(
+            torch.cat([encoder(batch) for batch in running.tensor(series).split(size)])
+        )

@@ -1,4 +1,4 @@
-"""TADM, the first stage. torch is imported only when the method runs."""
+"""TADM, which maps each location's series to its activation, and TADM-CGAN, which refines that."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -6,32 +6,24 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
-from rest2task_app.models.contract import FitResult, FittedParams, Method
+from rest2task_app.models.contract import CURVES, FitResult, FittedParams, Method
 from rest2task_app.models.examples import TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
-from rest2task_app.models.tadm.options import TadmOptions
-from rest2task_app.models.tadm.stage import Subjects, mean_of
-from rest2task_app.models.tadm.trust import Trust
+from rest2task_app.models.tadm.options import TadmCganOptions, TadmOptions
+from rest2task_app.models.tadm.stage import Subjects, Trust, mean_of
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.rest import Rest
 
 SKETCHED_LOCATIONS = 2000
+QUICK_ENCODER = {"points": 128, "heads": 2, "channels": (16, 32), "latent": 16}
 
 
 class Tadm(Method):
     name = "tadm"
     options_type: ClassVar[type[Options]] = TadmOptions
     options: TadmOptions
-    quick: ClassVar[dict[str, Any]] = {
-        "encoder": {
-            "points": 128,
-            "heads": 2,
-            "channels": (16, 32),
-            "latent": 16,
-            "training": {"epochs": 4},
-        }
-    }
+    quick: ClassVar[dict[str, Any]] = {"encoder": QUICK_ENCODER | {"training": {"epochs": 4}}}
     neural = True
     personal_data = (
         "Per-person data. With the default regressor the arrays hold support vectors: each training "
@@ -99,3 +91,37 @@ def _trust(subjects: Subjects, held_out: Array) -> Array:
         for at in np.flatnonzero(folds == fold):
             trust.add(held_out[at], subjects.maps[at] - mean)
     return trust.slope
+
+
+class TadmCgan(Tadm):
+    name = "tadmcgan"
+    extends = "tadm"
+    options_type: ClassVar[type[Options]] = TadmCganOptions
+    options: TadmCganOptions
+
+    def learn(self, training: TrainingSet) -> FitResult:
+        from rest2task_app.models.tadm.refiner import Refiner, learn_refiner
+
+        (subjects, weights, first), options = self.first_stage(training), self.options.refiner
+        validating = subjects.validating(options.validation)
+        mean = mean_of(subjects.maps, ~validating)
+        arrays, curve = learn_refiner(
+            first, subjects.maps, mean, validating, options, training.workspace
+        )
+        refiner, trust = Refiner(arrays, options), Trust(len(mean))
+        changes = {int(at): refiner.change(first[at]) for at in np.flatnonzero(validating)}
+        for at, change in changes.items():
+            trust.add(change, subjects.maps[at] - mean - first[at])
+        slope = trust.slope if self.options.shrink else np.ones_like(trust.slope)
+        # A shrunk refiner does no harm, so the first stage's errors stand in for those it has seen.
+        held_out = dict(enumerate(first)) if self.options.shrink or not changes else {}
+        held_out |= {at: first[at] + slope * change for at, change in changes.items()}
+        weights |= prefixed("refiner", arrays | {"trust": slope}) | {f"{CURVES}.refiner": curve}
+        return subjects.learned(weights, held_out)
+
+    def output(self, weights: Arrays, features: Arrays) -> Array:
+        from rest2task_app.models.tadm.refiner import Refiner
+
+        first, arrays = super().output(weights, features), section("refiner", weights)
+        change = Refiner(arrays, self.options.refiner).change(first)
+        return np.asarray(first + arrays["trust"] * change)

@@ -10,12 +10,7 @@ import torch
 from torch import Tensor
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.models.neural.running import (
-    FEWER_PROCESSES,
-    array,
-    memory_advice,
-    tensor,
-)
+from rest2task_app.models.neural import running
 from rest2task_app.models.tadm import linear, svr
 from rest2task_app.models.tadm.options import RegressionOptions
 from rest2task_app.runtime.device import on_gpu
@@ -27,12 +22,12 @@ def regress(features: Array, maps: Array, options: RegressionOptions) -> Arrays:
     """Weights that predict how a person differs from the mean of `maps`, whose NaN are passed over."""
     weights: Arrays = {"support": features} if options.regressor == "svr" else {}
     for block in _blocks(*features.shape):
-        with memory_advice(FEWER_PROCESSES):
+        with running.memory_advice(running.FEWER_PROCESSES):
             fitted = _fitted(*_batch(features[block], maps[..., block]), options)
         for name, values in fitted.items():
             if name not in weights:
                 weights[name] = np.empty((len(features), *values.shape[1:]), np.float32)
-            weights[name][block] = array(values)
+            weights[name][block] = running.array(values)
     return weights
 
 
@@ -41,9 +36,13 @@ def deviations(weights: Arrays, features: Array) -> Array:
     size, contrasts = weights["intercept"].shape
     maps = np.empty((features.shape[1], contrasts, size), np.float32)
     for block in _blocks(*weights.get("support", features).shape):
-        with memory_advice(FEWER_PROCESSES):
-            in_block = {name: tensor(values[block]).float() for name, values in weights.items()}
-            maps[..., block] = array(_predicted(in_block, tensor(features[block]).float())).T
+        with running.memory_advice(running.FEWER_PROCESSES):
+            in_block = {
+                name: running.tensor(values[block]).float() for name, values in weights.items()
+            }
+            maps[..., block] = running.array(
+                _predicted(in_block, running.tensor(features[block]).float())
+            ).T
     return maps
 
 
@@ -51,14 +50,14 @@ def out_of_fold(features: Array, maps: Array, folds: Array, options: RegressionO
     """Each person's deviations, predicted by regressions that were fitted without their fold."""
     predicted = np.zeros_like(maps)
     for block in _blocks(*features.shape):
-        with memory_advice(FEWER_PROCESSES):
+        with running.memory_advice(running.FEWER_PROCESSES):
             x, y = _batch(features[block], maps[..., block])
             for in_fold in (folds == fold for fold in np.unique(folds)):
-                if (others := tensor(~in_fold)).any():
+                if (others := running.tensor(~in_fold)).any():
                     support = x[:, others]
                     weights = _fitted(support, y[..., others], options)
                     held_out_maps = _predicted(weights | {"support": support}, x[:, ~others])
-                    predicted[in_fold, :, block] = array(held_out_maps).T
+                    predicted[in_fold, :, block] = running.array(held_out_maps).T
     return predicted
 
 
@@ -68,7 +67,7 @@ def _blocks(size: int, subjects: int, latent: int) -> Iterator[slice]:
 
 
 def _batch(features: Array, maps: Array) -> tuple[Tensor, Tensor]:
-    return tensor(features).float(), tensor(maps.T).contiguous()
+    return running.tensor(features).float(), running.tensor(maps.T).contiguous()
 
 
 def _fitted(features: Tensor, maps: Tensor, options: RegressionOptions) -> dict[str, Tensor]:

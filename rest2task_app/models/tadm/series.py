@@ -105,13 +105,8 @@ def sampled_series(sample: RestSample, options: EncoderOptions) -> tuple[Array, 
     logs, drawn = Moments(), []
     for of_subject in sample.each(Draw(options, sample.seed)):
         logs.add(np.log(of_subject["gain"]))
-        drawn.append(
-            (
-                of_subject["series"],
-                of_subject["locations"],
-                of_subject["gain"][of_subject["locations"]],
-            )
-        )
+        locations = of_subject["locations"]
+        drawn.append((of_subject["series"], locations, of_subject["gain"][locations]))
     typical = np.exp(np.nan_to_num(logs.mean))
     length = int(np.median([series.shape[1] for series, _, _ in drawn]))
     scaled = [

@@ -7,13 +7,7 @@ import numpy as np
 import torch
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.models.neural.running import (
-    FEWER_PROCESSES,
-    array,
-    autocast,
-    memory_advice,
-    tensor,
-)
+from rest2task_app.models.neural import running
 from rest2task_app.models.volume.inputs import Inputs
 from rest2task_app.models.volume.learner import MapLearner
 
@@ -26,10 +20,10 @@ def mean_maps(
     """Contrasts x locations. One window at a time fills a GPU, and needs the least memory."""
     with _running(learner), torch.inference_mode():
         maps = (
-            learner.maps(tensor(inputs.read(features, index, contrasts)[None]))[0]
+            learner.maps(running.tensor(inputs.read(features, index, contrasts)[None]))[0]
             for index in range(inputs.count(features))
         )
-        return array(sum(maps, torch.zeros(())) / inputs.count(features))
+        return running.array(sum(maps, torch.zeros(())) / inputs.count(features))
 
 
 def integrated_gradients(
@@ -43,25 +37,25 @@ def integrated_gradients(
     """
     nodes, weights = np.polynomial.legendre.leggauss(PATH_STEPS)
     roots = (nodes + 1) / 2
-    inside, total = tensor(region), np.zeros((len(contrasts), len(region)))
+    inside, total = running.tensor(region), np.zeros((len(contrasts), len(region)))
     count = inputs.count(features)
     for index in range(count):
-        blank = tensor(inputs.blank(features, index))
-        change = tensor(inputs.read(features, index, contrasts)) - blank
+        blank = running.tensor(inputs.blank(features, index))
+        change = running.tensor(inputs.read(features, index, contrasts)) - blank
         for share, length in zip(roots**2, weights * roots, strict=True):
             point = (blank + float(share) * change).requires_grad_()
             with _running(learner):
                 sums = learner.maps(point[None])[0][:, inside].sum(1)
                 for row, value in zip(total, sums, strict=True):
                     (slope,) = torch.autograd.grad(value, point, retain_graph=True)
-                    row += length * array((slope * change).sum(0))
+                    row += length * running.array((slope * change).sum(0))
     return np.asarray(total / (count * region.sum()), np.float32)
 
 
 @contextmanager
 def _running(learner: MapLearner) -> Iterator[None]:
     with (
-        memory_advice(FEWER_PROCESSES),
-        autocast(learner.options.schedule.precision),
+        running.memory_advice(running.FEWER_PROCESSES),
+        running.autocast(learner.options.schedule.precision),
     ):
         yield

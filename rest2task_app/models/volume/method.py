@@ -24,19 +24,9 @@ from rest2task_app.signal.rest import Rest
 if TYPE_CHECKING:
     from rest2task_app.models.volume.learner import MapLearner
 
-QUICK = {
-    "input": "denoised",
-    "target": "difference",
-    "joint": True,
-    "training": {
-        "epochs": 6,
-        "epoch_samples": 48,
-        "batch_size": 2,
-        "learning_rate": 2e-3,
-        "warm_up": 0.05,
-        "restart": 1.0,
-    },
-}
+QUICK_LENGTH = {"epochs": 6, "epoch_samples": 48, "batch_size": 2}
+QUICK_TRAINING = QUICK_LENGTH | {"learning_rate": 2e-3, "warm_up": 0.05, "restart": 1.0}
+QUICK = {"input": "denoised", "target": "difference", "joint": True, "training": QUICK_TRAINING}
 
 
 class VolumeNetwork(Method):
