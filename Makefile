@@ -39,7 +39,7 @@ lint-image: install
 	$(LINTERS)/bin/shellcheck .ci/run container/*.sh
 
 bench: install
-	$(BIN)/python -m benchmarks.performance
+	$(BIN)/python -m benchmarks performance
 
 results: install
-	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks accuracy

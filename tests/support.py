@@ -8,8 +8,8 @@ import nibabel as nib
 import pandas as pd
 import pytest
 
-from benchmarks.shared import SHARED
 from rest2task_app.cli.main import main
+from testdata.shared import SHARED
 
 needs_shared = pytest.mark.skipif(
     not (SHARED / "real").is_dir(), reason="the real test data are absent; see docs/development.md"

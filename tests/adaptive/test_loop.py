@@ -16,9 +16,9 @@ from rest2task_app.adaptive.live.journal import read_journal
 from rest2task_app.adaptive.live.run import opened
 from rest2task_app.adaptive.simulation.phantom import simulated_nifti
 from rest2task_app.errors import InputError, UsageError
-from tests.adaptive import siemens
+from testdata import siemens
+from testdata.haxby import replay
 from tests.adaptive.bench import Session, adaptive, experiment, read_tsv
-from tests.adaptive.haxby import replay
 from tests.support import needs_shared
 
 CONTRASTS = [-1, 0, 2, 0.5, -0.5]

@@ -21,7 +21,7 @@ from rest2task_app.adaptive.live.preparation import Paths, prepare
 from rest2task_app.adaptive.live.volumes import Volume, read_volume
 from rest2task_app.adaptive.simulation.phantom import Phantom
 from rest2task_app.cli.adaptive import build_parser
-from tests.adaptive import siemens
+from testdata import siemens
 from tests.adaptive.bench import SMALL, Session, adaptive, experiment
 
 ROOT = Path(__file__).parents[2]

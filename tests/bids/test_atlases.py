@@ -11,7 +11,7 @@ from rest2task_app.bids.atlases import load_atlas
 from rest2task_app.bids.spaces import Space
 from rest2task_app.errors import InputError
 from rest2task_app.signal.images import open_image
-from tests.inputs.folders import reorient, save
+from tests.e2e.inputs.folders import reorient, save
 from tests.support import SHARED, needs_shared
 
 MNI = Space("MNI152NLin2009cAsym", "volume")

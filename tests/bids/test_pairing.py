@@ -16,7 +16,7 @@ from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.bids.statmaps import Contrast, MapFile, choose_contrasts, of_session, repeats
 from rest2task_app.errors import InputError
 from rest2task_app.settings import InputSettings
-from tests.inputs.folders import write_json
+from tests.e2e.inputs.folders import write_json
 from tests.support import rest2task
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)

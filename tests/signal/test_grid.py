@@ -9,7 +9,7 @@ from nibabel import cifti2
 from nilearn.image import resample_img
 
 from rest2task_app.signal.grid import GridMismatchError, VolumeGrid, cifti_grid, grid_from_arrays
-from tests.inputs.folders import surface
+from tests.e2e.inputs.folders import surface
 
 AFFINE = nib.affines.from_matvec(np.diag([2.0, 2, 2]), [-7, -9, -11])
 VALUES = np.random.default_rng(0).normal(size=(8, 10, 12)).astype(np.float32)

@@ -10,7 +10,7 @@ from nibabel import cifti2
 
 from rest2task_app.errors import InputError
 from rest2task_app.signal.images import open_image
-from tests.inputs.folders import edit_header, save, save_cifti, surface
+from tests.e2e.inputs.folders import edit_header, save, save_cifti, surface
 from tests.support import SHARED, needs_shared
 
 AFFINE = nib.affines.from_matvec(np.diag([-2.0, 3, 4]), [10, -20, 5])

@@ -1,0 +1,1 @@
+"""The figures of results.md and patient.md."""

@@ -1,0 +1,37 @@
+"""Measure the figures of docs/performance.md. Run it on an idle machine, or with --busy."""
+
+import argparse
+import compileall
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+import rest2task_app
+from benchmarks.performance.comparisons import CASES, Bench
+from rest2task_app.runtime.pool import cores_given
+
+
+def main() -> None:
+    cases = {case.__name__: case for case in CASES}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)} (default: all)")
+    parser.add_argument("--work", type=Path, default=Path(__file__).parents[1] / "work")
+    parser.add_argument("--repeats", type=int, default=3, help="of the short commands")
+    parser.add_argument("--busy", action="store_true", help="compare CPU times, not the clock's")
+    given = parser.parse_args()
+    if unknown := set(given.cases) - set(cases):
+        parser.error(f"there is no case {', '.join(sorted(unknown))}")
+
+    # As pip does when it installs a package, so that no command is timed compiling.
+    compileall.compile_dir(Path(rest2task_app.__file__).parent, quiet=1)
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "nilearn", "isal"))
+    memory = psutil.virtual_memory().total / 1e9
+    print(
+        f"{cores_given()} cores, {memory:.0f} GB, Python {platform.python_version()}, {libraries}"
+    )
+    for name in given.cases or cases:
+        print(name, flush=True)
+        for figure in cases[name](Bench(given.work.absolute(), given.repeats, given.busy)):
+            print(f"  {figure}", flush=True)
