@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rest2task_app.cli.main import main
+from rest2task_app.cli.main import main as rest2task
 from rest2task_app.signal.maps import read_map
 from rest2task_app.simulate.population import LANGUAGE_MM, Population
 from rest2task_app.simulate.study import SPACE, save, write_study
@@ -29,7 +29,7 @@ LANGUAGE = "**/*contrast-story_stat-z*_statmap"
 
 def run(*words: object) -> None:
     with redirect_stdout(io.StringIO()):
-        status = main([*map(str, words), "--no-reports", "--nprocs", "1"])
+        status = rest2task([*map(str, words), "--no-reports", "--nprocs", "1"])
     assert status == 0
 
 

@@ -7,15 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.accuracy.cases import scored
-from benchmarks.accuracy.experiments import Data, Trial
+from benchmarks.accuracy.experiments import Data
 from benchmarks.cohorts import Cohorts
 from benchmarks.meter import measure
 from benchmarks.running import run_cases
 from benchmarks.tadm import costs, experiments
-from rest2task_app.models.options import merged
-from rest2task_app.models.sample import RestSample
-from rest2task_app.models.tadm.method import Tadm
-from rest2task_app.models.tadm.options import TadmOptions
 from testdata.shared import script
 
 STAGES = ("tadm", "tadmcgan")
@@ -60,18 +56,9 @@ def quick(cohorts: Cohorts) -> pd.DataFrame:
 def shared_encoder(cohorts: Cohorts) -> pd.DataFrame:
     """Train the quick encoder on everybody's rest, or on each fold's training people's alone."""
     data = Data.read(cohorts, "hcp30")
-    options = TadmOptions.model_validate(merged(TadmOptions().model_dump(), Tadm.quick))
-
-    def trial(people: Sequence[int]) -> Trial:
-        sample = RestSample(data.grid, lambda function: (function(data.rests[i]) for i in people))
-        return Trial(Tadm(data.grid, Tadm.fit_basis(sample, options), options), data, {})
-
-    shared = trial(data.everybody)
-    rows = {
-        "shared": [shared.run(*split) for split in data.splits()],
-        "in fold": [trial(train).run(train, test) for train, test in data.splits()],
-    }
-    return pd.DataFrame({name: pd.DataFrame(own).mean() for name, own in rows.items()}).T
+    tadm = {"method": "tadm", "preset": "quick"}
+    shared = data.cross_validate(data.fit(**tadm))
+    return pd.DataFrame({"shared": shared, "in fold": data.cross_validate(None, **tadm)}).T
 
 
 def null(cohorts: Cohorts) -> pd.DataFrame:

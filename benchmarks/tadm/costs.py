@@ -13,14 +13,13 @@ from threadpoolctl import threadpool_limits
 from benchmarks.accuracy.cases import run
 from benchmarks.cohorts import Cohorts
 from benchmarks.meter import measure
+from rest2task_app.api import RestToTask
 from rest2task_app.arrays import Array
 from rest2task_app.models.bundle import load_bundle, save_bundle
 from rest2task_app.models.contract import FittedParams
-from rest2task_app.models.tadm.method import TadmCgan
 from rest2task_app.models.tadm.options import RegressionOptions
 from rest2task_app.models.tadm.regression import deviations, regress
 from testdata.shared import script
-from testdata.spectra import Spectra, examples, options_with
 
 PEOPLE, CONTRASTS, LATENT = 268, 7, 50
 TESTED, LOCATIONS = 68, 116
@@ -104,28 +103,24 @@ def person(cohorts: Cohorts) -> pd.DataFrame:
 def _write_full_size(template: Path, folder: Path) -> None:
     """A briefly trained model of a few locations, repeated over a bundle's grid. Its maps mean
     nothing, but it has every array of a real one at its real size."""
-    bundle, small = load_bundle(template), Spectra.of(2, LOCATIONS)
+    bundle, rng = load_bundle(template), np.random.default_rng(0)
     brief = {"training": {"epochs": 1, "epoch_samples": 16}}
-    options = options_with({"encoder": brief, "refiner": brief | {"pretraining": 0}})
-    method = TadmCgan(small.grid, TadmCgan.fit_basis(small.sample(range(1)), options), options)
-    maps = _maps(latent := _simulated(10))
-    features = [{"latent": own, "valid": np.ones(LOCATIONS, bool)} for own in latent.swapaxes(0, 1)]
-    fit = method.fit(examples(features, maps[:, None], range(PEOPLE)))
+    options = {"encoder": brief, "refiner": brief | {"pretraining": 0}}
+    X = rng.standard_normal((PEOPLE, 60, LOCATIONS))
+    y = rng.standard_normal((PEOPLE, CONTRASTS, LOCATIONS))
+    small = RestToTask("tadmcgan", 1, options=options).fit(X, y).bundle_
 
     def repeated(values: Array) -> Array:
         if LOCATIONS not in values.shape:
             return values
         return values.take(range(bundle.grid.size), values.shape.index(LOCATIONS), mode="wrap")
 
-    first = bundle.card.contrasts[0]
-    card = {
-        "method": method.name,
-        "options": options.model_dump(mode="json"),
-        "contrasts": [first.model_copy(update={"name": f"c{at}"}) for at in range(CONTRASTS)],
+    card = small.card.model_dump(include={"method", "options"}) | {
+        "contrasts": small.card.contrasts
     }
     basis, arrays = (
-        {name: repeated(values) for name, values in own.items()}
-        for own in (method.basis, fit.to_arrays())
+        {name: repeated(values) for name, values in part.items()}
+        for part in (small.basis, small.fit.to_arrays())
     )
     changed = {"basis": basis, "fit": FittedParams.from_arrays(arrays), "seen": bundle.seen[:0]}
     save_bundle(folder, replace(bundle, card=bundle.card.model_copy(update=card), **changed))

@@ -1,12 +1,12 @@
 """Experiments on TADM-CGAN with the quick preset, on people held in memory."""
 
-import numpy as np
 import pandas as pd
 
 from benchmarks.cohorts import Cohorts
+from rest2task_app.api import RestToTask
 from rest2task_app.arrays import Array
-from rest2task_app.models.tadm.method import Tadm, TadmCgan
-from testdata.spectra import Spectra, examples, individual_r, mean_r, options_with
+from testdata.scoring import individual_r, mean_r, refitted
+from testdata.spectra import Spectra
 
 TRAIN, TEST = range(20), range(20, 40)
 FIRST_STAGE = {
@@ -34,26 +34,20 @@ OTHER_SCANS = {
 }
 
 
-def _scores(predicted: list[Array], measured: Array) -> dict[str, float]:
-    maps = np.array(predicted)
-    return {"r": mean_r(maps, measured), "individual_r": individual_r(maps, measured)}
+def _scores(predicted: Array, measured: Array) -> dict[str, float]:
+    return {"r": mean_r(predicted, measured), "individual_r": individual_r(predicted, measured)}
 
 
 def spectra(cohorts: Cohorts) -> pd.DataFrame:
     """The ablations, and scans unlike those of training, where the spectrum holds the answer."""
-    cohort, encoded, rows = Spectra.of(40, 120), {}, {}
-    measured = cohort.runs[TEST, 0]
+    cohort, rows = Spectra.of(40, 120), {}
+    X, y, measured = cohort.X(TRAIN), cohort.runs[TRAIN], cohort.runs[TEST, 0]
+    usual = RestToTask("tadm", 1, preset="quick").fit(X, y)
     for label, change in (FIRST_STAGE | SECOND_STAGE).items():
-        options = options_with(Tadm.quick, change)
-        if options.encoder not in encoded:
-            method = Tadm(cohort.grid, Tadm.fit_basis(cohort.sample(TRAIN), options), options)
-            features = [method.features(cohort.rest(i)) for i in (*TRAIN, *TEST)]
-            encoded[options.encoder] = method.basis, features
-        basis, features = encoded[options.encoder]
-        method = (Tadm if label in FIRST_STAGE else TadmCgan)(cohort.grid, basis, options)
-        fit = method.fit(examples(features, cohort.runs, TRAIN))
-        rows[label] = _scores([method.predict(fit, features[i]) for i in TEST], measured)
-        for name, scan in OTHER_SCANS.items() if label == "tadm" else ():
-            others = (method.features(cohort.rest(i, **scan)) for i in TEST)
-            rows[name] = _scores([method.predict(fit, own) for own in others], measured)
-    return pd.DataFrame(rows | {"group mean": {"r": mean_r(fit.mean, measured)}}).T
+        method = "tadm" if label in FIRST_STAGE else "tadmcgan"
+        model = refitted(usual, X, y, method=method, options=change)
+        rows[label] = _scores(model.predict(cohort.X(TEST)), measured)
+    for name, scan in OTHER_SCANS.items():
+        predicted = usual.set_params(t_r=scan.get("tr", 1)).predict(cohort.X(TEST, **scan))
+        rows[name] = _scores(predicted, measured)
+    return pd.DataFrame(rows | {"group mean": {"r": mean_r(y.mean((0, 1)), measured)}}).T

@@ -270,6 +270,7 @@ class Experiment(Section):
 
 
 def read_experiment(path: Path) -> Experiment:
+    """Read and check an experiment's TOML file."""
     try:
         return Experiment.model_validate(read_toml(path))
     except ValidationError as error:

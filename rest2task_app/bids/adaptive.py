@@ -97,8 +97,10 @@ class GroupFiles:
 
 
 def check_output(root: Path) -> None:
+    """Refuse an output folder that belongs to another tool."""
     check_owner(root, NAME)
 
 
 def logs(root: Path) -> list[Path]:
+    """List the logs of all runs in a folder."""
     return sorted(root.glob(f"{LIVE}/*/log.jsonl"))

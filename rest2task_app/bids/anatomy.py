@@ -20,7 +20,7 @@ class Anatomy:
 
 
 def find_anatomy(root: Path, subject: str, session: str | None, space: Space) -> Anatomy:
-    """The session's own, or else the person's, or else that of the one session that has any."""
+    """Find the session's T1w image, or else the subject's, or else that of the one session with any."""
     folder, template = (
         root / f"sub-{subject}",
         "+".join(filter(None, (space.template, space.cohort))),
@@ -57,7 +57,7 @@ def _scan(file: BidsFile) -> tuple[object, ...]:
 
 
 def find_lesion(datasets: Datasets, subject: str, session: str | None, space: Space) -> Path | None:
-    """The session's own mask, or else the person's."""
+    """Find the session's own lesion mask, or else the subject's."""
     masks = [file for file in _masks(datasets, subject) if Space.of(file) == space]
     for wanted in (session, None):
         paths = [file.path for file in masks if file.get("session") == wanted]
@@ -71,7 +71,7 @@ def find_lesion(datasets: Datasets, subject: str, session: str | None, space: Sp
 
 
 def lesion_elsewhere(datasets: Datasets, subject: str, session: str | None) -> Path | None:
-    """A mask in any space, such as the one in T1w space that fMRIPrep reads."""
+    """Find a mask in any space, such as the one in T1w space that fMRIPrep reads."""
     masks = (file for file in _masks(datasets, subject) if file.get("session") in (session, None))
     return next((file.path for file in masks), None)
 

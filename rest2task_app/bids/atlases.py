@@ -15,7 +15,10 @@ from rest2task_app.signal.maps import Atlas, read_atlas
 
 
 def load_atlas(path: Path, space: Space, grid: Grid) -> Atlas:
-    """A CIFTI atlas names its own parcels; a volume's names are in a table beside it, if any."""
+    """Read an atlas onto a grid, with its parcels' names.
+
+    A CIFTI atlas names its own parcels; a volume's names are in a table beside it, if any.
+    """
     check_named_space(path, space)
     atlas = read_atlas(path, grid)
     table = None if atlas.names else _table_beside(path)

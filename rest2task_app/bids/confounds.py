@@ -15,7 +15,7 @@ from rest2task_app.signal.confounds import DISPLACEMENT, MOTION, NON_STEADY
 def read_confounds(
     path: Path, frames: int, needed: Collection[str], optional: Iterable[str] = ()
 ) -> Arrays:
-    """The named columns, and those that tell motion and non-steady frames, without gaps."""
+    """Read the named columns, and those that tell motion and non-steady frames, without gaps."""
     table = read_table(path)
     if len(table) != frames:
         raise InputError(
@@ -34,7 +34,7 @@ def read_confounds(
 
 
 def read_censoring(motion: Path | None, outliers: Path | None, frames: int) -> tuple[Array, Array]:
-    """Which frames of an XCP-D run were measured, and their displacement (NaN if unknown).
+    """Read which frames of an XCP-D run were measured, and their displacement (NaN if unknown).
 
     Its tables list every frame; its run has the censored ones either interpolated or cut out.
     """

@@ -15,6 +15,8 @@ PREPROCESSORS = (("fmriprep", "nibabies"), ("xcp",))  # in order of preference
 
 @dataclass(frozen=True)
 class Datasets:
+    """The input folders of a call."""
+
     preprocessed: Path
     raw: Path | None = None
     statmaps: Path | None = None
@@ -58,7 +60,7 @@ def check_owner(root: Path, tool: str) -> None:
 
 
 def subjects(root: Path, wanted: Iterable[str] = ()) -> list[str]:
-    """Participant labels that have a folder. With `wanted`, no other folder is listed."""
+    """List participant labels that have a folder. With `wanted`, no other folder is listed."""
     if labels := sorted(set(wanted)):
         return [label for label in labels if subject_folders(root, label)]
     folders = [*root.glob("sub-*/"), *root.glob("node-*/sub-*/")]
@@ -66,12 +68,13 @@ def subjects(root: Path, wanted: Iterable[str] = ()) -> list[str]:
 
 
 def subject_folders(root: Path, label: str) -> list[Path]:
-    """A person's folders. FitLins has one under each of its nodes."""
+    """List a subject's folders. FitLins has one under each of its nodes."""
     nodes = names.children(root, "node-")
     return [folder for parent in (root, *nodes) if (folder := parent / f"sub-{label}").is_dir()]
 
 
 def description(root: Path) -> dict[str, Any]:
+    """Read a folder's `dataset_description.json`, or return nothing."""
     return sidecars.read_json(root / DESCRIPTION) if (root / DESCRIPTION).exists() else {}
 
 

@@ -130,6 +130,7 @@ class Events:
 
 
 def read_events(path: Path) -> Events:
+    """Read an events table. Rows without an onset or a duration are dropped."""
     table = read_table(path)
     onsets, durations = table.numbers("onset"), table.numbers("duration")
     if (durations < 0).any():
@@ -154,4 +155,5 @@ def as_text(value: object) -> str:
 
 
 def has_wildcard(name: str) -> bool:
+    """Whether a name is a pattern."""
     return any(sign in name for sign in "*?[")

@@ -17,6 +17,8 @@ NUMBERED = ("run", "echo", "res")
 
 @dataclass(frozen=True)
 class Filters:
+    """What `--task-id`, `--session-label` and `--bids-filter-file` select."""
+
     tasks: tuple[str, ...]
     sessions: tuple[str, ...]
     queries: dict[str, dict[str, Any]]  # by kind of file

@@ -50,6 +50,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BidsFile:
+    """A path with the entities of its name."""
+
     path: Path
     entities: Entities = field(compare=False)
 
@@ -77,7 +79,10 @@ class BidsFile:
 
 
 def parse(path: Path) -> BidsFile:
-    """Entities carry pybids' long names, as filter files do. Runs are integers."""
+    """Parse a file's name, in any spelling of fMRIPrep's.
+
+    Entities carry pybids' long names, as filter files do. Runs are integers.
+    """
     stem, *_ = EXTENSION.split(path.name)
     name = f"_{stem.replace('.', '')}{path.name[len(stem) :]}"
     for pattern, spelling in RESPELLINGS:
@@ -101,7 +106,7 @@ def sidecar_of(path: Path) -> Path:
 
 
 def find(folder: Path, pattern: str) -> Iterator[BidsFile]:
-    """The files below a folder whose names match, unfetched links included and dot files not."""
+    """Find the files below a folder whose names match, unfetched links included and dot files not."""
     wanted, seen = re.compile(pattern), set()
     for parent, folders, names in os.walk(folder, onerror=_warn, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
@@ -117,7 +122,7 @@ def find(folder: Path, pattern: str) -> Iterator[BidsFile]:
 
 
 def children(folder: Path, start: str = "", end: str = "") -> list[Path]:
-    """What lies directly in a folder, if it exists; unfetched links included and dot files not."""
+    """List what lies directly in a folder, if it exists; unfetched links included and dot files not."""
     try:
         names = os.listdir(folder)  # noqa: PTH208 - a root has thousands, and few are wanted
     except OSError as error:
@@ -133,17 +138,18 @@ def flat(files: Mapping[str, Sequence[BidsFile]]) -> list[BidsFile]:
 
 
 def best(files: Sequence[BidsFile], merit: Callable[[BidsFile], Any]) -> list[BidsFile]:
-    """The files that tie for the highest merit."""
+    """Keep the files that tie for the highest merit."""
     top = max(map(merit, files))
     return [file for file in files if merit(file) == top]
 
 
 def is_rest(run: BidsFile) -> bool:
+    """Whether a run's task starts with "rest", in any case."""
     return (run.get("task") or "").lower().startswith("rest")
 
 
 def as_label(text: str) -> str:
-    """Text as the value of an entity: only its letters and digits."""
+    """Spell text as the value of an entity: only its letters and digits."""
     return re.sub(r"[^A-Za-z0-9]", "", text)
 
 

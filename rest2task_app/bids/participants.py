@@ -33,7 +33,7 @@ class Column:
 def read_column(
     datasets: Datasets, name: str, subjects: Collection[str], sessions: Collection[str] = ()
 ) -> Column:
-    """Labels, such as families or sites."""
+    """Read a column of labels, such as families or sites."""
     table = _of_sessions(_table_with(datasets, name), sessions)
     values = _by_subject(table, name, table.text(name), subjects)
     check_spellings(table, name, set(values.values()))
@@ -43,7 +43,10 @@ def read_column(
 def read_measure(
     datasets: Datasets, name: str, subjects: Collection[str], sessions: Collection[str]
 ) -> Column:
-    """Numbers or classes. One number among the cells makes any other text a mistake."""
+    """Read a column of numbers or classes.
+
+    One number among the cells makes any other text a mistake.
+    """
     table = _of_sessions(_table_with(datasets, name), sessions)
     if not any(LIKE_A_NUMBER.fullmatch(cell) for cell in table.columns[name]):
         values = _by_subject(table, name, table.text(name), subjects)
@@ -119,7 +122,7 @@ def _list_unmatched(table: Table, subjects: set[str], listed: set[str]) -> None:
 
 
 def check_spellings(table: Table, name: str, values: set[str]) -> None:
-    """One family under two spellings would be split across folds."""
+    """Refuse labels that differ only in spelling, which would split one family across folds."""
     spellings: dict[str, str] = {}
     for value in sorted(values):
         plain = re.sub(r"\s+|(?<=\d)\.0+$|\.$", "", unicodedata.normalize("NFKC", value).casefold())

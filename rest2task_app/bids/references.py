@@ -28,7 +28,7 @@ class References:
 
 
 def check_references(files: ReferenceFiles) -> None:
-    """What can be refused before the grid is known."""
+    """Refuse what is wrong with a set of references, as far as that needs no grid."""
     if (image := open_image(files.image)).frames > MOST_MAPS:
         raise InputError(
             f"{image.path} holds {image.frames} maps, and the limit is {MOST_MAPS}. "
@@ -39,7 +39,10 @@ def check_references(files: ReferenceFiles) -> None:
 
 
 def read_references(given: Sequence[ReferenceFiles], grid: Grid, space: Space) -> list[References]:
-    """Each set is named after its image, with a number where that is not enough."""
+    """Read each set of references onto a grid.
+
+    Each set is named after its image, with a number where that is not enough.
+    """
     stems = [files.image.name.partition(".")[0] for files in given]
     names = [f"{s}-{at}" if Counter(stems)[s] > 1 else s for at, s in enumerate(stems, 1)]
     return [_read(name, files, grid, space) for name, files in zip(names, given, strict=True)]

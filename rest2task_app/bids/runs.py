@@ -25,6 +25,8 @@ VARIANTS = ("desc", "reconstruction", "echo", "part", "res", "den")
 
 @dataclass(frozen=True)
 class Run:
+    """A BOLD series with the files that belong to it."""
+
     bold: BidsFile
     mask: Path | None
     confounds: Path | None  # XCP-D's motion table, for a denoised run
@@ -151,7 +153,7 @@ class SubjectFiles:
 
 
 def in_other_spaces(images: Sequence[BidsFile], space: Space | None) -> InputError:
-    """Why none of a person's or a session's runs will do."""
+    """Explain why none of a person's or a session's runs will do."""
     spaces = {f"{s} ({s.kind})" for s in map(Space.of, images) if s.template not in NATIVE}
     needed = f"{space} ({space.kind})" if space else "a standard space"
     if not any(image.get("space") or image.get("desc") for image in images):

@@ -13,6 +13,7 @@ MAX_JSON_BYTES = 2**24
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that holds one JSON object."""
     try:
         content = json.loads(read_text(path, MAX_JSON_BYTES))
     except (ValueError, RecursionError) as error:
@@ -25,7 +26,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def inherited(run: BidsFile, roots: Iterable[Path], suffix: str, extension: str) -> list[Path]:
-    """The files that apply to a run by BIDS inheritance; the one that wins comes last."""
+    """List the files that apply to a run by BIDS inheritance; the one that wins comes last."""
     entities = {
         name: value for name, value in run.entities.items() if name not in ("suffix", "extension")
     }
@@ -48,7 +49,7 @@ def inherited(run: BidsFile, roots: Iterable[Path], suffix: str, extension: str)
 
 
 def seconds(sidecars: Iterable[Path], key: str) -> tuple[float, Path] | None:
-    """A time from the last sidecar that states it, and that sidecar."""
+    """Read a time from the last sidecar that states it, and that sidecar."""
     for path in reversed(list(sidecars)):
         if (value := read_json(path).get(key)) is not None:
             if (

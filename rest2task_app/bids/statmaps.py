@@ -60,7 +60,7 @@ class MapFile:
 
 
 def find_map_files(root: Path, subject: str, filters: Filters) -> list[BidsFile]:
-    """A person's activation maps. Predictions are never taken for measurements."""
+    """Find a subject's activation maps. Predictions are never taken for measurements."""
     loose = [parse(p) for p in children(root, f"sub-{subject}_") if re.search(FILES, p.name)]
     filed = [file for folder in subject_folders(root, subject) for file in find(folder, FILES)]
     return [
@@ -95,7 +95,7 @@ def check_map(map_file: MapFile, other: Grid, space: str | None) -> None:
 
 
 def maps_in(file: BidsFile, fallback: str | None = None) -> list[MapFile]:
-    """The contrasts that a file holds: the one in its name, or each named map of a CIFTI file."""
+    """List the contrasts that a file holds: the one in its name, or each named map of a CIFTI file."""
     name = file.get("contrast") or fallback
     task, stat = file.get("task") or UNSPECIFIED, file.get("stat") or "z"
     try:
@@ -135,7 +135,7 @@ def with_tasks(maps: Sequence[MapFile]) -> list[MapFile]:
 def choose_contrasts(
     subjects: Iterable[Iterable[Contrast]], wanted: Sequence[str]
 ) -> list[Contrast]:
-    """One kind of statistic for each contrast: the most preferred that most people have."""
+    """Choose one kind of statistic for each contrast: the most preferred that most people have."""
     counts = Counter(contrast for offered in subjects for contrast in set(offered))
     chosen = []
     for key in sorted({contrast.key for contrast in counts}):
@@ -150,7 +150,10 @@ def choose_contrasts(
 
 
 def of_session(maps: Sequence[MapFile], session: str | None) -> list[MapFile]:
-    """A map that names no session serves all, unless it sums up maps that do name one."""
+    """Keep one session's maps.
+
+    A map that names no session serves all, unless it sums up maps that do name one.
+    """
     divided = {map_file.contrast.key for map_file in maps if map_file.file.get("session")}
     return [
         map_file
@@ -161,7 +164,7 @@ def of_session(maps: Sequence[MapFile], session: str | None) -> list[MapFile]:
 
 
 def repeats(maps: Sequence[MapFile], contrast: Contrast, space: Space) -> tuple[MapFile, ...]:
-    """A session's independent measurements of a contrast, in the order of their runs.
+    """List a session's independent measurements of a contrast, in the order of their runs.
 
     A map that combines runs is used only where the runs' own maps are absent.
     """

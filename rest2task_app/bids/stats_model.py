@@ -200,7 +200,7 @@ class StatsModel:
 
 
 def default_terms(events: Events) -> Terms:
-    """Each trial type against baseline."""
+    """Model each trial type against baseline."""
     conditions = _conditions(events, events.trial_types())
     return Terms(conditions, [], _against_baseline(list(conditions)))
 

@@ -67,6 +67,7 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
+    """Read a tab-separated table as text, and refuse one whose rows do not fit its header."""
     rows = list(_rows(path))
     if not rows:
         raise InputError(f"{path} has no rows. Save the table again.")

@@ -23,7 +23,7 @@ LATEST_START = 120.0  # seconds
 
 
 def task_images(subject: SubjectFiles, filters: Filters) -> list[BidsFile]:
-    """The preprocessed series of every task but rest, whichever is the input of predictions."""
+    """List the preprocessed series of every task but rest, whichever is the input of predictions."""
     images = subject.images(replace(filters, tasks=()), inputs=False)
     return [
         image
@@ -35,11 +35,12 @@ def task_images(subject: SubjectFiles, filters: Filters) -> list[BidsFile]:
 
 
 def events_of(run: BidsFile, datasets: Datasets) -> Path | None:
+    """Find a run's events file by BIDS inheritance."""
     return next(reversed(sidecars.inherited(run, datasets.metadata_roots, "events", ".tsv")), None)
 
 
 def start_time(run: Run) -> float:
-    """When the first frame counts as sampled, which slice-timing correction moves."""
+    """Return when the first frame counts as sampled, which slice-timing correction moves."""
     start, source = sidecars.seconds(run.sidecars, "StartTime") or (0.0, None)
     if abs(start) > LATEST_START:
         raise InputError(
@@ -49,7 +50,7 @@ def start_time(run: Run) -> float:
 
 
 def read_nuisance(run: Run, frames: int, named: Sequence[str]) -> tuple[Arrays, Arrays]:
-    """The regressors that a stats model names, or else the usual ones; and all columns read."""
+    """Read the regressors that a stats model names, or else the usual ones; and all columns read."""
     if run.confounds is None:
         raise InputError(
             f"{run.bold.path} has no confounds table beside it. Copy its "

@@ -18,10 +18,12 @@ QUERY = r"""^\s*([\w.]+)\s*([=!]=|[<>]=?)\s*('[^']*'|"[^"]*"|-?\d*\.?\d+)\s*$"""
 
 
 def listed(value: Any) -> Any:
+    """Put a single value into a list."""
     return value if isinstance(value, list) else [value]
 
 
 def lowered(value: Any) -> Any:
+    """Put text into lower case."""
     return value.lower() if isinstance(value, str) else value
 
 

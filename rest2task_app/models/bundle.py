@@ -29,6 +29,8 @@ CARD = "model.json"
 
 @dataclass(frozen=True)
 class Bundle:
+    """A trained model, with all that is needed to predict and to judge a prediction."""
+
     card: Card
     grid: Grid
     basis: Arrays
@@ -90,6 +92,7 @@ def save_bundle(folder: Path, bundle: Bundle) -> Bundle:
 
 
 def load_bundle(folder: Path) -> Bundle:
+    """Read a model's folder, and refuse one that is damaged or from a newer release."""
     folder = folder.parent if folder.name == CARD else folder
     card = _read_card(folder / CARD)
     path = folder / card.weights_file

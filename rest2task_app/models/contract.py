@@ -41,6 +41,8 @@ class FittedParams:
 
 @dataclass(frozen=True)
 class FitResult:
+    """What a method has learned from one training set."""
+
     weights: Arrays
     offset: Array
     # From an example's features, its inner fold, and the mean of the other people: the prediction
@@ -146,6 +148,6 @@ def error_sd(squared_errors: Moments, mean: Array) -> Array:
 
 
 def shares(parts: Array, whole: Array) -> Array:
-    """How much of `whole` (contrasts x locations) lies along each of parts (n x contrasts x locations)."""
+    """Return how much of `whole` (contrasts x locations) lies along each of parts (n x contrasts x locations)."""
     energy = np.maximum((whole**2).sum(1, keepdims=True), 1e-12)
     return np.asarray(np.einsum("ncv,cv->cn", parts, whole) / energy)

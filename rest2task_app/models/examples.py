@@ -14,7 +14,7 @@ SAMPLED_SUBJECTS = 200  # enough for an average or an error; all people enter th
 
 @dataclass(frozen=True)
 class Target:
-    """A visit's measured maps, contrasts x locations, NaN where there is no value."""
+    """A session's measured maps, contrasts x locations, NaN where there is no value."""
 
     mean: Array  # over its runs
     scatter: Array  # the runs' mean squared distance from that
@@ -34,6 +34,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Example:
+    """One training session, whose arrays are read when they are needed."""
+
     group: str  # examples that share it are never split
     features: Callable[[], Arrays]
     runs: Callable[[], Array]  # runs x contrasts x locations; NaN where rest has no signal, too
@@ -84,6 +86,8 @@ class Moments:
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """The examples of one fit, with their mean map."""
+
     examples: list[tuple[Example, int]]  # each with its inner fold
     moments: Moments  # of the measured maps
     mean: Array
@@ -126,7 +130,7 @@ class TrainingSet:
 
 
 def overall_variance(variance: Array) -> Array:
-    """Each contrast's mean variance between people (contrasts x 1), or 1 where it has none."""
+    """Return each contrast's mean variance between people (contrasts x 1), or 1 where it has none."""
     known = np.isfinite(variance).sum(1, keepdims=True)
     mean = np.nansum(variance, 1, keepdims=True) / np.maximum(known, 1)
     return np.where(mean > 0, mean, 1)

@@ -13,7 +13,10 @@ class Options(BaseModel):
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later values replace earlier ones, in nested tables too."""
+    """Merge tables of options.
+
+    Later values replace earlier ones, in nested tables too.
+    """
     result: dict[str, Any] = {}
     for layer in layers:
         for name, value in layer.items():

@@ -42,6 +42,7 @@ def scan_checks(predictor: Predictor, scan: Scan, rest: Rest, seen: bool) -> Ite
 
 
 def unused_lesion_check(path: Path) -> Check:
+    """Warn of a lesion mask that the dataset has only in another space."""
     finding = f"{path.name} is not in the space of the maps, and was not used"
     return Check("lesion mask", "caution", f"{finding}; transform it and give it as --lesion-mask")
 

@@ -20,7 +20,7 @@ APART_MM = 30.0  # nearer spots correlate through smoothness alone
 
 
 def profile(rest: Rest, regions: Array) -> Array:
-    """Correlations between regions, each pair once; NaN for a region that has lost its signal."""
+    """Return correlations between regions, each pair once; NaN for a region that has lost its signal."""
     labels = np.unique(regions, return_inverse=True)[1]
     members = scipy.sparse.csc_array((rest.inverse_sd, (np.arange(len(labels)), labels)))
     courses = np.concatenate(
@@ -33,7 +33,7 @@ def profile(rest: Rest, regions: Array) -> Array:
 
 
 def describe_sample(profiles: Sequence[Callable[[], Array]], regions: Array) -> Arrays:
-    """The mean profile, and how similar a training person is to the mean of the others."""
+    """Compute the mean profile, and how similar a training person is to the mean of the others."""
     profiles = profiles[:: math.ceil(len(profiles) / PROFILED)]
     moments = Moments.of(read() for read in profiles)
     others = np.maximum(moments.count - 1, 1)
@@ -45,7 +45,7 @@ def describe_sample(profiles: Sequence[Callable[[], Array]], regions: Array) -> 
 
 
 def distance(rest: Rest, typical: Arrays) -> float:
-    """In SDs of the training people, how much less like the group this person is than they are."""
+    """Measure, in SDs of the training people, how much less like the group this person is than they are."""
     centre, spread = typical["similarity"]
     return float(
         (centre - correlation(profile(rest, typical["regions"]), typical["profile"])) / spread
@@ -53,7 +53,7 @@ def distance(rest: Rest, typical: Arrays) -> float:
 
 
 def reliability(rest: Rest, geometry: Geometry | None, designs: Sequence[Array]) -> float:
-    """How alike the correlations between distant spots are in the two halves; 0 for noise.
+    """Measure how alike the correlations between distant spots are in the two halves; 0 for noise.
 
     `designs` holds what was regressed out of each run (frames x regressors).
     """

@@ -19,7 +19,7 @@ SUBCORTEX = {"fsLR": "MNI152NLin6Asym"}  # the volume space of a surface space's
 
 
 def background(space: Space) -> nib.Nifti1Image | None:
-    """The space's own T1w template, else nilearn's for adult MNI spaces, else none."""
+    """Load the space's own T1w template, else nilearn's for adult MNI spaces, else none."""
     template = SUBCORTEX.get(str(space.template), str(space.template))
     for desc in ("brain", None):
         query = {"suffix": "T1w", "extension": ".nii.gz", "cohort": space.cohort, "desc": desc}
@@ -39,6 +39,7 @@ def cached_surface(space: Space, hemisphere: str, vertices: int) -> tuple[Array,
 
 
 def spherical_surface(hemisphere: str, vertices: int) -> tuple[Array, Array]:
+    """Make the points and triangles of a sphere that stands for hemisphere L or R."""
     points, faces = _left_sphere(vertices)
     return points * (1 if hemisphere == "L" else -1, 1, 1), faces
 
@@ -54,6 +55,7 @@ def _left_sphere(vertices: int) -> tuple[Array, Array]:
 
 
 def template_home() -> Path:
+    """Return TemplateFlow's folder."""
     home = os.environ.get("TEMPLATEFLOW_HOME") or os.path.expanduser("~/.cache/templateflow")  # noqa: PTH111
     return Path(home)
 

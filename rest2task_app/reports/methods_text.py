@@ -66,6 +66,7 @@ def denoising_text(denoising: Denoising | None) -> str:
 
 
 def first_level_text(settings: FirstLevel) -> str:
+    """Describe the first-level model in a sentence."""
     fwhm, cutoff, moved = settings.smoothing_fwhm, settings.drift_cutoff, settings.task_fd_threshold
     parts = [
         f"{fwhm:g} mm smoothing" if fwhm else "no smoothing",
@@ -83,7 +84,7 @@ def first_level_text(settings: FirstLevel) -> str:
 
 
 def methods_text(sentences: Sequence[str]) -> str:
-    """Markdown: the sentences as one paragraph, then the references that they cite."""
+    """Write Markdown: the sentences as one paragraph, then the references that they cite."""
     paragraph = " ".join([OPENING, *sentences])
     cited = [f"- {entry}" for key, entry in REFERENCES.items() if key in paragraph]
     return "\n\n".join([paragraph, "## References", "\n".join(cited)]) + "\n"

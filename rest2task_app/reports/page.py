@@ -18,6 +18,7 @@ NAMES = {BASELINE: "group mean", RETEST: "retest"}
 
 
 def method_name(method: str) -> str:
+    """Spell a method as reports do."""
     return NAMES.get(method, method)
 
 
@@ -48,6 +49,7 @@ def blocks(markdown: str) -> list[tuple[str, list[str]]]:
 
 
 def render(template: str, **values: object) -> str:
+    """Fill a template of `templates/` with some values."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__.rpartition(".")[0]),
         autoescape=True,

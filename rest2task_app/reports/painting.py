@@ -57,6 +57,7 @@ class Picture:
 
 
 def picture(title: str, values: Array, scale: Scale, panels: Sequence[Panel]) -> Picture:
+    """Paint a map, one value for each location, on some panels."""
     images = [(panel, _png(paint(panel, values, scale))) for panel in panels]
     return Picture(title, scale, images, bool(np.isnan(values).any()))
 
@@ -73,6 +74,7 @@ def paint(panel: Panel, values: Array, scale: Scale) -> Array:
 
 
 def data_uri(content: bytes, kind: str) -> str:
+    """Embed an image of a kind such as png in a page."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 

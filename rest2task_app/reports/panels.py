@@ -20,7 +20,7 @@ class Panel:
 
 
 def surface_panel(points: Array, faces: Array, index: Array, side: str, lateral: bool) -> Panel:
-    """One hemisphere from the outside or the inside. `index` is the location of each vertex."""
+    """Draw one hemisphere from the outside or the inside. `index` is the location of each vertex."""
     towards = -1 if (side == "Left") == lateral else 1  # the viewer's side of the x axis
     flat = points[:, [2, 1]] * (-1, towards)
     flat = (flat - flat.min(0)) * (SURFACE_PIXELS - 1) / np.ptp(flat, axis=0).max()
@@ -45,7 +45,7 @@ def surface_panel(points: Array, faces: Array, index: Array, side: str, lateral:
 
 
 def tile_panel(locations: Array, caption: str) -> Panel:
-    """Locations that have no known place, as tiles in the order of the file."""
+    """Draw locations that have no known place, as tiles in the order of the file."""
     across = int(np.ceil(np.sqrt(len(locations))))
     tiles = np.pad(locations, (0, -len(locations) % across), constant_values=NONE)
     size = max(120 // across, 1)
@@ -54,13 +54,13 @@ def tile_panel(locations: Array, caption: str) -> Panel:
 
 
 def spacing(points: Array) -> float:
-    """The usual distance to the sixth neighbour, which closes the first ring."""
+    """Return the usual distance to the sixth neighbour, which closes the first ring."""
     sample = points[:: len(points) // 500 + 1]
     return float(np.median(spatial.KDTree(points).query(sample, [min(7, len(points))])[0]))
 
 
 def spread(points: Array, labels: Array, targets: Array, step: float) -> Array:
-    """The points' labels on targets that lie `step` apart, closing the holes of a subsampled grid."""
+    """Put the points' labels on targets that lie `step` apart, closing the holes of a subsampled grid."""
     reach = 1.7 * max(spacing(points) - 1.1 * step, 0) + 1e-3
     nearest = spatial.KDTree(points).query(targets, distance_upper_bound=reach)[1]
     return np.asarray(np.append(labels, NONE)[nearest])

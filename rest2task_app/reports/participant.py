@@ -94,6 +94,7 @@ class Sections:
 
 
 def participant_report(content: ParticipantContent) -> str:
+    """Render a subject's page."""
     drawn: dict[str, Any] = {"sessions": []}
     if content.sessions and content.grid and content.space:
         layout = Layout.of(content.grid, content.space)

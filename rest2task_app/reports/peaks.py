@@ -47,11 +47,12 @@ class Peak:
 
 
 def region_name(atlas: Atlas, label: int) -> str:
+    """Name an atlas's parcel. Label 0 has no name."""
     return atlas.names.get(label, f"label {label}") if label else ""
 
 
 def highest_peaks(values: Array, grid: Grid) -> list[int]:
-    """Positive local maxima that lie apart, highest first. Of parcels, simply the highest."""
+    """Find positive local maxima that lie apart, highest first. Of parcels, simply the highest."""
     geometry = grid.geometry
     candidates = geometry.peaks(values) if geometry else np.arange(grid.size)
     candidates = candidates[values[candidates] > 0]

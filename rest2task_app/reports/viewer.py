@@ -18,7 +18,7 @@ NO_VALUE = -(2**30)
 
 
 def decimals(*maps: Array) -> int:
-    """How many places show the largest value with three digits."""
+    """Count how many places show the largest value with three digits."""
     largest = max(float(np.abs(np.nan_to_num(values)).max()) for values in maps)
     return max(2 - int(np.floor(np.log10(largest))), 0) if largest else 2
 
@@ -33,6 +33,7 @@ def packed(integers: Array) -> str:
 
 
 def layout_data(layout: Layout, grid: Grid, atlas: Atlas | None) -> dict[str, Any]:
+    """Pack what the viewer needs of a grid: where each location is drawn, and its name."""
     box, (names, named) = layout.box, _names(grid, atlas)
     return {
         "sheets": [
@@ -53,7 +54,10 @@ def layout_data(layout: Layout, grid: Grid, atlas: Atlas | None) -> dict[str, An
 def map_data(
     maps: dict[str, Array], scales: dict[str, Scale], places: int, start: int
 ) -> dict[str, Any]:
-    """The viewer takes the difference of `prediction` and `group` itself."""
+    """Pack one contrast's maps for the viewer.
+
+    The viewer takes the difference of `prediction` and `group` itself.
+    """
     rounded = {name: np.rint(values.astype(float) * 10**places) for name, values in maps.items()}
     values = {name: packed(np.where(np.isfinite(v), v, NO_VALUE)) for name, v in rounded.items()}
     ranges = {name: asdict(scale) for name, scale in scales.items()}

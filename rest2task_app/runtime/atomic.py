@@ -24,6 +24,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Replace a file in one step."""
     with replacing(path) as partial:
         partial.write_bytes(content)
 
@@ -50,10 +51,12 @@ def write_with_sidecar(path: Path, content: bytes, sidecar: Path, about: object)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace a file with UTF-8 text, in one step."""
     write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: object) -> None:
+    """Replace a file with JSON, in one step."""
     write_bytes(path, _json(content))
 
 

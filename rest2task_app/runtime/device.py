@@ -19,6 +19,7 @@ DEVICE: ContextVar[str] = ContextVar("device", default="cpu")
 
 
 def on_gpu() -> bool:
+    """Whether this call computes on a GPU."""
     return DEVICE.get() != "cpu"
 
 
@@ -51,14 +52,17 @@ def using(name: str) -> Iterator[None]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Rounding depends on the number of threads, and ICA and k-means turn a last digit into other
-    maps. So all that leads up to them is computed on one thread, whatever `--nprocs` is."""
+    """Compute on one thread inside the block.
+
+    Rounding depends on the number of threads, and ICA and k-means turn a last digit into other
+    maps. So all that leads up to them is computed on one thread, whatever `--nprocs` is.
+    """
     with threadpool_limits(1):
         yield
 
 
 def product(left: Array, right: Array) -> Array:
-    """`left @ right` for two matrices."""
+    """Compute `left @ right` for two matrices."""
     device = DEVICE.get()
     if device == "cpu" or left.size * right.shape[1] < SMALLEST_OFFLOAD:
         return left @ right

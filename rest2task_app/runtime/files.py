@@ -13,6 +13,7 @@ ANNEX_POINTER = b"/annex/objects/"  # what git-annex leaves where it cannot make
 
 
 def check_present(path: Path) -> None:
+    """Refuse a file that is absent, empty, unreadable or was never fetched."""
     try:
         start = _first_bytes(path)
     except OSError as error:
@@ -30,6 +31,7 @@ def check_present(path: Path) -> None:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """Read a UTF-8 file of at most `limit` bytes."""
     check_present(path)
     if (size := path.stat().st_size) > limit:
         raise InputError(
@@ -43,6 +45,7 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file."""
     try:
         return tomllib.loads(read_text(path, 2**20))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -61,11 +64,12 @@ def _first_bytes(path: Path) -> bytes | None:
 
 
 def free_bytes(folder: Path) -> int:
-    """Free space on the disk that holds, or will hold, a folder."""
+    """Return free space on the disk that holds, or will hold, a folder."""
     return shutil.disk_usage(_existing(folder)).free
 
 
 def same_disk(first: Path, second: Path) -> bool:
+    """Whether two folders, which need not exist yet, share a disk."""
     return _existing(first).stat().st_dev == _existing(second).stat().st_dev
 
 

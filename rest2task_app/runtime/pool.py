@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 def cores_given() -> int:
-    """The cores that this job may use: its affinity, its container's quota and its scheduler's."""
+    """Return the cores that this job may use: its affinity, its container's quota and its scheduler's."""
     names = ("SLURM_CPUS_PER_TASK", "NSLOTS", "PBS_NP", "LSB_DJOB_NUMPROC")
     granted = [int(os.environ[name]) for name in names if os.environ.get(name, "").isdigit()]
     return max(min([joblib.cpu_count(), *granted]), 1)

@@ -12,6 +12,7 @@ from rest2task_app.runtime.atomic import replacing
 
 
 def save_arrays(path: Path, arrays: Arrays) -> None:
+    """Replace a safetensors file in one step."""
     with replacing(path) as partial:
         partial.touch()
         mode = partial.stat().st_mode  # safetensors would leave the file private to its owner
@@ -23,11 +24,12 @@ def save_arrays(path: Path, arrays: Arrays) -> None:
 
 
 def load_arrays(path: Path) -> Arrays:
+    """Read all arrays of a safetensors file."""
     return load_file(path, backend="pread")
 
 
 def load_row(path: Path, name: str, *index: int | slice) -> Array:
-    """One row of one array, without reading the others."""
+    """Read one row of one array, without reading the others."""
     with safe_open(path, "numpy") as file:
         return np.asarray(file.get_slice(name)[index] if index else file.get_tensor(name))
 
@@ -42,5 +44,5 @@ def is_whole(path: Path) -> bool:
 
 
 def as_array(content: bytes) -> Array:
-    """Bytes in the one form that a safetensors file holds."""
+    """Put bytes in the one form that a safetensors file holds."""
     return np.frombuffer(content, np.uint8)

@@ -17,8 +17,11 @@ PLACEHOLDER = "<MapName>map</MapName>"
 
 
 def pieces_of(xml: bytes) -> list[bytes]:
-    """A header for each axis alone. A study's files differ in their frames, names and provenance,
-    but share the piece that is slow to parse."""
+    """Split a CIFTI header.
+
+    A header for each axis alone. A study's files differ in their frames, names and provenance,
+    but share the piece that is slow to parse.
+    """
     root = ElementTree.fromstring(xml)
     pieces: dict[int, bytes] = {}
     for axis in root.iterfind("Matrix/MatrixIndicesMap"):
@@ -32,6 +35,7 @@ def pieces_of(xml: bytes) -> list[bytes]:
 
 @lru_cache(maxsize=32)
 def axis_of(piece: bytes) -> Any:
+    """Parse one axis from its piece of a CIFTI header."""
     parser = Cifti2Parser()
     parser.parse(string=piece)
     declared = (model.index_count for axis in parser.header.matrix for model in axis.brain_models)
@@ -41,12 +45,12 @@ def axis_of(piece: bytes) -> Any:
 
 
 def xml_of(axis: cifti2.BrainModelAxis | cifti2.ParcelsAxis) -> bytes:
-    """The header of a file that has one map on an axis."""
+    """Return the header of a file that has one map on an axis."""
     return bytes(cifti2.Cifti2Header.from_axes((cifti2.ScalarAxis(["map"]), axis)).to_xml())
 
 
 def cifti_bytes(xml: bytes, values: Array, name: str, intent: str) -> bytes:
-    """A file of one named map, from a header made by `xml_of`."""
+    """Encode a file of one named map, from a header made by `xml_of`."""
     image = nib.Nifti2Image(values.reshape(1, 1, 1, 1, 1, -1), None)
     image.header.set_intent(intent, name=intent)
     named = xml.replace(PLACEHOLDER.encode(), f"<MapName>{escape(name)}</MapName>".encode(), 1)
@@ -55,7 +59,7 @@ def cifti_bytes(xml: bytes, values: Array, name: str, intent: str) -> bytes:
 
 
 def extension_of(content: bytes, header: nib.Nifti2Header) -> bytes:
-    """The XML among the bytes that lie between a NIfTI header and its data."""
+    """Find the XML among the bytes that lie between a NIfTI header and its data."""
     swapped = header.endianness != native_code
     extensions = nib.nifti1.Nifti1Extensions.from_fileobj(
         io.BytesIO(content[4:]), len(content) - 4, swapped

@@ -47,12 +47,15 @@ class Cleaning:
 
 
 def derivative(values: Array) -> Array:
-    """The backward difference, 0 at the first frame."""
+    """Return the backward difference, 0 at the first frame."""
     return np.diff(values, axis=0, prepend=values[:1])
 
 
 def displacement_of(columns: Mapping[str, Array], frames: int) -> Array:
-    """Framewise displacement (Power et al. 2012): the table's, or else from its motion columns."""
+    """Return framewise displacement (Power et al.
+
+    2012): the table's, or else from its motion columns.
+    """
     if DISPLACEMENT in columns:
         return np.concatenate([[0.0], columns[DISPLACEMENT][1:]])
     if not all(name in columns for name in MOTION):
@@ -62,6 +65,7 @@ def displacement_of(columns: Mapping[str, Array], frames: int) -> Array:
 
 
 def steady_frames(columns: Mapping[str, Array], frames: int, dummy_scans: int = 0) -> Array:
+    """Mark the frames that are neither dummy scans nor flagged as non-steady."""
     steady = np.arange(frames) >= dummy_scans
     for name in filter(NON_STEADY.fullmatch, columns):
         steady &= columns[name] == 0
@@ -69,7 +73,7 @@ def steady_frames(columns: Mapping[str, Array], frames: int, dummy_scans: int = 
 
 
 def drift(frames: int, tr: float, high_pass: float) -> Array:
-    """A constant, a linear trend, and the cosines slower than `high_pass` Hz."""
+    """Build a constant, a linear trend, and the cosines slower than `high_pass` Hz."""
     position = (np.arange(frames) + 0.5) / frames
     orders = np.arange(int(2 * frames * tr * high_pass + 1e-6) + 1)
     return np.column_stack([position, np.cos(np.pi * np.outer(position, orders))])
@@ -78,7 +82,10 @@ def drift(frames: int, tr: float, high_pass: float) -> Array:
 def plan_cleaning(
     columns: Mapping[str, Array], frames: int, tr: float, settings: Denoising
 ) -> Cleaning:
-    """Derivatives, squares and cosines are always computed, so all fMRIPrep versions agree."""
+    """Choose a run's frames and regressors.
+
+    Derivatives, squares and cosines are always computed, so all fMRIPrep versions agree.
+    """
     strategy = REGRESSORS[settings.strategy]
     regressors = [f(columns[name]) for name in strategy.expanded for f in (np.asarray, derivative)]
     if strategy.squares:

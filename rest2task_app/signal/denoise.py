@@ -38,7 +38,7 @@ def denoise(series: Array, design: Array, level: Array | None = None) -> Array:
 
 
 def has_signal(spread: Array) -> Array:
-    """Which locations vary enough, given each one's SD over time."""
+    """Mark which locations vary enough, given each one's SD over time."""
     varying = spread[spread > 0]
     return np.asarray(spread > (FLAT * np.percentile(varying, 75) if varying.size else 0))
 

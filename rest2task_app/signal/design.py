@@ -75,7 +75,7 @@ def build_design(
     nuisance: Mapping[str, Array],
     high_pass: float,
 ) -> RunDesign:
-    """Responses, nuisance regressors, cosines and a constant. Columns of zeros are left out."""
+    """Build responses, nuisance regressors, cosines and a constant. Columns of zeros are left out."""
     from nilearn.glm.first_level import make_first_level_design_matrix
 
     step = times[1] - times[0]

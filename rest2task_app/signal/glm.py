@@ -52,7 +52,7 @@ def check_smoothable(image: Image) -> None:
 def read_smoothed(
     image: Image, mask: Path | None, kept: Array, fwhm: float
 ) -> tuple[Grid, Array, Array]:
-    """The brain's grid, its kept frames x locations, and which locations have signal.
+    """Read the brain's grid, its kept frames x locations, and which locations have signal.
 
     As in nilearn, a volume is smoothed before it is masked.
     """
@@ -100,7 +100,10 @@ def fit_run(
 
 
 def fixed_effects(estimates: Sequence[Estimate], lattice: Grid) -> Estimate:
-    """The mean of runs, as nilearn forms it. Where any run has no signal, the result has none."""
+    """Compute the mean of runs, as nilearn forms it.
+
+    Where any run has no signal, the result has none.
+    """
     brains = [lattice.take(np.zeros((1, e.grid.size), np.float32), e.grid)[1] for e in estimates]
     grid = lattice.subset(np.any(brains, axis=0))
     total = np.zeros((2, grid.size))

@@ -338,11 +338,13 @@ def usual_lattice(grids: Iterable[Grid]) -> Grid:
 
 
 def cifti_grid(axis: cifti2.BrainModelAxis | cifti2.ParcelsAxis) -> CiftiGrid:
+    """Make the grid of all grayordinates or parcels of an axis."""
     kind = ParcelGrid if isinstance(axis, cifti2.ParcelsAxis) else DenseGrid
     return kind(np.arange(len(axis)), cifti.xml_of(axis))
 
 
 def grid_from_arrays(arrays: Arrays) -> Grid:
+    """Undo `Grid.to_arrays`."""
     for kind in (DenseGrid, ParcelGrid):
         if kind.kind in arrays:
             return kind(arrays["index"], arrays[kind.kind].tobytes())

@@ -41,9 +41,10 @@ class Atlas:
 
 
 def read_map(path: Path, row: int, grid: Grid, thresholded: bool = False) -> Array:
-    """One map of a file, NaN where it has no value.
+    """Read one map of a file, NaN where it has no value.
 
-    Tools write 0 outside their mask, so an exact 0 is no value, unless the map is `thresholded`.
+    Tools write 0 outside their mask, so an exact 0 is no value, unless the map is
+    `thresholded`.
     """
     image = open_image(path)
     image.check_fits(grid)
@@ -58,14 +59,14 @@ def read_map(path: Path, row: int, grid: Grid, thresholded: bool = False) -> Arr
 
 
 def read_mask(path: Path, grid: Grid) -> Array:
-    """Which locations a binary or probabilistic mask covers."""
+    """Read which locations a binary or probabilistic mask covers."""
     image = _single(path, grid)
     inside = np.nan_to_num(np.abs(image.read())).clip(0, 1)
     return np.asarray(grid.take(inside, image.grid)[0][0] >= 0.5)
 
 
 def brain_positions(run: Image, mask: Path | None, denoised: bool = False) -> Array:
-    """The positions of a run to read: its mask's, or without one, those brighter than air."""
+    """Choose the positions of a run to read: its mask's, or without one, those brighter than air."""
     if mask:
         inside = read_mask(mask, run.grid)
     elif isinstance(run.grid, VolumeGrid):
@@ -79,6 +80,7 @@ def brain_positions(run: Image, mask: Path | None, denoised: bool = False) -> Ar
 
 
 def read_atlas(path: Path, grid: Grid) -> Atlas:
+    """Read an image of labels onto a grid, by nearest neighbour."""
     image = _single(path, grid)
     values = np.nan_to_num(image.read())
     if np.abs(values - np.rint(values)).max() > 1e-3:

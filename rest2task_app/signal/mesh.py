@@ -30,7 +30,7 @@ STANDARD_VERTICES = 32492
 
 @cache
 def sphere(vertices: int) -> Array | None:
-    """The left hemisphere's points (vertices x 3, mm), or None if no such mesh has that many."""
+    """Return the left hemisphere's points (vertices x 3, mm), or None if no such mesh has that many."""
     n = round((max(vertices - 2, 0) / 10) ** 0.5)
     if n < 2 or 10 * n * n + 2 != vertices:
         return None
@@ -49,7 +49,7 @@ def sphere(vertices: int) -> Array | None:
 
 
 def place_vertices(used: Array, vertices: int) -> Array | None:
-    """Left-hemisphere points of the vertices in use, or None where the mesh is not known.
+    """Return left-hemisphere points of the vertices in use, or None where the mesh is not known.
 
     Beyond the standard 32k mesh the numbering is trusted only if it makes one compact patch of
     the unused vertices, which are the medial wall.

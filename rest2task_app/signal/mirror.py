@@ -16,7 +16,7 @@ FLIP = np.array([-1, 1, 1])
 
 @lru_cache(maxsize=1)
 def counterparts(grid: Grid) -> Array:
-    """The column that mirrors each column; -1 on the midline, and where the grid has none."""
+    """Find the column that mirrors each column; -1 on the midline, and where the grid has none."""
     if isinstance(grid, VolumeGrid):
         partners = _voxels(grid)
     elif isinstance(grid, DenseGrid):

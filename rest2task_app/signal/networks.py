@@ -17,7 +17,7 @@ SAMPLED_LOCATIONS = 40_000  # ICA and k-means gain nothing from more
 
 
 def top_eigenvectors(gram: Array, count: int) -> tuple[Array, Array]:
-    """The largest eigenvalues that are not 0, descending, and their vectors as rows."""
+    """Return the largest eigenvalues that are not 0, descending, and their vectors as rows."""
     values, vectors = np.linalg.eigh(gram.astype(np.float64))
     count = min(count, int((values > 1e-6 * values[-1]).sum()))
     return values[::-1][:count], np.ascontiguousarray(vectors.T[::-1][:count], np.float32)
@@ -25,7 +25,7 @@ def top_eigenvectors(gram: Array, count: int) -> tuple[Array, Array]:
 
 @one_thread()
 def own_components(rest: Rest) -> Array:
-    """The leading spatial components of a person's z-scored rest, each scaled by its SD."""
+    """Return the leading spatial components of a person's z-scored rest, each scaled by its SD."""
     frames, size = rest.series.shape
     scale = rest.inverse_sd / np.float32(frames**0.5)
     if size < frames:  # as with parcels; the smaller Gram matrix has the same eigenvalues
@@ -42,7 +42,7 @@ def own_components(rest: Rest) -> Array:
 
 
 def group_components(subjects: Iterable[Array]) -> Array:
-    """Incremental group PCA (Smith et al. 2014) over each person's components x locations."""
+    """Run incremental group PCA (Smith et al. 2014) over each person's components x locations."""
     merged = None
     for components in subjects:
         stack = components if merged is None else np.concatenate([merged, components])
@@ -53,7 +53,7 @@ def group_components(subjects: Iterable[Array]) -> Array:
 
 
 def independent_maps(components: Array, count: int, seed: int) -> Array:
-    """Spatial ICA maps (count x locations) of unit SD, peaks positive, strongest first."""
+    """Compute spatial ICA maps (count x locations) of unit SD, peaks positive, strongest first."""
     from sklearn.decomposition import FastICA
     from sklearn.exceptions import ConvergenceWarning
 
@@ -71,7 +71,7 @@ def independent_maps(components: Array, count: int, seed: int) -> Array:
 
 
 def data_parcels(components: Array, points: Array | None, count: int, seed: int) -> Array:
-    """Labels from 1 up: k-means on each location's connectivity profile and its position."""
+    """Compute labels from 1 up: k-means on each location's connectivity profile and its position."""
     from sklearn.cluster import KMeans
 
     profile = components[:30].T
@@ -86,7 +86,7 @@ def data_parcels(components: Array, points: Array | None, count: int, seed: int)
 
 
 def regress(regressors: Array, values: Array, weights: Array | None = None) -> Array:
-    """Least squares of m x n values on k x n regressors, as m x k. Weights apply to the n."""
+    """Solve least squares of m x n values on k x n regressors, as m x k. Weights apply to the n."""
     weighted = regressors if weights is None else regressors * weights
     gram = product(weighted, regressors.T).astype(np.float64)
     return np.asarray(product(values, weighted.T) @ scipy.linalg.pinvh(gram, rtol=1e-7), np.float32)

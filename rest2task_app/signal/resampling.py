@@ -14,7 +14,7 @@ from rest2task_app.arrays import Array
 
 
 def selection(positions: Array, count: int) -> scipy.sparse.csr_array:
-    """Rows that each pick one of `count` positions, or none where it is -1."""
+    """Build rows that each pick one of `count` positions, or none where it is -1."""
     rows = np.flatnonzero(positions >= 0)
     return scipy.sparse.csr_array(
         (np.ones(len(rows)), (rows, positions[rows])), (len(positions), count)
@@ -24,7 +24,7 @@ def selection(positions: Array, count: int) -> scipy.sparse.csr_array:
 def voxel_weights(
     voxels: Array, into_source: Array, shape: tuple[int, ...], nearest: bool
 ) -> scipy.sparse.csr_array:
-    """Voxels (n x 3) x the positions of a box, given the affine from those voxels into the box.
+    """Weigh voxels (n x 3) x the positions of a box, given the affine from those voxels into the box.
 
     A voxel that is larger than the box's averages several points, against aliasing.
     """
@@ -41,7 +41,7 @@ def voxel_weights(
 
 
 def matching_grayordinates(ours: cifti2.BrainModelAxis, theirs: cifti2.BrainModelAxis) -> Array:
-    """For each of our positions, theirs of the same vertex or voxel, or -1."""
+    """Find, for each of our positions, theirs of the same vertex or voxel, or -1."""
     meshes = all(theirs.nvertices.get(name, n) == n for name, n in ours.nvertices.items())
     boxes = ours.affine is None or theirs.affine is None or np.allclose(ours.affine, theirs.affine)
     place = {key: at for at, key in enumerate(_identities(theirs))} if meshes and boxes else {}

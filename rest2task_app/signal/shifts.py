@@ -10,16 +10,17 @@ UPPER = np.triu_indices(4)
 
 
 def pooled_field(equations: Array, geometry: Geometry, sigma: float, ridge: float) -> Array:
-    """A shift along x, y and z (mm) and a gain, as 4 x locations.
+    """Estimate a shift along x, y and z (mm) and a gain, as 4 x locations.
 
     `equations` is 14 x locations: the `UPPER` part of each location's normal matrix, then its
-    right-hand side. They are pooled over a Gaussian of `sigma` mm; `ridge` is relative to their mean.
+    right-hand side. They are pooled over a Gaussian of `sigma` mm; `ridge` is relative to their
+    mean.
     """
     return solve_field(geometry.blur(equations, sigma), ridge)
 
 
 def solve_field(pooled: Array, ridge: float) -> Array:
-    """The same from equations that are pooled already."""
+    """Estimate the shift and the gain from equations that are pooled already."""
     matrix = np.empty((4, 4, pooled.shape[1]), np.float32)
     matrix[UPPER] = matrix[UPPER[::-1]] = pooled[:10]
     usual = np.einsum("aav->a", matrix) / pooled.shape[1]

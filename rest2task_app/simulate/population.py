@@ -80,6 +80,6 @@ class Population:
 
 
 def slow_series(rng: np.random.Generator, frames: int, count: int, tr: float) -> Array:
-    """Frames x count of unit SD, about as smooth as the haemodynamic response makes them."""
+    """Draw frames x count of unit SD, about as smooth as the haemodynamic response makes them."""
     series = ndimage.gaussian_filter1d(rng.standard_normal((frames, count)), 2 / tr, axis=0)
     return np.asarray(series / series.std())

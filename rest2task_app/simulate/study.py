@@ -83,7 +83,7 @@ def write_run(stem: Path, population: Population, signal: Array, rng: np.random.
 
 
 def save(path: Path, grid: VolumeGrid, values: Array) -> None:
-    """A map, or frames x locations, in its own data type."""
+    """Write a map, or frames x locations, in its own data type."""
     volume = np.zeros((grid.positions, *values.shape[:-1]), values.dtype, order="F")
     volume[grid.index] = values.T
     path.parent.mkdir(parents=True, exist_ok=True)

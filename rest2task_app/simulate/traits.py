@@ -31,7 +31,7 @@ def write_traits(root: Path, population: Population, people: Mapping[str, Person
 
 
 def write_references(root: Path, population: Population) -> tuple[Path, Path]:
-    """An image of the population's first networks, and the table that names them."""
+    """Write an image of the population's first networks, and the table that names them."""
     image, table = root / "networks.nii.gz", root / "networks.tsv"
     maps = population.networks_at(population.grid.geometry.points)[: len(NETWORKS)]
     save(image, population.grid, maps.astype(np.float32))

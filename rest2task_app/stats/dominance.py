@@ -82,7 +82,7 @@ class Calibration:
 
 
 def calibrate(indices: Array) -> Arrays:
-    """What a bundle keeps of the held-out people's indices (people x contrasts x 3)."""
+    """Compute what a bundle keeps of the held-out people's indices (people x contrasts x 3)."""
     contrasts = [_aggregates(rows[np.isfinite(rows).all(1)]) for rows in indices.transpose(1, 0, 2)]
     return {name: np.array([aggregates[name] for aggregates in contrasts]) for name in contrasts[0]}
 

@@ -49,7 +49,7 @@ class Features:
 
 
 def centred_within(gram: Array, folds: Array) -> Array:
-    """The Gram matrix of the same features, once each fold has lost its mean."""
+    """Return the Gram matrix of the same features, once each fold has lost its mean."""
     gram = gram.copy()
     for in_fold in folds == np.unique(folds)[:, None]:
         gram[in_fold] -= gram[in_fold].mean(0)

@@ -59,24 +59,31 @@ class Sources:
 
 
 def highest_tiva_order(subjects: int, datasets: int) -> int:
-    """With as many components in all as people, tIVA finds perfect correlations in noise."""
+    """Bound the order of tIVA.
+
+    With as many components in all as people, tIVA finds perfect correlations in noise.
+    """
     return (subjects - 2) // datasets
 
 
 def default_orders(transposed: bool, subjects: int, datasets: int, references: int) -> list[int]:
+    """Choose the numbers of components that a sweep tries."""
     most = highest_tiva_order(subjects, datasets) if transposed else subjects // 2
     orders = {min(order, most) for order in ORDERS[transposed]}
     return sorted({max(order, references, 2) for order in orders})
 
 
 def choose_order(orders: Sequence[int], isi: Sequence[float]) -> int:
-    """The highest at which the starts agree, or else the one at which they agree best."""
+    """Choose the highest order at which the starts agree, or else the one where they agree best."""
     stable = [order for order, distance in zip(orders, isi, strict=True) if distance <= STABLE]
     return max(stable, default=orders[int(np.argmin(isi))])
 
 
 def group_test(profiles: Array, group: Array, covariates: Array) -> tuple[Array, Array, Array]:
-    """Student's t, Cohen's d and the two-sided p of ... x people, between groups coded 1 and 0."""
+    """Return Student's t, Cohen's d and the two-sided p of ...
+
+    x people, between groups coded 1 and 0.
+    """
     rows = without(profiles.reshape(-1, len(group)).T.astype(float), covariates)
     contrast = without(group, covariates)
     freedom = len(group) - 1 - np.linalg.matrix_rank(design_of(covariates))
@@ -86,7 +93,7 @@ def group_test(profiles: Array, group: Array, covariates: Array) -> tuple[Array,
 
 
 def shuffled_groups(profiles: Array, group: Array, covariates: Array, orders: Array) -> Array:
-    """The size of each profile's partial correlation with the group: orders x profiles."""
+    """Return the size of each profile's partial correlation with the group: orders x profiles."""
     rows = _unit(without(profiles.reshape(-1, len(group)).T.astype(float), covariates))
     batches = np.array_split(orders, -(-len(orders) // REFITS_AT_ONCE))
     return np.concatenate([np.abs(_shuffled(group, covariates, batch) @ rows) for batch in batches])

@@ -13,7 +13,7 @@ FEWEST_GROUPS = 8  # with fewer, as with a few sites, people are the unit of res
 
 
 def resampling_units(subjects: Array, groups: Array) -> Array:
-    """An integer for each row; rows that share it are drawn together."""
+    """Return an integer for each row; rows that share it are drawn together."""
     labels = groups if len(set(groups)) >= FEWEST_GROUPS else subjects
     return np.unique(labels, return_inverse=True)[1]
 
@@ -28,7 +28,7 @@ def bootstrap_weights(units: Array, seed: int) -> Iterator[Array]:
 
 
 def with_interval(statistic: Callable[[Array], Array], units: Array, seed: int) -> Array:
-    """A statistic of row weights, and its 95% percentile bounds: 3 x values."""
+    """Compute a statistic of row weights, and its 95% percentile bounds: 3 x values."""
     estimate = statistic(np.ones(len(units), int))
     draws = pd.DataFrame([statistic(weights) for weights in bootstrap_weights(units, seed)])
     bounds = (
@@ -40,7 +40,7 @@ def with_interval(statistic: Callable[[Array], Array], units: Array, seed: int) 
 
 
 def weighted_means(table: Array) -> Callable[[Array], Array]:
-    """The statistic that averages each column of rows x values, passing over NaN."""
+    """Make the statistic that averages each column of rows x values, passing over NaN."""
     known, values = np.isfinite(table).astype(float), np.nan_to_num(table)
     return lambda weights: np.asarray(
         weights @ values / np.where((n := weights @ known) > 0, n, np.nan)
@@ -48,7 +48,7 @@ def weighted_means(table: Array) -> Callable[[Array], Array]:
 
 
 def diagonal_statistics(own_r: Array, others: list[Array]) -> Callable[[Array], Array]:
-    """The median of the diagonal correlations, and their Kolmogorov-Smirnov D from the others."""
+    """Return the median of the diagonal correlations, and their Kolmogorov-Smirnov D from the others."""
     pooled = np.concatenate([own_r, *others]).round(9)
     row = np.concatenate(
         [np.arange(len(own_r)), np.repeat(np.arange(len(own_r)), [len(o) for o in others])]
@@ -66,7 +66,7 @@ def diagonal_statistics(own_r: Array, others: list[Array]) -> Callable[[Array], 
 
 
 def paired_test(differences: Array, units: Array, free: float = 1) -> dict[str, float]:
-    """Student's t on each unit's mean difference, with its 95% interval and Cohen's dz.
+    """Return Student's t on each unit's mean difference, with its 95% interval and Cohen's dz.
 
     Only the share `free` of the units counts as independent.
     """
@@ -90,7 +90,7 @@ def paired_test(differences: Array, units: Array, free: float = 1) -> dict[str, 
 
 
 def holm(p: Array) -> Array:
-    """Holm's correction for the tests that have a p value."""
+    """Apply Holm's correction for the tests that have a p value."""
     order = np.argsort(p)[: np.isfinite(p).sum()]
     corrected = np.full(len(p), np.nan)
     corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(0, 1)
@@ -98,7 +98,7 @@ def holm(p: Array) -> Array:
 
 
 def against_motion(values: Array, motion: Array) -> dict[str, float]:
-    """Spearman's correlation of a score with head motion, and its mean in each half."""
+    """Return Spearman's correlation of a score with head motion, and its mean in each half."""
     known = np.isfinite(values) & np.isfinite(motion)
     values, motion = values[known], motion[known]
     result = dict.fromkeys(("rho", "p", "low_motion", "high_motion", "median_fd"), np.nan)

@@ -23,7 +23,7 @@ BATCH_VALUES = 2**19  # in the curvature of the fits that run together
 
 
 def cross_covariances(whitened: Array) -> Array:
-    """Datasets x order x samples, with rows of unit norm, to datasets x order x datasets x order."""
+    """Multiply datasets x order x samples, with rows of unit norm, to datasets x order x datasets x order."""
     rows = whitened.reshape(-1, whitened.shape[-1])
     products = np.zeros((len(rows), len(rows)))
     for start in range(0, rows.shape[1], 8192):
@@ -92,7 +92,7 @@ class Point:
 
 
 def starting_points(random: Array, guides: Array) -> Array:
-    """Orthogonal matrices whose first rows aim at the references, and whose others are random."""
+    """Draw orthogonal matrices whose first rows aim at the references, and whose others are random."""
     count, order = guides.shape[-1], guides.shape[-2]
     columns = np.broadcast_to(
         random, np.broadcast_shapes(random.shape, (*guides.shape[:-1], order))
@@ -118,7 +118,7 @@ def joint_isi(transfers: Array) -> Array:
 
 
 def cross_joint_isi(demixing: Array) -> Array:
-    """For each of several fits, its mean distance from the others."""
+    """Compute, for each of several fits, its mean distance from the others."""
     distances = np.array([joint_isi(demixing @ mixing) for mixing in np.linalg.inv(demixing)])
     return np.asarray(distances.sum(1) / (len(demixing) - 1))
 

@@ -54,13 +54,13 @@ def index_curve(values: Array, side: Array) -> Array:
 
 
 def balanced_curve(values: Array, grid: Grid) -> Array:
-    """The same without the mirror image of a gap, which would otherwise tip the index its way."""
+    """Compute a map's laterality curve without the mirror image of a gap, which would tip it."""
     other = counterparts(grid)
     return index_curve(np.where((other >= 0) & np.isnan(values[other]), np.nan, values), grid.side)
 
 
 def resting_indices(rest: Rest, group: Array, grid: Grid) -> tuple[Array, Array]:
-    """For each group map, an index from rest alone, and the share of its seed that has no signal.
+    """Compute, for each group map, an index from rest alone, and the share of its seed that has no signal.
 
     The seed is the map's active part minus its mirror image, and is projected onto the person's
     resting modes. A network that both hemispheres share cancels. A one-sided network comes back

@@ -10,7 +10,7 @@ TIE = 1e-6  # statistics that differ by less are equal, whatever rounding did to
 
 
 def permutations(groups: Array, count: int, seed: int) -> Array:
-    """(1 + count) x people: whose values each person gets. The first row changes nothing.
+    """Draw (1 + count) x people: whose values each person gets. The first row changes nothing.
 
     People are shuffled within their group, and whole groups among those of the same size.
     """
@@ -38,13 +38,13 @@ def can_reach(level: float, values: Array, groups: Array) -> bool:
 
 
 def p_values(statistics: Array, null: Array | None = None) -> Array:
-    """Of the first row of (1 + permutations) x tests; larger is more extreme."""
+    """Compute p of the first row of (1 + permutations) x tests; larger is more extreme."""
     null = statistics if null is None else null
     return np.asarray((null >= statistics[0] - TIE).mean(0))
 
 
 def family_p_values(statistics: Array) -> Array:
-    """Corrected for all the tests, which shared their permutations, by the largest statistic.
+    """Compute p, corrected for all the tests, which shared their permutations, by the largest statistic.
 
     Statistics are standardised first, so that the noisiest does not set the bar for the others.
     """
@@ -54,13 +54,13 @@ def family_p_values(statistics: Array) -> Array:
 
 
 def without(values: Array, covariates: Array) -> Array:
-    """What the mean and people x covariates leave of people x anything."""
+    """Return what the mean and people x covariates leave of people x anything."""
     design = design_of(covariates)
     return np.asarray(values - design @ (np.linalg.pinv(design, 1e-10) @ values))
 
 
 def design_of(covariates: Array) -> Array:
-    """A constant and the covariates, on one scale."""
+    """Stack a constant and the covariates, on one scale."""
     spread = covariates.std(0)
     scaled = (covariates - covariates.mean(0)) / np.where(spread > 0, spread, 1)
     return np.column_stack([np.ones(len(covariates)), scaled])

@@ -37,7 +37,7 @@ class FoldScores:
 
 
 def correlation(first: Array, second: Array) -> float:
-    """Pearson's r; 0 if a map is constant, and NaN if they share fewer than three locations."""
+    """Compute Pearson's r; 0 if a map is constant, and NaN if they share fewer than three locations."""
     both = np.isfinite(first) & np.isfinite(second)
     if both.sum() < 3:
         return np.nan
@@ -79,6 +79,7 @@ def overlap(measured: Array, predicted: Array) -> dict[str, float]:
 
 
 def score_fold(pairs: Sequence[Pair]) -> FoldScores:
+    """Score each pair of maps of one fold and contrast, alone and against the others."""
     subjects = np.array([pair.subject for pair in pairs])
     matrix = _blockwise_matrix(pairs)
     measured_mean = _mean([pair.measured for pair in pairs])

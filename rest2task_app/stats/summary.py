@@ -75,7 +75,7 @@ class Summary:
 
 
 def overall_scores(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Each method's scores over all contrasts, without those that only make sense for one."""
+    """Return each method's scores over all contrasts, without those that only make sense for one."""
     by_subject = _by_subject(_by_subject(_complete(rows)).assign(task=ALL, contrast=ALL))
     return _intervals(by_subject, seed).filter(regex="^(?!task|contrast|mse|ks_d|diagonal_median)")
 

@@ -97,7 +97,7 @@ class _Split:
 def predict_traits(
     gram: Array, sample: Sample, traits: Sequence[Trait], count: int
 ) -> list[Outcome]:
-    """Each trait's scores, for its own values and for `count` permutations of them.
+    """Compute each trait's scores, for its own values and for `count` permutations of them.
 
     A number is permuted once the covariates' part has been taken from it (Freedman and Lane).
     """
@@ -139,7 +139,7 @@ def predict_traits(
 def compare(
     first: Outcome, second: Outcome, sample: Sample, binary: bool, count: int
 ) -> tuple[float, float]:
-    """The difference in r or AUROC on the same people, and its two-sided p value.
+    """Return the difference in r or AUROC on the same people, and its two-sided p value.
 
     A permutation swaps the two predictions of some people, or families, in every split at once.
     """

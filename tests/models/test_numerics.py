@@ -5,21 +5,29 @@ import pytest
 from scipy import stats
 from sklearn.linear_model import LinearRegression, Ridge
 
-from rest2task_app.models.conntask import ConnTask, connectivity
+from rest2task_app.models.conntask import connectivity
 from rest2task_app.models.ensemble import flow, ridge
 from rest2task_app.models.ensemble.alignment import align
-from rest2task_app.models.ensemble.method import Ensemble
 from rest2task_app.models.tailoring import tailor
+from rest2task_app.signal.matrices import as_array, rest_of
 from rest2task_app.signal.rest import Rest
 from rest2task_app.simulate.population import Population
-from tests.models.test_contract import individual_r, mean_r
+from testdata.scoring import individual_r, mean_r
 
-volume_only = pytest.mark.parametrize("cohort", ["volume"], indirect=True)
+# There the columns of the arrays are in the order of the grid's locations.
+dense_only = pytest.mark.parametrize("cohort", ["grayordinates"], indirect=True)
 
 
-@volume_only
+def trained(cohort, method, y=None, count=16):
+    """The model, and everybody's rest as its method sees it."""
+    model = cohort.model(method).fit(cohort.X[:count], (cohort.y if y is None else y)[:count])
+    return model, [rest_of(run, model.bundle_.grid, model.t_r)[0] for run in cohort.X]
+
+
+@dense_only
 def test_connectivity_is_dual_regression_then_seed_correlation(cohort):
-    rest, networks = cohort.rests[0], cohort.sample.networks(8)
+    model, (rest, *_) = trained(cohort, "conntask", count=6)
+    networks = model.bundle_.method.networks[:8]
     data = stats.zscore(rest.series.astype(float))
     courses = np.linalg.lstsq(networks.T, data.T)[0].T
     slopes, squares, *_ = np.linalg.lstsq(courses, data)
@@ -29,18 +37,15 @@ def test_connectivity_is_dual_regression_then_seed_correlation(cohort):
     np.testing.assert_allclose(connectivity(rest, networks), expected, atol=1e-4)
 
 
-@volume_only
+@dense_only
 def test_conntask_is_one_least_squares_fit_in_each_parcel(cohort):
-    parcels = np.arange(cohort.sample.grid.size) % 3
-    networks = cohort.sample.networks(6)
-    method = ConnTask(cohort.sample.grid, {"networks": networks, "parcels": parcels})
-    features = [method.features(rest) for rest in cohort.rests[:7]]
-    runs = cohort.runs.copy()
-    runs[0, :, 1, :200] = np.nan
-    predicted = method.predict(method.fit(cohort.examples(features, range(6), runs)), features[6])
+    runs = cohort.y.copy()
+    runs[0, :, 1, ::3] = np.nan
+    model, rests = trained(cohort, "conntask", runs, 6)
+    (predicted,), basis = model.predict(cohort.X[6:7]), model.bundle_.basis
 
-    inside = parcels == 1
-    maps = [stats.zscore(connectivity(rest, networks), 1).T[inside] for rest in cohort.rests[:7]]
+    networks, inside = basis["networks"], basis["parcels"] == np.bincount(basis["parcels"]).argmax()
+    maps = [stats.zscore(connectivity(rest, networks), 1).T[inside] for rest in rests[:7]]
     maps = [own - own.mean(0) for own in maps]
     target = runs[:6, :, 1].mean(1)[:, inside].ravel()
     known = np.isfinite(target)
@@ -50,7 +55,7 @@ def test_conntask_is_one_least_squares_fit_in_each_parcel(cohort):
 
 @pytest.mark.parametrize("cohort", ["parcels"], indirect=True)
 def test_flow_is_the_ridge_regression_of_each_parcel_on_all(cohort):
-    rest = cohort.rests[0]
+    rest = trained(cohort, "groupmean")[1][0]
     slow = (rest.low_pass @ rest.series).astype(float)
     penalty = flow.SOFTNESS[1] * (slow**2).sum(0).mean()
     expected = Ridge(penalty, fit_intercept=False).fit(slow, slow).coef_
@@ -95,21 +100,25 @@ def test_ridge_shrinks_what_does_not_hold_in_other_folds():
     assert np.linalg.norm(shrunk) < 0.2 * np.linalg.norm(plain)
 
 
-@volume_only
-@pytest.mark.parametrize("kind", [Ensemble, ConnTask])
+@dense_only
+@pytest.mark.parametrize("kind", ["ensemble", "conntask"])
 def test_the_network_that_makes_a_contrast_drives_it(cohort, kind):
-    population, rng = Population(mm=12, networks=10), np.random.default_rng(0)
+    population = Population(mm=12, networks=10)
     language = population.networks_at(population.grid.geometry.points)[0]
-    method = kind(cohort.sample.grid, kind.fit_basis(cohort.sample, kind.options_type()))
-    features = [method.features(rest) for rest in cohort.rests]
-    fit = method.fit(cohort.examples(features, rng.permutation(16)))
-    shares = np.mean([method.network_contributions(fit, own)[1] for own in features[16:]], axis=0)
+    model, rests = trained(cohort, kind)
+    method, fit = model.bundle_.method, model.bundle_.fit
+    shares = np.mean(
+        [method.network_contributions(fit, method.features(r))[1] for r in rests[16:]], 0
+    )
     assert shares.argmax() == np.corrcoef(language, method.networks)[0, 1:].argmax()
 
 
 def test_tailoring_moves_a_group_map_towards_the_person(cohort):
-    group, measured = cohort.runs[:16].mean((0, 1)), cohort.runs[16:, 0]
-    geometry = cohort.sample.grid.geometry
-    tailored = np.array([tailor(group, rest, geometry) for rest in cohort.rests[16:]])
+    model, rests = trained(cohort, "groupmean")
+    grid, mean = model.bundle_.grid, model.bundle_.fit.mean
+    group, measured = cohort.y[:16].mean((0, 1)), cohort.y[16:, 0]
+    tailored = np.array(
+        [as_array(tailor(mean, r, grid.geometry), grid, grid.size) for r in rests[16:]]
+    )
     assert individual_r(tailored, measured) > 0.2
     assert mean_r(tailored, measured) > mean_r(np.broadcast_to(group, measured.shape), measured)

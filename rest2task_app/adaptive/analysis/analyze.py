@@ -68,6 +68,7 @@ class Request:
 
 
 def analyze(request: Request) -> None:
+    """Analyse a study's runs, and write its tables, maps and report."""
     all_runs = read_runs(request.runs_dir, request.participant_label, request.task_id)
     runs = [run for run in all_runs if run.usable]
     files = GroupFiles(request.output_dir, runs[0].files.task)

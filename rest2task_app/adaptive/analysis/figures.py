@@ -15,7 +15,7 @@ LONGEST_NAME = 32
 
 @chart
 def tasks_chart(group: Group, frequency: Array) -> Figure:
-    """Each task's estimate beside how often it was chosen, the best at the top."""
+    """Plot each task's estimate beside how often it was chosen, the best at the top."""
     order = np.argsort(group.belief.mean)[-MOST_TASKS:]
     rows, figure = np.arange(len(order)), Figure((9, 1 + 0.22 * len(order)))
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
@@ -31,7 +31,7 @@ def tasks_chart(group: Group, frequency: Array) -> Figure:
 
 @chart
 def space_chart(group: Group) -> Figure:
-    """The estimate along the only axis, or over the first two."""
+    """Plot the estimate along the only axis, or over the first two."""
     space, belief, figure = group.space, group.belief, Figure((5, 3.2))
     axes, first = figure.subplots(), space.coordinates[:, 0]
     if len(space.axes) == 1:
@@ -52,6 +52,7 @@ def space_chart(group: Group) -> Figure:
 
 @chart
 def distance_chart(distances: pd.DataFrame) -> Figure:
+    """Plot how far each block's task lay from the one before."""
     figure = Figure((5, 3.2))
     axes, mean, sd = figure.subplots(), distances["distance"], distances["distance_sd"]
     axes.fill_between(distances["block"], mean - sd, mean + sd, color=BLUE, alpha=0.2, linewidth=0)

@@ -42,14 +42,14 @@ class Group:
 
 
 def frequencies(runs: list[Run]) -> Array:
-    """Each task's share of the blocks that followed the burn-in."""
+    """Return each task's share of the blocks that followed the burn-in."""
     tasks = np.concatenate([run.measured.tasks[_burn_in(run) :] for run in runs])
     counts = np.bincount(tasks, minlength=len(runs[0].measured.history.space))
     return np.asarray(counts / (counts.sum() or np.nan))
 
 
 def distances(runs: list[Run]) -> pd.DataFrame:
-    """The Euclidean distance from each block's task to the one before it, over the runs."""
+    """Return the Euclidean distance from each block's task to the one before it, over the runs."""
     places = (run.measured.history.space.coordinates[run.measured.tasks] for run in runs)
     steps = pd.DataFrame([np.linalg.norm(np.diff(path, axis=0), axis=1) for path in places])
     columns = {"distance": steps.mean(), "distance_sd": steps.std(), "runs": steps.count()}

@@ -17,10 +17,13 @@ COLUMNS = ["data", "term", "coefficient", "chi2", "p"]
 
 
 def mixed_models(group: Group) -> pd.DataFrame:
-    """Each term against the model without it. A linear term is tested among linear terms alone.
+    """Test each term against the model without it.
 
-    `estimates` is the paper's model. Its values are smooth and so not independent, which makes its
-    p too small. `blocks` takes the measured contrasts, and lets the term vary between people.
+    A linear term is tested among linear terms alone.
+
+    `estimates` is the paper's model. Its values are smooth and so not independent, which makes
+    its p too small. `blocks` takes the measured contrasts, and lets the term vary between
+    people.
     """
     if len(group.subjects) < FEWEST_SUBJECTS:
         return pd.DataFrame(columns=COLUMNS)

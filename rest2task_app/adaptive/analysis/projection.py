@@ -69,6 +69,7 @@ class Reader:
 
 
 def back_project(runs: list[Run], group: Group, permutations: int, seed: int) -> Projection | None:
+    """Test where the voxels' profiles follow the group's. None with too few subjects."""
     if len(group.subjects) < FEWEST_SUBJECTS:
         return None
     experiment = runs[0].measured.history.experiment

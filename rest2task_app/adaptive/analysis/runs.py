@@ -32,6 +32,7 @@ class Run:
 
 
 def read_runs(root: Path, subjects: Sequence[str], task: str | None) -> list[Run]:
+    """Read the logs of some subjects' runs of one experiment."""
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder. Give the OUTPUT_DIR of rest2task-adaptive run.")
     runs = [run for path in logs(root) if (run := _read(root, path))]

@@ -26,7 +26,7 @@ class Profiles:
 
 
 def voxel_profiles(run: Run) -> Profiles:
-    """Each voxel's response against that of the control networks, over the task space."""
+    """Estimate each voxel's response against that of the control networks, over the task space."""
     files.check_present(run.files.layout)
     if not tensors.is_whole(run.files.layout):
         raise InputError(f"{run.files.layout} is damaged. Restore it from a copy.")
@@ -70,7 +70,7 @@ def predictions(space: TaskSpace, tasks: Array, values: Array) -> Array:
 
 
 def unit(values: Array, axis: int) -> Array:
-    """Scaled so that the product of two is their correlation."""
+    """Centre and scale vectors, so that the product of two is their correlation."""
     centred = values - values.mean(axis, keepdims=True)
     return np.asarray(
         centred / np.maximum(np.linalg.norm(centred, axis=axis, keepdims=True), 1e-30)

@@ -13,7 +13,10 @@ FORMAT = 1  # of the log
 
 
 def read_journal(path: Path) -> list[Record]:
-    """Lines that a crash or a full disk cut short are passed over."""
+    """Read a run's log.
+
+    Lines that a crash or a full disk cut short are passed over.
+    """
     records = []
     for line in path.read_bytes().splitlines() if path.exists() else ():
         try:
@@ -29,6 +32,7 @@ def read_journal(path: Path) -> list[Record]:
 
 
 def append(path: Path, record: Record) -> None:
+    """Add a line to a log, also after one that a kill cut short."""
     with path.open("ab+") as stream:
         if stream.tell() and os.pread(stream.fileno(), 1, stream.tell() - 1) != b"\n":
             stream.write(b"\n")

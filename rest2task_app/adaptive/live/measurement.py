@@ -76,6 +76,6 @@ class Measurement:
 
 
 def percent(series: Array) -> Array:
-    """Each column's change, in percent of its mean."""
+    """Return each column's change, in percent of its mean."""
     level = series.sum(0, dtype=float) / max(len(series), 1)
     return np.asarray(100 * (series - level) / np.where(level > 0, level, np.inf))

@@ -64,25 +64,28 @@ class Realigner:
 
 
 def to_matrix(parameters: Array, centre: Array) -> Array:
+    """Turn three shifts (mm) and three rotations about a centre (radians) into an affine."""
     rotation = Rotation.from_euler("xyz", parameters[3:]).as_matrix()
     return np.asarray(from_matvec(rotation, centre + parameters[:3] - rotation @ centre))
 
 
 def displacement(changes: Array) -> Array:
-    """Framewise displacement in mm, from changes of the six parameters."""
+    """Return framewise displacement in mm, from changes of the six parameters."""
     return np.asarray(np.abs(changes) @ np.repeat([1, confounds.HEAD_RADIUS_MM], 3))
 
 
 def head_mask(values: Array) -> Array:
+    """Find the voxels inside the head."""
     return np.asarray(ndimage.binary_fill_holes(values > maps.AIR * np.percentile(values, 98)))
 
 
 def head_centre(volume: Volume) -> Array:
+    """Return the head's centre of mass, in mm."""
     return np.asarray(apply_affine(volume.affine, np.argwhere(head_mask(volume.values)).mean(0)))
 
 
 def to_spline(volume: Volume, fwhm: float = 0) -> Array:
-    """The cubic spline of the smoothed volume. Both filters are one matrix for each axis."""
+    """Compute the cubic spline of the smoothed volume. Both filters are one matrix for each axis."""
     values = volume.values.astype(np.float32, copy=False)
     for sigma in fwhm / geometry.FWHM_PER_SIGMA / voxel_sizes(volume.affine):
         values = np.tensordot(values, _filter(len(values), round(sigma, 4)), (0, 1))
@@ -90,6 +93,7 @@ def to_spline(volume: Volume, fwhm: float = 0) -> Array:
 
 
 def sample(spline: Array, voxels: Array) -> Array:
+    """Interpolate a prefiltered volume at n x 3 voxel coordinates."""
     return np.asarray(ndimage.map_coordinates(spline, voxels.T, mode="mirror", prefilter=False))
 
 

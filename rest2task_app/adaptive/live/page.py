@@ -38,6 +38,7 @@ class Trace:
 
 
 def operator_page(loop: Loop) -> str:
+    """Render the run's present state."""
     history = loop.view
     experiment, timing = history.experiment, history.experiment.timing
     measured, estimate = loop.estimate(history)

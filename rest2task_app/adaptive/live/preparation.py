@@ -54,6 +54,7 @@ class Preparation:
 
 
 def prepare(paths: Paths) -> Preparation:
+    """Read the experiment and its images, and place the networks on the reference volume."""
     experiment = read_experiment(paths.experiment)
     networks, space = experiment.networks, experiment.space.build()
     reference = _reference(paths(experiment.scan.reference), experiment)

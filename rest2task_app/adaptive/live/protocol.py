@@ -11,15 +11,20 @@ VERSION = 1
 
 
 def task_file(folder: Path, block: int) -> Path:
+    """Name the file in which the loop publishes a block's task."""
     return folder / "tasks" / f"{block:04d}.json"
 
 
 def shown_file(folder: Path, block: int) -> Path:
+    """Name the file in which the client reports what it showed in a block."""
     return folder / "shown" / f"{block:04d}.json"
 
 
 def message(block: int, plan: list[int], source: str, space: TaskSpace, timing: Timing) -> Record:
-    """`plan` holds the tasks of this block and all later ones. An empty one ends the run."""
+    """Compose a block's task file.
+
+    `plan` holds the tasks of this block and all later ones. An empty one ends the run.
+    """
     entries = [
         {
             "block": at,
@@ -37,7 +42,7 @@ def message(block: int, plan: list[int], source: str, space: TaskSpace, timing: 
 
 
 def read_message(path: Path) -> Record | None:
-    """None until a whole file is there."""
+    """Read a file of the protocol. None until a whole one is there."""
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError):

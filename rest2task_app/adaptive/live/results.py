@@ -72,21 +72,24 @@ class Bold:
 
 
 def write_networks(files: RunFiles, grid: VolumeGrid, members: Array) -> None:
-    """The networks as they were placed, to be looked at over the reference."""
+    """Write the networks as they were placed, to be looked at over the reference."""
     image = nib.concat_images([grid.image(member) for member in members])
     write_bytes(files.networks, gzip.compress(image.to_bytes(), 1))
 
 
 def task_table(space: TaskSpace, **columns: object) -> pd.DataFrame:
+    """List the tasks with their coordinates, and further columns."""
     axes = dict(zip(space.axes, space.coordinates.T, strict=True))
     return pd.DataFrame({"task": space.names, **axes, **columns})
 
 
 def axis_columns(space: TaskSpace) -> dict[str, str]:
+    """Describe the columns that `task_table` has for the axes."""
     return dict.fromkeys(space.axes, "The task's coordinate on this axis")
 
 
 def estimate_table(measured: Measurement, belief: Belief, predicted: Array | None) -> pd.DataFrame:
+    """Tabulate what is believed of each task, and how often it was measured."""
     space = measured.history.space
     counts = np.bincount(measured.observations.tasks, minlength=len(space))
     table = task_table(space, mean=belief.mean, sd=belief.sd, chance=belief.chances, blocks=counts)
@@ -98,6 +101,7 @@ def estimate_table(measured: Measurement, belief: Belief, predicted: Array | Non
 
 
 def write_results(files: RunFiles, measured: Measurement, estimate: pd.DataFrame) -> None:
+    """Write a run's events, time series and estimate."""
     history = measured.history
     described = COLUMNS | axis_columns(history.space)
     write_table(files.events, _events(measured), described)

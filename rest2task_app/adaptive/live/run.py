@@ -45,6 +45,7 @@ class Request:
 
 
 def run(request: Request) -> None:
+    """Follow a scan and publish its tasks, until the run ends."""
     if request.dry_run:
         print(_summary(_checked(request)[0]))
         return

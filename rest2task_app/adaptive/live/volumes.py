@@ -35,6 +35,7 @@ class Volume:
 
 
 def read_volume(path: Path) -> Volume:
+    """Read one exported volume, as NIfTI or DICOM by its name."""
     return _nifti(path) if path.name.lower().endswith(NIFTI) else _dicom(path)
 
 

@@ -11,7 +11,7 @@ THRESHOLD = 0.9  # of an update, in standard deviations so far
 
 
 def despike(series: Array) -> tuple[Array, Array]:
-    """Frames x networks, filtered, and which values were rejected. No frame affects earlier ones."""
+    """Filter frames x networks, and say which values were rejected. No frame affects earlier ones."""
     filtered, spikes = np.empty(series.shape), np.zeros(series.shape, bool)
     for column in range(series.shape[1] if len(series) else 0):
         filtered[:, column], spikes[:, column] = _filter(series[:, column].tolist())

@@ -42,19 +42,20 @@ class Fit:
 
 
 def responses(times: Array, events: Array) -> Array:
-    """Frames x events: boxcars convolved with SPM's double gamma, whose plateau is 1."""
+    """Build frames x events: boxcars convolved with SPM's double gamma, whose plateau is 1."""
     since = times[:, None] - events[:, 0]
     return np.asarray(_step_response(since) - _step_response(since - events[:, 1]))
 
 
 def drift_order(seconds: float) -> int:
+    """Return the order of the drift for a run of this length."""
     return 1 + int(seconds / SECONDS_PER_DRIFT_TERM)
 
 
 def fit_blocks(
     times: Array, series: Array, events: Events, confounds: Array, tr: float, order: int = 1
 ) -> Fit:
-    """Least squares on usable frames x series, with confounds and a polynomial drift."""
+    """Fit least squares on usable frames x series, with confounds and a polynomial drift."""
     count = len(events.blocks)
     nothing = Fit(np.full((count, series.shape[1]), np.nan), np.eye(count), 0 * series, 0)
     if len(times) <= FEWEST_SPARE_FRAMES:

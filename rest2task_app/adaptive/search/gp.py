@@ -48,6 +48,7 @@ class Sample:
 
 
 def posterior(space: TaskSpace, given: Hyperparameters, sample: Sample) -> Belief:
+    """Compute the belief about every task, from the blocks that were measured."""
     prior = given.variance * space.kernel(given.length_scales)
     shared = prior[sample.tasks]
     weights = np.linalg.solve(sample.covariance(prior, given.noise_variance), shared)
@@ -55,7 +56,7 @@ def posterior(space: TaskSpace, given: Hyperparameters, sample: Sample) -> Belie
 
 
 def tune(space: TaskSpace, samples: Sequence[Sample]) -> Hyperparameters:
-    """Type-2 maximum likelihood, with each sample a draw of its own from the process."""
+    """Choose hyperparameters by Type-2 maximum likelihood, with each sample a draw of its own from the process."""
     squares = sum(s.scatter + s.counts @ np.square(s.means) for s in samples)
     power = max(squares / sum(s.counts.sum() for s in samples), 1e-12)
 

@@ -140,6 +140,7 @@ def _play(
 
 
 def compare(comparison: Comparison, output_dir: Path) -> None:
+    """Run the strategies on simulated subjects, and write `summary.tsv`."""
     if output_dir.exists() and not output_dir.is_dir():
         raise UsageError(f"{output_dir} is a file. OUTPUT_DIR must be a folder.")
     table, path = comparison.table(), output_dir / "summary.tsv"

@@ -16,7 +16,7 @@ OWN_PART = 0.35  # the SD of what is a task's own, against 1 of the surface
 
 
 def true_contrasts(space: TaskSpace, rng: np.random.Generator) -> Array:
-    """One or two hills on a slope, plus a part of each task's own. The SD over tasks is 1."""
+    """Draw one or two hills on a slope, plus a part of each task's own. The SD over tasks is 1."""
     axes = len(space.axes)
     surface = space.unit @ rng.normal(0, 0.25, axes)
     for height in (1, rng.uniform(0, 0.8)):
@@ -26,7 +26,7 @@ def true_contrasts(space: TaskSpace, rng: np.random.Generator) -> Array:
 
 
 def prediction(truth: Array, r: float, rng: np.random.Generator) -> Array:
-    """A guess whose expected correlation with the truth is r."""
+    """Draw a guess whose expected correlation with the truth is r."""
     return np.asarray(r * standardised(truth) + rng.normal(0, np.sqrt(1 - r**2), len(truth)))
 
 
@@ -35,13 +35,13 @@ def standardised(values: Array) -> Array:
 
 
 def head_motion(frames: int, rng: np.random.Generator) -> Array:
-    """Frames x 6: a slow wander with some tremor, in mm and radians."""
+    """Draw frames x 6: a slow wander with some tremor, in mm and radians."""
     wander = rng.normal(0, 0.02, (frames, 6)).cumsum(0) + rng.normal(0, 0.02, (frames, 6))
     return np.asarray(wander / [1, 1, 1, 60, 60, 60])
 
 
 def scanner_noise(frames: int, count: int, rng: np.random.Generator) -> Array:
-    """Frames x series: autocorrelated noise with an SD near 1, on a wandering baseline."""
+    """Draw frames x series: autocorrelated noise with an SD near 1, on a wandering baseline."""
     fast = lfilter([1], [1, -0.4], rng.standard_normal((frames, count)), axis=0)
     return np.asarray(fast + rng.normal(0, 0.06, (frames, count)).cumsum(0))
 

@@ -70,6 +70,7 @@ class Phantom:
 
 
 def simulated_nifti(values: Array, affine: Array) -> bytes:
+    """Encode a volume as a NIfTI file whose header says that it is simulated."""
     image = nib.Nifti1Image(values, affine)
     image.header["descrip"] = SIMULATED
     return bytes(image.to_bytes())

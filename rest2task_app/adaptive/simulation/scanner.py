@@ -137,6 +137,7 @@ class Scanner:
 
 
 def rehearse(request: Rehearsal) -> None:
+    """Export simulated volumes that respond to the tasks which the loop publishes."""
     root, paths = request.output_dir, Paths(request.experiment, request.participant_label)
     export, results = root / "export", root / "results"
     if (root.exists() and not root.is_dir()) or any(export.glob("*")) or results.exists():

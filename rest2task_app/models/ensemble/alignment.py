@@ -21,7 +21,10 @@ RIDGE = 0.06  # of the mean curvature
 
 
 def time_courses(rest: Rest, maps: Array, weights: Array, gain: Array | float = 1) -> Array:
-    """Frames x networks, of maps times a gain. `weights` says how much each location counts."""
+    """Return frames x networks, of maps times a gain.
+
+    `weights` says how much each location counts.
+    """
     weighted, root = maps * gain, np.sqrt(weights)[:, None]
     weighted -= weights @ weighted / weights.sum()
     weighted *= root

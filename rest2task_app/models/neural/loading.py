@@ -17,6 +17,7 @@ SHARED_MEMORY = Path("/dev/shm")
 
 
 def loader(samples: Samples, batches: list[list[int]], workers: int | None) -> DataLoader[Any]:
+    """Load the batches of some samples. Without a number of `workers`, take what a GPU needs."""
     if workers is None:
         workers = affordable_workers(samples, len(batches[0])) if device.on_gpu() and batches else 0
     return DataLoader(

@@ -19,7 +19,10 @@ FEWER_PROCESSES = "Lower --nprocs, as each process loads the network, or use --d
 
 
 def resolved(precision: str) -> str:
-    """`auto` is bf16 on a GPU that has it, fp16 on an older one, and fp32 on the CPU."""
+    """Name the precision to compute in.
+
+    `auto` is bf16 on a GPU that has it, fp16 on an older one, and fp32 on the CPU.
+    """
     if precision != "auto":
         return precision
     if not on_gpu():
@@ -28,20 +31,23 @@ def resolved(precision: str) -> str:
 
 
 def autocast(precision: str) -> torch.autocast:
+    """Compute in mixed precision inside the block, where the precision asks for it."""
     dtype = DTYPES.get(resolved(precision))
     return torch.autocast("cuda" if on_gpu() else "cpu", dtype, enabled=dtype is not None)
 
 
 def tensor(values: Array) -> Tensor:
+    """Copy an array to the run's device."""
     return torch.tensor(values, device=DEVICE.get())
 
 
 def array(values: Tensor) -> Array:
+    """Copy a tensor to an array."""
     return np.array(values.detach().cpu().numpy(), order="C")
 
 
 def restored(module: M, state: Arrays) -> M:
-    """With stored weights, on the device, and ready to predict."""
+    """Give a network its stored weights, on the device and ready to predict."""
     module.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
     with memory_advice(FEWER_PROCESSES):
         return module.to(DEVICE.get()).eval().requires_grad_(False)
@@ -49,6 +55,7 @@ def restored(module: M, state: Arrays) -> M:
 
 @contextmanager
 def memory_advice(remedy: str) -> Iterator[None]:
+    """Turn a GPU's lack of memory into an error that gives the remedy."""
     try:
         yield
     except (torch.OutOfMemoryError, torch.AcceleratorError) as error:

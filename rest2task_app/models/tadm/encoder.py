@@ -36,6 +36,7 @@ class Windows:
 
 
 def learn_encoder(sample: RestSample, options: EncoderOptions) -> Arrays:
+    """Train the encoder on series that are drawn from the sample, and return its arrays."""
     series, typical = sampled_series(sample, options)
     series = np.random.default_rng(sample.seed).permutation(series)
     held = min(len(series) // 10, MOST_VALIDATED)
@@ -53,7 +54,7 @@ def learn_encoder(sample: RestSample, options: EncoderOptions) -> Arrays:
 
 
 def describe(rest: Rest, basis: Arrays, options: EncoderOptions) -> Array:
-    """Locations x latent in float16, standardised; 0 without signal."""
+    """Encode a rest as locations x latent in float16, standardised; 0 without signal."""
     encoder = running.restored(Encoder(options), section("encoder", basis))
     points = Points.of(rest, options.point_seconds)
     gain = points.gain(basis["typical"])

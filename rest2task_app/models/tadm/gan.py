@@ -35,7 +35,7 @@ class Perceptrons(nn.ModuleList):
 
 
 def generator(contrasts: int, components: int, options: RefinerOptions) -> Perceptrons:
-    """From the first stage's embedding, scaled to unit size, to what is added to the embedding."""
+    """Build the generator: from the first stage's embedding, scaled to unit size, to what is added to the embedding."""
     return Perceptrons(contrasts, components, options.hidden, components)
 
 

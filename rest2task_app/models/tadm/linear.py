@@ -10,7 +10,7 @@ LASSO_ITERATIONS = 500
 
 
 def solve(features: Tensor, targets: Tensor, options: RegressionOptions) -> tuple[Tensor, Tensor]:
-    """Slopes and intercepts, from locations x people x features and locations x contrasts x people."""
+    """Fit slopes and intercepts, from locations x people x features and locations x contrasts x people."""
     known = targets.isfinite()[..., None]
     count = known.sum(2, keepdim=True).clamp(min=1)
     x = features.double()[:, None] * known

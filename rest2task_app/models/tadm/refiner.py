@@ -66,8 +66,11 @@ def learn_refiner(
     options: RefinerOptions,
     workspace: Workspace,
 ) -> tuple[Arrays, Array]:
-    """The arrays of a `Refiner` and its learning curve. `first` holds out-of-fold deviations, and
-    `mean` is that of the people who are not `validating`, who alone shape the components."""
+    """Train the second stage.
+
+    The arrays of a `Refiner` and its learning curve. `first` holds out-of-fold deviations, and
+    `mean` is that of the people who are not `validating`, who alone shape the components.
+    """
     refiner = _space(first, maps, mean, np.flatnonzero(~validating), options)
     constant = refiner.embed(np.full_like(mean, mean.shape[1] ** -0.5))
     samples = [_sample(refiner, *pair, mean, constant) for pair in zip(first, maps, strict=True)]

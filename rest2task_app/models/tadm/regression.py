@@ -19,7 +19,7 @@ CPU_VALUES, GPU_VALUES = 2**21, 2**27  # in a batch's kernels
 
 
 def regress(features: Array, maps: Array, options: RegressionOptions) -> Arrays:
-    """Weights that predict how a person differs from the mean of `maps`, whose NaN are passed over."""
+    """Fit weights that predict how a person differs from the mean of `maps`, whose NaN are passed over."""
     weights: Arrays = {"support": features} if options.regressor == "svr" else {}
     for block in _blocks(*features.shape):
         with running.memory_advice(running.FEWER_PROCESSES):
@@ -32,7 +32,7 @@ def regress(features: Array, maps: Array, options: RegressionOptions) -> Arrays:
 
 
 def deviations(weights: Arrays, features: Array) -> Array:
-    """What the weights predict for some people."""
+    """Return what the weights predict for some people."""
     size, contrasts = weights["intercept"].shape
     maps = np.empty((features.shape[1], contrasts, size), np.float32)
     for block in _blocks(*weights.get("support", features).shape):
@@ -47,7 +47,7 @@ def deviations(weights: Arrays, features: Array) -> Array:
 
 
 def out_of_fold(features: Array, maps: Array, folds: Array, options: RegressionOptions) -> Array:
-    """Each person's deviations, predicted by regressions that were fitted without their fold."""
+    """Return each person's deviations, predicted by regressions that were fitted without their fold."""
     predicted = np.zeros_like(maps)
     for block in _blocks(*features.shape):
         with running.memory_advice(running.FEWER_PROCESSES):

@@ -76,7 +76,7 @@ class Points:
 
 
 def windows(count: int, most: int) -> Iterator[slice]:
-    """As few as will hold `count` points, and nearly equally long."""
+    """Cut a run into windows, as few as will hold `count` points, and nearly equally long."""
     edges = np.linspace(0, count, -(-count // most) + 1).round().astype(int)
     return map(slice, edges[:-1], edges[1:])
 
@@ -101,7 +101,7 @@ class Draw:
 
 
 def sampled_series(sample: RestSample, options: EncoderOptions) -> tuple[Array, Array]:
-    """Windows x points to train on, and each location's typical SD."""
+    """Draw windows x points to train on, and each location's typical SD."""
     logs, drawn = Moments(), []
     for of_subject in sample.each(Draw(options, sample.seed)):
         logs.add(np.log(of_subject["gain"]))

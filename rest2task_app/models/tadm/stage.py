@@ -86,7 +86,7 @@ def _with_deviations(example: Example, deviations: Array) -> Example:
 
 
 def mean_of(maps: Array, subjects: Array) -> Array:
-    """Over the people in a mask; NaN where none was measured."""
+    """Average maps over the people in a mask; NaN where none was measured."""
     moments = Moments()
     moments.add(np.full_like(maps[0], np.nan))
     for at in np.flatnonzero(subjects):

@@ -18,14 +18,17 @@ MOST_ITERATIONS = 3000
 
 
 def kernel(first: Tensor, second: Tensor, gamma: Tensor) -> Tensor:
-    """Locations x m x n, from locations x m x features and locations x n x features."""
+    """Compute the kernel as locations x m x n, from locations x m x features and locations x n x features."""
     squares = first.square().sum(2, keepdim=True) + second.square().sum(2)[:, None]
     distances = squares.baddbmm_(first, second.mT, alpha=-2).clamp_(min=0)
     return distances.mul_(-gamma[:, None, None]).clamp_(min=-30).exp_()  # no slow subnormals
 
 
 def solve(gram: Tensor, targets: Tensor, options: RegressionOptions) -> tuple[Tensor, Tensor]:
-    """Dual coefficients and intercepts. Targets are locations x contrasts x people, NaN if unknown."""
+    """Fit dual coefficients and intercepts.
+
+    Targets are locations x contrasts x people, NaN if unknown.
+    """
     bound = options.c * targets.isfinite()
     dual = _dual(gram, targets.nan_to_num(), bound, options.epsilon, PENALTY / options.c)
     return dual, _intercept(targets - dual @ gram, options.epsilon)

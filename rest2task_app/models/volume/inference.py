@@ -17,7 +17,10 @@ PATH_STEPS = 12
 def mean_maps(
     learner: MapLearner, inputs: Inputs, features: Arrays, contrasts: Sequence[int]
 ) -> Array:
-    """Contrasts x locations. One window at a time fills a GPU, and needs the least memory."""
+    """Average a network's maps over windows, as contrasts x locations.
+
+    One window at a time fills a GPU, and needs the least memory.
+    """
     with _running(learner), torch.inference_mode():
         maps = (
             learner.maps(running.tensor(inputs.read(features, index, contrasts)[None]))[0]
@@ -29,8 +32,10 @@ def mean_maps(
 def integrated_gradients(
     learner: MapLearner, inputs: Inputs, features: Arrays, contrasts: Sequence[int], region: Array
 ) -> Array:
-    """Each location's part (contrasts x locations) in how far the mean inside a region lies from
-    that for rest without fluctuations (Sundararajan et al. 2017).
+    """Compute each location's part (contrasts x locations) in how far the mean inside a region lies
+    from that for rest without fluctuations (Sundararajan et al.
+
+    2017).
 
     A network that normalises its input changes most at the start of the path, so the steps are
     shortest there.

@@ -163,6 +163,7 @@ class Connectivity(Inputs):
 
 
 def inputs_for(options: VolumeOptions) -> type[Inputs]:
+    """Choose what the network sees, by its option `input`."""
     return Connectivity if options.input == "connectivity" else Windows
 
 

@@ -13,6 +13,7 @@ NORMS = {"instance": "instance", "group": ("group", {"num_groups": 4})}
 
 
 def plain_swin(options: SwifunOptions, inputs: int, outputs: int) -> Any:
+    """Build MONAI's SwinUNETR with some numbers of input and output channels."""
     return SwinUNETR(
         inputs,
         outputs,
@@ -27,6 +28,7 @@ def plain_swin(options: SwifunOptions, inputs: int, outputs: int) -> Any:
 
 
 def fused(network: Any) -> Any:
+    """Give each block of a network the fused attention, in place."""
     for block in [module for module in network.modules() if hasattr(module, "attn")]:
         block.attn = FusedAttention(block.attn)
     return network

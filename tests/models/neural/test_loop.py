@@ -110,11 +110,11 @@ def test_an_epoch_whose_score_overflows_is_never_the_best():
 
 
 def test_workers_are_as_many_as_shared_memory_holds(monkeypatch):
-    monkeypatch.setattr(loading, "cores_given", lambda: 1000)
+    monkeypatch.setattr(loading.pool, "cores_given", lambda: 1000)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     window = [{"input": np.broadcast_to(np.float32(0), (30, 235_000))}]
     for free, workers in ((64e6, 0), (1e9, 2), (64e9, 8)):
-        monkeypatch.setattr(loading, "free_bytes", lambda _, free=free: free)
+        monkeypatch.setattr(loading.files, "free_bytes", lambda _, free=free: free)
         assert loading.affordable_workers(window, 4) == workers
 
 

@@ -4,8 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from rest2task_app.models.tadm.method import Tadm
-from testdata.spectra import Spectra, options_with
+from rest2task_app.api import RestToTask
+from rest2task_app.models.config import options_of
+from rest2task_app.models.options import merged
+from testdata.scoring import refitted
+from testdata.spectra import Spectra
 
 SMALL = {
     "encoder": {
@@ -21,14 +24,21 @@ SMALL = {
 
 @pytest.fixture(scope="session")
 def small():
-    return lambda *changes: options_with(SMALL, *changes)
+    """The options of a small TADM-CGAN, with changes."""
+    return lambda *changes: options_of(
+        "tadmcgan", "paper", {"tadmcgan": merged(SMALL, *changes)}, None
+    )
 
 
 @pytest.fixture(scope="session")
-def planted(small):
-    """32 people; the encoder saw the first 20."""
-    cohort = Spectra.of(32, 60)
-    basis = Tadm.fit_basis(cohort.sample(range(20)), small())
-    method = Tadm(cohort.grid, basis, small())
-    features = [method.features(cohort.rest(i)) for i in range(32)]
-    return SimpleNamespace(cohort=cohort, basis=basis, features=features, runs=cohort.runs)
+def planted():
+    """32 people, TADM on the first 20, and a way to fit again with other options or maps."""
+    cohort, train = Spectra.of(32, 60), range(20)
+    X, options = cohort.X(range(32)), {"encoder": SMALL["encoder"]}
+    model = RestToTask("tadm", 1, options=options).fit(X[:20], cohort.runs[train])
+
+    def fit(method="tadm", change=None, y=cohort.runs):
+        chosen = merged(options if method == "tadm" else SMALL, change or {})
+        return refitted(model, X[:20], y[train], method=method, options=chosen)
+
+    return SimpleNamespace(cohort=cohort, X=X, runs=cohort.runs, model=model, fit=fit)

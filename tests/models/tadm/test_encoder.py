@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 import torch
 
+from rest2task_app.api import RestToTask
 from rest2task_app.arrays import section
+from rest2task_app.models.config import options_of
 from rest2task_app.models.neural.running import restored
+from rest2task_app.models.options import merged
 from rest2task_app.models.tadm import encoder
 from rest2task_app.models.tadm.method import Tadm, TadmCgan
 from rest2task_app.models.tadm.network import Denoiser, Encoder
 from rest2task_app.models.tadm.options import EncoderOptions, TadmOptions
 from rest2task_app.models.tadm.series import Points, projection
+from rest2task_app.signal.matrices import rest_of
 from rest2task_app.signal.rest import Rest
-from testdata.spectra import options_with
 
 SECONDS = EncoderOptions().point_seconds
 
@@ -62,43 +65,42 @@ def test_no_point_is_made_up_in_a_long_gap_or_mixes_two_runs():
 
 
 @pytest.mark.parametrize(("fidelity", "limits"), [(1, (0.8, 1.2)), (0, (0, 0.5))])
-def test_the_fidelity_term_keeps_the_attention_from_erasing_the_series(
-    planted, small, fidelity, limits
-):
-    options = small({"encoder": {"fidelity": fidelity}})
-    basis = planted.basis if fidelity else Tadm.fit_basis(planted.cohort.sample(range(20)), options)
-    network = restored(Encoder(options.encoder), section("encoder", basis))
-    series = Points.of(planted.cohort.rest(25), SECONDS).standard(np.arange(60))[:, :64]
+def test_the_fidelity_term_keeps_the_attention_from_erasing_the_series(planted, fidelity, limits):
+    method = planted.fit("tadm", {"encoder": {"fidelity": fidelity}}).bundle_.method
+    network = restored(Encoder(method.options.encoder), section("encoder", method.basis))
+    rest = rest_of(planted.X[25], method.grid, 1)[0]
+    series = Points.of(rest, SECONDS).standard(np.arange(60))[:, :64]
     kept = float(network.attention(torch.tensor(series)).var(1).mean() / series.var(1).mean())
     assert limits[0] <= kept < limits[1]
 
 
 def test_training_lowers_the_error_on_unseen_series(planted):
-    curve = planted.basis["curve.encoder"]
+    curve = planted.model.bundle_.basis["curve.encoder"]
     assert curve[-1, 1] < min(curve[0, 1], 0.6)  # guessing no noise gives 1
 
 
-def test_features_depend_neither_on_units_nor_on_batches(planted, small, monkeypatch):
+def test_features_depend_neither_on_units_nor_on_batches(planted, monkeypatch):
+    method = planted.model.bundle_.method
+    rest = rest_of(planted.X[0], method.grid, 1)[0]
+    expected = method.features(rest)["latent"]
     monkeypatch.setattr(encoder, "LOCATIONS", 7)
     monkeypatch.setattr(encoder, "CPU_VALUES", 1)
-    rest = planted.cohort.rest(0)
-    found = encoder.describe(
-        replace(rest, series=300 * rest.series), planted.basis, small().encoder
-    )
-    np.testing.assert_allclose(found, planted.features[0]["latent"], atol=0.01)
+    scaled = method.features(replace(rest, series=300 * rest.series))
+    np.testing.assert_allclose(scaled["latent"], expected, atol=0.01)
 
 
-def test_the_encoder_trains_in_mixed_precision_on_runs_of_unequal_length(planted, small):
-    rests = [planted.cohort.rest(i, minutes=m, tr=2) for i, m in enumerate((1, 1.5, 6))]
-    sample = replace(planted.cohort.sample(range(0)), each=lambda function: map(function, rests))
+def test_the_encoder_trains_in_mixed_precision_on_runs_of_unequal_length(planted):
+    X = [planted.cohort.run(at, minutes, tr=2) for at, minutes in enumerate((1, 1.5, 6))]
     training = {"epochs": 2, "epoch_samples": 96, "precision": "bf16"}
-    curve = Tadm.fit_basis(sample, small({"encoder": {"training": training}}))["curve.encoder"]
+    options = merged(planted.model.options, {"encoder": {"training": training}})
+    model = RestToTask("tadm", 2, options=options).fit(X, planted.runs[:3])
+    curve = model.bundle_.basis["curve.encoder"]
     assert curve[1, 1] < curve[0, 1]
 
 
 def test_only_the_encoders_options_make_other_features():
     def name(change):
-        return TadmCgan.features_id(options_with(change))
+        return TadmCgan.features_id(options_of("tadmcgan", "paper", {"tadmcgan": change}, None))
 
     same = {"regression": {"c": 2}, "shrink": False, "encoder": {"training": {"workers": 3}}}
     assert name(same) == Tadm.features_id(TadmOptions())

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from pydantic import ValidationError
 from sklearn.decomposition import PCA
 from torch.utils.data import default_collate
 
+from rest2task_app.errors import InputError
 from rest2task_app.models.tadm import refiner
 from rest2task_app.models.tadm.gan import Gan, correlation
 from rest2task_app.runtime.workspace import Workspace
-from testdata.spectra import individual_r
+from testdata.scoring import individual_r
 
 
 @pytest.fixture(scope="module")
@@ -111,5 +111,5 @@ def test_training_stops_when_validation_no_longer_improves(people, small):
     ],
 )
 def test_settings_under_which_nothing_is_learned_are_refused(small, change, message):
-    with pytest.raises(ValidationError, match=message):
+    with pytest.raises(InputError, match=message):
         small({"refiner": change})

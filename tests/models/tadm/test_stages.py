@@ -1,75 +1,72 @@
 """Both stages, on people whose spectra hold their activation."""
 
+import copy
+
 import numpy as np
 import pytest
 
+from rest2task_app.models.examples import Example
 from rest2task_app.models.tadm import method as first_stage
 from rest2task_app.models.tadm import refiner
-from rest2task_app.models.tadm.method import Tadm, TadmCgan
 from rest2task_app.models.tadm.stage import Trust
-from testdata.spectra import examples, individual_r, mean_r
+from rest2task_app.signal.matrices import rest_of
+from testdata.scoring import individual_r, mean_r
 
-TRAIN, TEST = range(20), range(20, 32)
-both = pytest.mark.parametrize("kind", [Tadm, TadmCgan])
+TEST = range(20, 32)
+both = pytest.mark.parametrize("method", ["tadm", "tadmcgan"])
 
 
-def trial(planted, kind, options, runs=None, people=TRAIN):
-    method = kind(planted.cohort.grid, planted.basis, options)
-    fit = method.fit(examples(planted.features, planted.runs if runs is None else runs, people))
-    return method, fit, np.array([method.predict(fit, planted.features[i]) for i in TEST])
+def trial(planted, *arguments, **options):
+    model = planted.fit(*arguments, **options)
+    return model.bundle_.fit, model.predict(planted.X[20:])
 
 
 @both
-def test_the_spectrum_is_recovered(planted, small, kind):
-    _, fit, predicted = trial(planted, kind, small())
-    measured = planted.runs[TEST, 0]
+def test_the_spectrum_is_recovered(planted, method):
+    (fit, predicted), measured = trial(planted, method), planted.runs[TEST, 0]
     assert individual_r(predicted, measured) > 0.45
     assert mean_r(predicted, measured) > mean_r(fit.mean, measured) + 0.02
 
 
 @both
-def test_other_peoples_maps_give_the_group_mean(planted, small, kind):
+def test_other_peoples_maps_give_the_group_mean(planted, method):
     runs = np.roll(planted.runs, 7, axis=0)
-    _, fit, predicted = trial(planted, kind, small(), runs)
+    fit, predicted = trial(planted, method, y=runs)
     assert abs(individual_r(predicted, runs[TEST, 0])) < 0.08
     assert mean_r(predicted, runs[TEST, 0]) > 0.99 * mean_r(fit.mean, runs[TEST, 0])
 
 
 @both
-def test_without_shrinkage_other_peoples_maps_do_harm(planted, small, kind):
+def test_without_shrinkage_other_peoples_maps_do_harm(planted, method):
     runs = np.roll(planted.runs, 7, axis=0)
-    _, fit, predicted = trial(planted, kind, small({"shrink": False}), runs)
+    fit, predicted = trial(planted, method, {"shrink": False}, runs)
     assert mean_r(predicted, runs[TEST, 0]) < 0.99 * mean_r(fit.mean, runs[TEST, 0])
 
 
 @pytest.mark.parametrize(
     "scan", [{"tr": 0.5}, {"tr": 2.5}, {"minutes": 4}, {"minutes": 20}, {"censored": 0.2}], ids=str
 )
-def test_a_model_applies_to_other_scans(planted, small, scan):
-    method, fit, _ = trial(planted, Tadm, small())
-    features = (method.features(planted.cohort.rest(i, **scan)) for i in TEST)
-    predicted = np.array([method.predict(fit, own) for own in features])
-    assert individual_r(predicted, planted.runs[TEST, 0]) > 0.4
-    assert mean_r(predicted, planted.runs[TEST, 0]) > mean_r(fit.mean, planted.runs[TEST, 0])
+def test_a_model_applies_to_other_scans(planted, scan):
+    model, measured = copy.copy(planted.model), planted.runs[TEST, 0]
+    predicted = model.set_params(t_r=scan.get("tr", 1)).predict(planted.cohort.X(TEST, **scan))
+    assert individual_r(predicted, measured) > 0.4
+    assert mean_r(predicted, measured) > mean_r(model.bundle_.fit.mean, measured)
 
 
-def test_a_sketch_is_the_prediction_at_some_locations(planted, small, monkeypatch):
+def test_a_coarse_prediction_is_the_prediction_at_some_locations(planted, monkeypatch):
     monkeypatch.setattr(first_stage, "SKETCHED_LOCATIONS", 20)
-    method, fit, predicted = trial(planted, Tadm, small())
-    predict_coarse = method.predict_coarse(fit, planted.cohort.rest(TEST[0]))
-    assert np.isfinite(predict_coarse).sum(1).tolist() == [20, 20]
-    np.testing.assert_allclose(predict_coarse[:, ::3], (predicted[0] - fit.mean)[:, ::3], atol=0.1)
+    bundle, run = planted.model.bundle_, planted.X[20]
+    coarse = bundle.method.predict_coarse(bundle.fit, rest_of(run, bundle.grid, 1)[0])
+    assert np.isfinite(coarse).sum(1).tolist() == [20, 20]
+    whole = planted.model.predict([run])[0] - bundle.fit.mean
+    np.testing.assert_allclose(coarse[:, ::3], whole[:, ::3], atol=0.1)
 
 
 @pytest.mark.parametrize("part", ["attention", "diffusion"])
-def test_the_encoder_works_without(planted, small, part):
-    cohort, options = planted.cohort, small({"encoder": {part: False, "training": {"epochs": 1}}})
-    method = Tadm(cohort.grid, Tadm.fit_basis(cohort.sample(TRAIN), options), options)
-    assert any("attention" in name for name in method.basis) == (part != "attention")
-    features = [method.features(cohort.rest(i)) for i in range(32)]
-    fit = method.fit(examples(features, cohort.runs, TRAIN))
-    predicted = np.array([method.predict(fit, features[i]) for i in TEST])
-    assert individual_r(predicted, cohort.runs[TEST, 0]) > 0.3
+def test_the_encoder_works_without(planted, part):
+    model = planted.fit("tadm", {"encoder": {part: False, "training": {"epochs": 1}}})
+    assert any("attention" in name for name in model.bundle_.basis) == (part != "attention")
+    assert model.score(planted.X[20:], planted.runs[TEST]) > 0.3
 
 
 @pytest.mark.parametrize(
@@ -86,38 +83,46 @@ def test_the_encoder_works_without(planted, small, part):
     ],
     ids=str,
 )
-def test_each_setting_has_an_effect_and_still_predicts(planted, small, change):
-    _, usual, _ = trial(planted, TadmCgan, small())
-    _, fit, predicted = trial(planted, TadmCgan, small(change))
+def test_each_setting_has_an_effect_and_still_predicts(planted, change):
+    usual, (fit, predicted) = (
+        planted.fit("tadmcgan").bundle_.fit,
+        trial(planted, "tadmcgan", change),
+    )
     assert individual_r(predicted, planted.runs[TEST, 0]) > 0.3
     assert not np.array_equal(fit.weights["curve.refiner"], usual.weights["curve.refiner"])
 
 
-def test_without_remainder_and_shrinkage_maps_lie_in_the_components(planted, small):
-    _, fit, predicted = trial(
-        planted, TadmCgan, small({"shrink": False, "refiner": {"remainder": False}})
-    )
+def test_without_remainder_and_shrinkage_maps_lie_in_the_components(planted):
+    fit, predicted = trial(planted, "tadmcgan", {"shrink": False, "refiner": {"remainder": False}})
     components = fit.weights["refiner.components"][0]
     assert components.shape == (15, 60)  # of 16 people; 4 are kept for validation
     deviations = predicted[:, 0] - fit.mean[0]
     np.testing.assert_allclose(deviations @ components.T @ components, deviations, atol=1e-4)
 
 
-def test_the_refiner_is_given_maps_that_did_not_see_their_person(planted, small, monkeypatch):
+def test_the_refiner_is_given_maps_that_did_not_see_their_person(planted, monkeypatch):
     given, learn = [], refiner.learn_refiner
-    monkeypatch.setattr(refiner, "learn_refiner", lambda *own: given.append(own[0]) or learn(*own))
+    monkeypatch.setattr(
+        refiner, "learn_refiner", lambda *args: given.append(args[0]) or learn(*args)
+    )
     changed = planted.runs.copy()
     changed[3] += 10
     for runs in (planted.runs, changed):
-        trial(planted, TadmCgan, small({"shrink": False}), runs)
+        planted.fit("tadmcgan", {"shrink": False}, runs)
     np.testing.assert_allclose(given[0][3], given[1][3], atol=1e-6)
     assert np.abs(given[0][4] - given[1][4]).max() > 0.1
 
 
 @both
 @pytest.mark.parametrize("count", [1, 2, 3])
-def test_very_few_people_give_finite_maps(planted, small, kind, count):
-    assert np.isfinite(trial(planted, kind, small(), people=range(count))[2]).all()
+def test_a_fold_of_very_few_people_gives_finite_maps(planted, method, count):
+    """The estimator would refuse so few, but a fold of a small study may have no more."""
+    method = planted.fit(method).bundle_.method
+    features = [method.features(rest_of(run, method.grid, 1)[0]) for run in planted.X[:4]]
+    fit = method.fit(
+        [Example(str(i), features[i].copy, planted.runs[i].copy) for i in range(count)]
+    )
+    assert np.isfinite(method.predict(fit, features[3])).all()
 
 
 def test_a_slope_is_trusted_only_where_the_people_agree():

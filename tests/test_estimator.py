@@ -1,0 +1,202 @@
+"""`RestToTask` with scikit-learn's tools, with images, and with the command."""
+
+import json
+import pickle
+import subprocess
+import sys
+import tomllib
+
+import nibabel as nib
+import numpy as np
+import pytest
+from nilearn.maskers import NiftiMasker
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
+
+from rest2task_app.api import InputError, RestToTask, UsageError
+from rest2task_app.simulate.population import CONTRASTS
+from rest2task_app.simulate.study import TR
+from testdata.scoring import individual_r, mean_r
+from testdata.shared import SHARED, script
+from tests.e2e.test_networks import TINY
+from tests.support import maps_of, needs_shared, rest2task, table
+
+SPACE = "MNI152NLin2009cAsym"
+
+
+@pytest.fixture(scope="module")
+def arrays(population):
+    """Rest and one run of maps of 12 subjects, in the columns of the population's grid."""
+    rng = np.random.default_rng(0)
+    people = [population.person(rng) for _ in range(12)]
+    X = np.array([population.rest(person, rng, 150, TR) for person in people], np.float32)
+    return X, np.array([population.measure(person, rng) for person in people], np.float32)
+
+
+@pytest.fixture(scope="module")
+def parcels(arrays):
+    return [values[..., ::10] for values in arrays]
+
+
+@pytest.fixture(scope="module")
+def images(arrays, population):
+    def image(rows):
+        return nib.concat_images([population.grid.image(row) for row in rows])
+
+    return [list(map(image, values)) for values in arrays]
+
+
+@pytest.fixture(scope="module")
+def on_images(images):
+    names = ["faces", "language/story", "motor/hand"]
+    return RestToTask(t_r=TR, contrasts=names).fit(images[0][:9], images[1][:9])
+
+
+def test_the_score_is_individual_r(parcels):
+    X, y = parcels
+    model = RestToTask(t_r=TR).fit(X[:8], y[:8])
+    assert model.score(X[8:], y[8:]) == pytest.approx(
+        individual_r(model.predict(X[8:]), y[8:]), 1e-4
+    )
+    assert RestToTask("groupmean", TR).fit(X[:8], y[:8]).score(X[8:], y[8:]) == 0
+
+
+def test_a_search_over_methods_with_families_prefers_the_one_that_reads_rest(parcels):
+    (X, y), families = parcels, np.arange(12) // 2
+    search = GridSearchCV(
+        RestToTask(t_r=TR), {"method": ["groupmean", "ensemble"]}, cv=GroupKFold(2)
+    )
+    search.fit(list(X), y, groups=families)
+    assert search.best_params_ == {"method": "ensemble"} and search.best_score_ > 0.1
+    again = pickle.loads(pickle.dumps(search.best_estimator_))
+    np.testing.assert_array_equal(again.predict(X[:1]), search.predict(X[:1]))
+    with pytest.raises(NotFittedError):
+        clone(again).predict(X)
+
+
+@needs_shared
+def test_cross_validation_on_real_arrays_agrees_with_the_command(tmp_path):
+    script("real/hcp30/write_bids.py", tmp_path)
+    maps = f"statmaps={tmp_path / 'statmaps'}"
+    rest2task(tmp_path / "rest", tmp_path / "out", "group", "-d", maps)
+    expected = (
+        table(tmp_path / "out", "overall").set_index("method").loc["ensemble", "individual_r"]
+    )
+    X, y = (
+        np.load(SHARED / "real/hcp30/rest.npy"),
+        np.load(tmp_path / "truth/truth.npz")["measured"],
+    )
+    scores = cross_val_score(RestToTask(t_r=0.72), X, y[:, 0], cv=KFold(5))
+    assert scores.mean() == pytest.approx(expected, abs=0.02)
+
+    # The command's model takes the same arrays, and the same runs as CIFTI files.
+    model = RestToTask.load(tmp_path / "out/models/ensemble")
+    (image,) = model.predict(sorted(tmp_path.glob("rest/sub-01/func/*.nii")))
+    np.testing.assert_allclose(image.get_fdata(), model.predict(X[:1])[0], atol=1e-4)
+
+
+def test_images_and_a_maskers_arrays_give_the_same_maps(on_images, images, population):
+    masker = NiftiMasker(population.grid.image(np.ones(population.grid.size))).fit()
+    X, y = ([masker.transform(image) for image in kind] for kind in images)
+    on_arrays = RestToTask(t_r=TR, mask=masker.mask_img_).fit(X[:9], y[:9])
+    from_images = [masker.transform(image) for image in on_images.predict(images[0][9:])]
+    np.testing.assert_allclose(from_images, on_arrays.predict(X[9:]), atol=1e-3)
+    assert on_images.score(images[0][9:], images[1][9:]) > 0.2
+
+
+def test_the_command_takes_a_model_of_images_that_named_no_space(on_images, newcomers, tmp_path):
+    on_images.save(tmp_path / "model")
+    rest2task(
+        newcomers / "fmriprep", tmp_path / "out", "participant", "--model", tmp_path / "model"
+    )
+    maps = maps_of(tmp_path / "out", "a")
+    assert (
+        f"sub-a_task-language_space-{SPACE}_contrast-story_stat-z_desc-ensemble_statmap.nii.gz"
+        in maps
+    )
+    assert len(maps) == 3
+
+
+def test_a_model_that_names_no_space_is_not_carried_to_other_voxels(images, newcomers, tmp_path):
+    shift = nib.affines.from_matvec(np.eye(3), [3, 0, 0])
+    moved = [[nib.Nifti1Image(i.dataobj, shift @ i.affine) for i in kind[:3]] for kind in images]
+    RestToTask("groupmean", TR).fit(*moved).save(tmp_path / "model")
+    call = newcomers / "fmriprep", tmp_path / "out", "participant", "--model", tmp_path / "model"
+    assert "--space" in rest2task(*call, status=65).err
+    rest2task(*call, "--space", SPACE)
+    assert len(maps_of(tmp_path / "out", "a", "groupmean")) == 3
+
+
+def test_files_give_their_space_and_contrasts(study, tmp_path):
+    folders = sorted(study.glob("fmriprep/sub-*/"))[:3]
+    X = [next(folder.glob("func/*_bold.nii.gz")) for folder in folders]
+    y = [sorted(study.glob(f"statmaps/{folder.name}/func/*run-1*.nii.gz")) for folder in folders]
+    RestToTask("groupmean", TR).fit(X, y).save(tmp_path)
+    card = json.loads((tmp_path / "model.json").read_text())
+    assert card["grid"]["template"] == SPACE
+    names = [(contrast["task"], contrast["name"]) for contrast in card["contrasts"]]
+    assert names == [("emotion", "faces"), ("language", "story"), ("motor", "hand")]
+
+
+def test_the_commands_model_is_loaded_with_its_repetition_time(model, images, arrays, population):
+    loaded = RestToTask.load(model)
+    assert (loaded.method, loaded.t_r) == ("ensemble", TR)
+    voxels = tuple(population.grid.voxels.T)
+    predicted = np.array([image.get_fdata()[voxels].T for image in loaded.predict(images[0])])
+    order = [CONTRASTS.index(contrast.key) for contrast in loaded.bundle_.contrasts]
+    assert individual_r(predicted, arrays[1][:, order]) > 0.3
+
+
+def test_swifun_is_fitted_saved_and_loaded(images, tmp_path):
+    options = tomllib.loads(TINY)["swifun"]
+    model = RestToTask("swifun", TR, preset="quick", options=options)
+    model.fit(images[0][:4], images[1][:4]).save(tmp_path)
+    ours, loaded = (
+        m.predict(images[0][4:5])[0].get_fdata() for m in (model, RestToTask.load(tmp_path))
+    )
+    np.testing.assert_array_equal(ours, loaded)
+    assert mean_r(ours.reshape(-1, 3).T, images[1][4].get_fdata().reshape(-1, 3).T) > 0.4
+    with pytest.raises(InputError, match=r"X\[0\] is too short"):
+        model.predict([images[0][4].slicer[..., :50]])
+
+
+def test_a_censored_frame_has_no_effect_and_the_callers_arrays_stay_as_they_are(parcels):
+    X, y = parcels
+    before, model = X.copy(), RestToTask(t_r=TR).fit(X[:8], y[:8])
+    censored = X[8].copy()
+    censored[140:] = np.nan
+    np.testing.assert_allclose(model.predict([censored]), model.predict([X[8, :140]]), atol=1e-3)
+    np.testing.assert_array_equal(X, before)
+
+
+@pytest.mark.parametrize(
+    ("params", "change", "error", "message"),
+    [
+        ({"t_r": None}, None, UsageError, "in seconds"),
+        ({"t_r": 720}, None, UsageError, "in seconds"),
+        ({"method": "best"}, None, UsageError, "one of"),
+        ({"options": {"depth": 1}}, None, InputError, "no such option"),
+        ({"contrasts": ["a", "a", "b"]}, None, UsageError, "3 different names"),
+        ({}, lambda X, y: (X, y[1:]), UsageError, "one entry for each"),
+        ({}, lambda X, y: (X[:2], y[:2]), UsageError, "3 subjects or more"),
+        ({}, lambda X, y: ([*X[:3], X[3].T], y[:4]), InputError, r"X\[3\].*shape"),
+        ({}, lambda X, y: ([*X[:3], 0 * X[3]], y[:4]), InputError, r"X\[3\].*signal in only 0%"),
+        ({}, lambda X, y: (X, y[..., 1:]), InputError, r"y\[0\].*shape"),
+        ({}, lambda X, y: (X[:3], [*y[:2], y[2, :2]]), InputError, r"y\[2\].*3 maps"),
+    ],
+)
+def test_a_wrong_call_names_its_cause(parcels, params, change, error, message):
+    with pytest.raises(error, match=message):
+        RestToTask(**{"method": "groupmean", "t_r": TR} | params).fit(
+            *(change(*parcels) if change else parcels)
+        )
+
+
+def test_importing_the_api_and_reading_names_leave_the_backend_alone():
+    code = (
+        "import matplotlib, pathlib; matplotlib.use('svg'); from rest2task_app import api\n"
+        "from rest2task_app.bids.names import parse; parse(pathlib.Path('sub-01_bold.nii'))\n"
+        "print(matplotlib.get_backend())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "svg\n"
