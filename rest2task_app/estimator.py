@@ -143,16 +143,13 @@ class RestToTask(BaseEstimator):  # type: ignore[misc]
         """Return `individual_r`: the mean correlation, once the subjects' mean map is taken off."""
         X, y = _listed(2, X, y)
         predicted, scores = np.array(self._predict(X)), []
-        measured = np.array(
-            [runs[0] for runs in _read_maps(y, self.bundle_.grid, predicted.shape[1])]
-        )
+        repeats = _read_maps(y, self.bundle_.grid, predicted.shape[1])
+        measured = np.array([runs[0] for runs in repeats])
         for first_runs, maps in zip(measured.swapaxes(0, 1), predicted.swapaxes(0, 1), strict=True):
             having = np.flatnonzero(np.isfinite(first_runs + maps).any(1))
             if len(having) > 1:
-                fold = score_fold(
-                    [Pair(str(at), first_runs[at].copy, maps[at].copy) for at in having]
-                )
-                scores += [row["individual_r"] for row in fold.rows]
+                pairs = [Pair(str(at), first_runs[at].copy, maps[at].copy) for at in having]
+                scores += [row["individual_r"] for row in score_fold(pairs).rows]
         return float(np.mean(scores))
 
     def save(self, folder: str | os.PathLike[str]) -> Self:

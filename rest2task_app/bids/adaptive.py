@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rest2task_app import __version__
-from rest2task_app.bids.datasets import DESCRIPTION, check_owner, description
+from rest2task_app.bids.datasets import DESCRIPTION, description
 from rest2task_app.bids.names import output_path
 from rest2task_app.runtime.atomic import write_json, write_text
 
@@ -94,11 +94,6 @@ class GroupFiles:
         """Those of an earlier analysis would pass for this one's, if this one makes none."""
         for path in (self.root / "group").glob(self.map("*", "*").name.replace(".nii.gz", ".*")):
             path.unlink()
-
-
-def check_output(root: Path) -> None:
-    """Refuse an output folder that belongs to another tool."""
-    check_owner(root, NAME)
 
 
 def logs(root: Path) -> list[Path]:

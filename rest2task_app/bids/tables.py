@@ -8,16 +8,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 from rest2task_app.runtime import atomic, files
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 MISSING = frozenset({"", "n/a", "N/A", "NA", "NaN", "nan", "#N/A"})
@@ -85,7 +82,7 @@ def read_table(path: Path) -> Table:
     return Table(path, columns, [line for line, _ in body])
 
 
-def write_table(path: Path, table: "pd.DataFrame", descriptions: Mapping[str, str]) -> None:
+def write_table(path: Path, table: pd.DataFrame, descriptions: Mapping[str, str]) -> None:
     """Write a table, and beside it the JSON file that describes its columns."""
     cells = table.map(lambda cell: _inert(cell) if isinstance(cell, str) else cell)
     atomic.write_json(
@@ -97,10 +94,8 @@ def write_table(path: Path, table: "pd.DataFrame", descriptions: Mapping[str, st
     )
 
 
-def read_written(path: Path, text: Iterable[str]) -> "pd.DataFrame":
+def read_written(path: Path, text: Iterable[str]) -> pd.DataFrame:
     """Read back a table of `write_table`. The columns in `text` are never taken for numbers."""
-    import pandas as pd
-
     kinds = dict.fromkeys(text, object)
     table = pd.read_csv(path, sep="\t", dtype=kinds, keep_default_na=False, na_values="n/a")
     return table.replace(r"^'(?=[-=+@])", "", regex=True)

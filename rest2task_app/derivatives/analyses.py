@@ -64,14 +64,9 @@ def write_findings(outputs: Outputs, findings: Findings) -> None:
         write_map(path, grid, values, sidecar_of(path).stem, sidecar)
     for table, columns in ANALYSIS_TABLES[name].items():
         files.append(write_group_table(outputs, table, findings.tables[table], columns))
-    record.add(
-        name,
-        files=[*files, *map(sidecar_of, files)],
-        uses=findings.matrix.survey.predictions,
-        methods_text=findings.methods_text,
-        excluded=exclusion_rows(excluded),
-        simulated=outputs.datasets.simulated,
-    )
+    notes = {"excluded": exclusion_rows(excluded), "simulated": outputs.datasets.simulated}
+    written, used = [*files, *map(sidecar_of, files)], findings.matrix.survey.predictions
+    record.add(name, "", written, used, methods_text=findings.methods_text, **notes)
     write_exclusions(outputs)
     print(*conclusions(name, findings.tables[name]), sep="\n")
 

@@ -41,9 +41,7 @@ def write_group_report(outputs: Outputs) -> None:
         if result.notes.get("outdated"):
             notices[name] = outdated_notice(name)
         elif not record.unchanged(result.files):
-            notices[name] = (
-                f"Files of the {name} results were changed or removed. Run the step again."
-            )
+            notices[name] = f"Files of the {name} were changed or removed. Run the step again."
         elif name == "training":
             training = _training(outputs, result.notes)
         else:

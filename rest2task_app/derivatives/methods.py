@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from rest2task_app.bids.measured import Recipe, find_designs, glm_sidecar
 from rest2task_app.bids.names import BidsFile
@@ -56,8 +57,6 @@ def example_designs(maps: Iterable[BidsFile]) -> list[Design]:
 
 def read_design(file: BidsFile) -> Design:
     """Read a design that the `glm` step wrote, with the weights of its contrasts."""
-    import pandas as pd
-
     matrix = pd.read_csv(file.path, sep="\t")
     contrasts = {
         name: np.array([terms.get(column, 0.0) for column in matrix])

@@ -31,16 +31,14 @@ def migrate(outputs: Outputs) -> None:
             record.add(f"{page.stem}/designs", files=[page])
 
     text = outputs.citation.read_text("utf-8") if outputs.citation.exists() else ""
-    paragraph, *sections = re.split(
-        r"\n+(?=## (?:Traits|Fusion)\n)", re.sub(r"<!--.*-->\n", "", text)
-    )
+    unmarked = re.sub(r"<!--.*-->\n", "", text)
+    paragraph, *sections = re.split(r"\n+(?=## (?:Traits|Fusion)\n)", unmarked)
     record.add("methods", text=f"{paragraph.strip()}\n" if text else "")
     excluded = defaultdict(list)
     if (outputs.group / "exclusions.tsv").exists():
         for label, reason in read_group_table(outputs, "exclusions").to_numpy():
-            name = next(
-                (n for n in columns.ANALYSIS_TABLES if reason.startswith(f"{n}: ")), "training"
-            )
+            start = reason.partition(": ")[0]
+            name = start if start in columns.ANALYSIS_TABLES else "training"
             excluded[name].append([label, reason.removeprefix(f"{name}: ")])
     record.add("exclusions", excluded=excluded["training"])
 
@@ -53,16 +51,10 @@ def migrate(outputs: Outputs) -> None:
             rows = read_group_table(outputs, name)
             files += [outputs.group / name / file for file in rows["file"].dropna().unique()]
             files += [*map(sidecar_of, files), *outputs.group.glob(f"{name}/provenance.json")]
-            record.add(
-                name,
-                files=files,
-                uses=[m.map_file.path for m in held_out if m.method in set(rows["maps"])],
-                methods_text="".join(
-                    s.strip() for s in sections if s.lower().startswith(f"## {name}")
-                ),
-                excluded=excluded[name],
-                simulated=outputs.simulated,
-            )
+            uses = [m.map_file.path for m in held_out if m.method in set(rows["maps"])]
+            section = "".join(s.strip() for s in sections if s.lower().startswith(f"## {name}"))
+            notes = {"excluded": excluded[name], "simulated": outputs.simulated}
+            record.add(name, "", files, uses, methods_text=section, **notes)
     outputs.mark_format()
 
 

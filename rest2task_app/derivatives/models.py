@@ -26,7 +26,7 @@ from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
 from rest2task_app.study.folds import Cohort
 from rest2task_app.study.store import FitHandle
 
-if TYPE_CHECKING:  # the participant level does without pandas
+if TYPE_CHECKING:  # the participant level does without scipy.stats
     from rest2task_app.stats.summary import Summary
 
 LATEST = ".latest"

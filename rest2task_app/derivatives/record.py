@@ -67,9 +67,7 @@ class Record:
         return result if holds else None
 
     def unchanged(self, checksums: Checksums) -> bool:
-        return all(
-            value and checksum(self.root / file) == value for file, value in checksums.items()
-        )
+        return all(was and checksum(self.root / file) == was for file, was in checksums.items())
 
     def files(self, name: str) -> list[Path]:
         """List a result's files that are still there. None lies outside the folder."""

@@ -51,17 +51,14 @@ def lateralities(predictor: Predictor, rest: Rest, maps: Array, scan: Verdict) -
     """Assess the side of each map (contrasts x locations)."""
     grid, bundle = predictor.grid, predictor.bundle
     resting, lost = resting_indices(rest, predictor.group, grid)
-    return [
-        assess(
-            balanced_curve(maps[at], grid),
-            balanced_curve(np.where(rest.valid, predictor.group[at], np.nan), grid),
-            float(resting[at]),
-            float(lost[at]),
-            Calibration.from_arrays(bundle.laterality, at) if bundle else None,
-            _doubt(bundle, contrast, scan),
-        )
-        for at, contrast in enumerate(predictor.contrasts)
-    ]
+    sides = []
+    for at, contrast in enumerate(predictor.contrasts):
+        group = np.where(rest.valid, predictor.group[at], np.nan)
+        curves = balanced_curve(maps[at], grid), balanced_curve(group, grid)
+        calibration = Calibration.from_arrays(bundle.laterality, at) if bundle else None
+        doubt = _doubt(bundle, contrast, scan)
+        sides.append(assess(*curves, float(resting[at]), float(lost[at]), calibration, doubt))
+    return sides
 
 
 def side_checks(sides: Mapping[Contrast, Laterality]) -> Iterator[Check]:

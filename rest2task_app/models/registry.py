@@ -7,12 +7,5 @@ from rest2task_app.models.groupmean import GroupMean
 from rest2task_app.models.tadm.method import Tadm, TadmCgan
 from rest2task_app.models.volume.method import BrainVolCnn, Swifun
 
-METHODS: dict[str, type[Method]] = {
-    "ensemble": Ensemble,
-    "conntask": ConnTask,
-    "swifun": Swifun,
-    "brainvolcnn": BrainVolCnn,
-    "tadm": Tadm,
-    "tadmcgan": TadmCgan,
-    "groupmean": GroupMean,
-}
+KINDS = (Ensemble, ConnTask, Swifun, BrainVolCnn, Tadm, TadmCgan, GroupMean)
+METHODS: dict[str, type[Method]] = {kind.name: kind for kind in KINDS}

@@ -53,18 +53,13 @@ def _traits(tables: Mapping[str, pd.DataFrame], draw: Draw) -> dict[str, Any]:
         first = rows[rows["metric"] == metrics[0]]
         mapped = first.dropna(subset="file").nlargest(MOST_PICTURES, "value").sort_index()
         tests = compared[(compared["trait"] == name) & (compared["level"] == level)]
-        traits.append(
-            {
-                "name": f"{name} = {level}" if level else name,
-                "metrics": metrics,
-                "chart": charts.trait_scores(first),
-                "rows": [
-                    s.to_dict("records") for _, s in rows.groupby(["maps", "part"], sort=False)
-                ],
-                "comparisons": tests.to_dict("records"),
-                "pictures": [draw(f"{r.maps}, {r.part}", r.file) for r in mapped.itertuples()],
-            }
-        )
+        by_set = rows.groupby(["maps", "part"], sort=False)
+        trait = {"name": f"{name} = {level}" if level else name, "metrics": metrics}
+        trait["chart"] = charts.trait_scores(first)
+        trait["rows"] = [scores.to_dict("records") for _, scores in by_set]
+        trait["comparisons"] = tests.to_dict("records")
+        trait["pictures"] = [draw(f"{r.maps}, {r.part}", r.file) for r in mapped.itertuples()]
+        traits.append(trait)
     return {"traits": traits}
 
 
@@ -78,9 +73,7 @@ def _fusion(tables: Mapping[str, pd.DataFrame], draw: Draw) -> dict[str, Any]:
             "first": rows.iloc[0],
             "orders": orders.get_group(key).to_dict("records"),
             "rows": rows.to_dict("records"),
-            "shown": [
-                _component(component, profiles.get_group(key), draw) for component in _shown(rows)
-            ],
+            "shown": [_component(part, profiles.get_group(key), draw) for part in _shown(rows)],
         }
         for key, rows in table.groupby(ANALYSIS, sort=False)
     ]

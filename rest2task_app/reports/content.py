@@ -1,10 +1,10 @@
 """What the reports show. Maps are vectors over the grid's locations, NaN where there is none."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
@@ -15,9 +15,7 @@ from rest2task_app.stats.laterality import Laterality
 from rest2task_app.stats.verdict import Verdict
 from rest2task_app.study.sessions import CheckedRun
 
-if TYPE_CHECKING:  # predicting one person does without pandas and scipy.stats
-    import pandas as pd
-
+if TYPE_CHECKING:  # predicting one subject does without scipy.stats
     from rest2task_app.stats.summary import Summary
 
 
@@ -31,7 +29,7 @@ class RunQuality:
     left_out: str | None
 
     @classmethod
-    def of(cls, run: CheckedRun) -> RunQuality:
+    def of(cls, run: CheckedRun) -> "RunQuality":
         limit = 0 if run.files.denoised else run.denoising.fd_threshold
         return cls(
             run.files.bold.path.name, run.tr, run.kept, run.displacement, limit, run.left_out
@@ -112,7 +110,7 @@ class GroupContent:
     sample: pd.DataFrame  # participant_id, session_id, minutes, mean_fd, coverage
     exclusions: Sequence[Sequence[str]] = ()  # each a participant's label and a reason
     means: Mapping[Contrast, Array] = field(default_factory=dict)  # of contrasts with no example
-    summary: Summary | None = None
+    summary: "Summary | None" = None
     matrices: dict[tuple[str, Contrast], Array] = field(default_factory=dict)
     examples: Sequence[ExampleMaps] = ()
     curves: pd.DataFrame | None = None  # the table of that name

@@ -1,18 +1,13 @@
 """What a run would use and leave out, as text."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from rest2task_app.bids.names import as_label
-
-if TYPE_CHECKING:
-    from rest2task_app.study.first_level import FirstLevelPlan
-    from rest2task_app.study.map_sets import MapSurvey
-    from rest2task_app.study.phenotypes import Phenotypes
-    from rest2task_app.study.sessions import Session
-    from rest2task_app.study.survey import Study
+from rest2task_app.study.first_level import FirstLevelPlan
+from rest2task_app.study.map_sets import MapSurvey
+from rest2task_app.study.phenotypes import Phenotypes
+from rest2task_app.study.sessions import Session
+from rest2task_app.study.survey import Study
 
 
 def describe_study(study: Study) -> str:
@@ -29,15 +24,14 @@ def describe_study(study: Study) -> str:
 def describe_first_level(plan: FirstLevelPlan) -> str:
     """List the sessions whose task runs would be modelled, with their contrasts."""
     space, outlines = plan.space, plan.outlines
-    rows = [
-        {
+    rows = []
+    for session, outline in outlines.items():
+        row = {
             "participant": str(session),
             "usable minutes": f"{sum(outline.minutes.values()):.1f}",
-            "task runs": " ".join(outline.minutes),
-            "contrasts": " ".join(f"{task}/{as_label(name)}" for task, name in outline.contrasts),
         }
-        for session, outline in outlines.items()
-    ]
+        contrasts = " ".join(f"{task}/{as_label(name)}" for task, name in outline.contrasts)
+        rows.append(row | {"task runs": " ".join(outline.minutes), "contrasts": contrasts})
     notes = [
         f"{session}: {note}" for session, outline in outlines.items() for note in outline.notes
     ]

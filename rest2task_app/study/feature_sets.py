@@ -74,9 +74,8 @@ def _resting_sets(sessions: Sequence[SessionFeatures]) -> Iterator[FeatureSet]:
     }
     for name, measure in measures.items():
         means = ((s, Moments.of(map(measure, theirs)).mean) for s, theirs in by_subject.items())
-        stack = sessions[0].store.add_vectors(
-            (s, mean) for s, mean in means if np.isfinite(mean).any()
-        )
+        known = ((subject, mean) for subject, mean in means if np.isfinite(mean).any())
+        stack = sessions[0].store.add_vectors(known)
         if stack.keys:
             yield FeatureSet(name, [stack])
 

@@ -117,9 +117,8 @@ def plan_first_level(
 ) -> FirstLevelPlan:
     """Build and check every session's models. No run's data are read."""
     outline = partial(_outline, output_dir, space, recipes)
-    results = list(
-        zip(sessions, pool.attempt(outline, sessions, "Checking task runs"), strict=True)
-    )
+    attempts = pool.attempt(outline, sessions, "Checking task runs")
+    results = list(zip(sessions, attempts, strict=True))
     outlines = {session: result for session, result in results if isinstance(result, Outline)}
     _check_models(recipes, list(outlines.values()))
     for session, sound in outlines.items():

@@ -35,9 +35,8 @@ class Cohort:
                 second = groups[features.subject]
                 if first != second:
                     groups = {s: first if group == second else group for s, group in groups.items()}
-        folds = assign_folds(
-            {s.subject: groups[s.subject] for s in self.sessions}, count, seed, share
-        )
+        present = {features.subject: groups[features.subject] for features in self.sessions}
+        folds = assign_folds(present, count, seed, share)
         placed = [replace(s, group=groups[s.subject], fold=folds[s.subject]) for s in self.sessions]
         return replace(self, sessions=placed)
 

@@ -92,9 +92,8 @@ def fusion_sets(
         obstacles = {}
         for map_set in matrix.survey.sets:
             name, stacks = map_set.name, matrix.stacks[map_set.name]
-            subjects = phenotypes.placed(
-                matrix.subjects, score, phenotypes.group if score else None
-            )
+            group = phenotypes.group if score else None
+            subjects = phenotypes.placed(matrix.subjects, score, group)
             for stack in 2 * list(stacks.values()):  # a later contrast's gaps can empty a fold
                 subjects = stack.among(subjects)
             fusion_set = FusionSet(name, map_set.folder, stacks, subjects, score)
@@ -122,8 +121,8 @@ def _warn_of_order(settings: FuseSettings, fusion_set: FusionSet) -> None:
 def _obstacle(phenotypes: Phenotypes, fusion_set: FusionSet) -> str | None:
     start = f"{fusion_set.folder}: fusion needs"
     if len(fusion_set.stacks) < 2:
-        found = ", ".join(map(str, fusion_set.stacks)) or "none"
-        return f"{start} two contrasts or more, and the {fusion_set.maps} maps have {found}. Add contrasts."
+        listed = ", ".join(map(str, fusion_set.stacks)) or "none"
+        return f"{start} two contrasts or more, and the {fusion_set.maps} maps have {listed}. Add contrasts."
     if len(fusion_set.subjects) < FEWEST_SUBJECTS:
         return (
             f"{start} {FEWEST_SUBJECTS} people with all contrasts and all the chosen columns, and the "

@@ -56,9 +56,8 @@ def survey_maps(
     Without that option the group mean is passed over: it holds nothing of the subject.
     """
     wanted, labels, datasets = settings.maps, inputs.labels(), inputs.datasets
-    folders = defaultdict(
-        lambda: output_dir, {MEASURED: datasets.statmaps or datasets.preprocessed}
-    )
+    folders = defaultdict[str, Path](lambda: output_dir)
+    folders[MEASURED] = datasets.statmaps or datasets.preprocessed
     files = _measured_files(inputs, output_dir, labels) if MEASURED in wanted or not wanted else {}
     held_out = [m for m in held_out if (m.method in wanted if wanted else m.method != BASELINE)]
     first = wanted[0] if wanted else MEASURED

@@ -72,9 +72,8 @@ def survey_with_maps(
             "-d statmaps=DIR, or drop that option to compute them from task runs."
         )
 
-    earlier = [
-        f for f in flat(_find_maps(inputs, output_dir, subjects)) if f.get("desc") == MEASURED
-    ]
+    written = flat(_find_maps(inputs, output_dir, subjects))
+    earlier = [file for file in written if file.get("desc") == MEASURED]
     recipes = glm.choose_recipes(first_level, denoising, subjects, earlier)
     sessions = glm.find_task_sessions(inputs, subjects, recipes)
     kept = glm.maps_without_runs(earlier, recipes, sessions)
@@ -92,9 +91,8 @@ def survey_with_maps(
     sessions = [session for session in sessions if (session.subject, session.label) in usable]
     for file in kept:
         files[str(file.get("subject"))].append(file)
-    return study, TaskMaps(
-        files, glm.plan_first_level(pool, output_dir, study.space, recipes, sessions)
-    )
+    plan = glm.plan_first_level(pool, output_dir, study.space, recipes, sessions)
+    return study, TaskMaps(files, plan)
 
 
 def pair_maps(
@@ -131,9 +129,8 @@ def pair_maps(
         if not any(measured):
             return session.excluded(_why_none(study.space, contrasts, files[session.subject]))
         if absent := [c for c, runs in zip(contrasts, measured, strict=True) if not runs]:
-            log.warning(
-                "%s has no map of %s; its other contrasts are used.", session, _listed(absent)
-            )
+            names = _listed(absent)
+            log.warning("%s has no map of %s; its other contrasts are used.", session, names)
         return replace(session, maps=measured)
 
     return replace(study.sifted(map(paired, study.sessions)), contrasts=contrasts)
@@ -157,9 +154,8 @@ class _Offer:
         maps, unreadable = [], {}
         for file in (file for file in files if space.admits(Space.of(file))):
             try:
-                maps += [
-                    replace(m, stand_in=stand_ins.get(file.path)) for m in statmaps.maps_in(file)
-                ]
+                stand_in = stand_ins.get(file.path)
+                maps += [replace(m, stand_in=stand_in) for m in statmaps.maps_in(file)]
             except InputError as error:
                 if file.get("session") in (session.label, None):
                     unreadable[file] = error

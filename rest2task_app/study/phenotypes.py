@@ -115,9 +115,7 @@ class Phenotypes:
 def lacking(column: Column | Variable, subjects: Collection[str]) -> Iterator[Exclusion]:
     """List the subjects who have no value in a column."""
     reason = f"{column.path} has no usable '{column.name}' for this label."
-    return (
-        Exclusion(subject, None, reason) for subject in subjects if subject not in column.values
-    )
+    return (Exclusion(label, None, reason) for label in subjects if label not in column.values)
 
 
 def _variables(column: Column) -> list[Variable]:

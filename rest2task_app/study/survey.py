@@ -123,9 +123,8 @@ def _choose_lattice(study: Study) -> Grid:
     """Return the positions that most task maps have, unless the runs are coarser."""
     runs = [run.files.bold.path for session in study.sessions for run in session.runs]
     maps = [repeats[0].path for session in study.sessions for repeats in session.maps if repeats]
-    of_runs, of_maps = (
-        usual_lattice(open_image(path).grid for path in paths) for paths in (runs, maps)
-    )
+    of_runs = usual_lattice(open_image(path).grid for path in runs)
+    of_maps = usual_lattice(open_image(path).grid for path in maps)
     if isinstance(of_runs, VolumeGrid) and isinstance(of_maps, VolumeGrid):
         return of_runs if np.prod(of_runs.zooms) > 1.01 * np.prod(of_maps.zooms) else of_maps
     return of_maps if of_maps.kind == of_runs.kind and of_maps.size < of_runs.size else of_runs

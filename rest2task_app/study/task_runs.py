@@ -170,14 +170,13 @@ def _model_run(datasets: Datasets, run: Run, recipe: Recipe) -> RunModel:
         )
     notes = _check_events(events, terms, times)
     has_drift = any(name.startswith("cosine") for name in nuisance)
-    design = build_design(
-        times, kept, terms.conditions, nuisance, 0 if has_drift else recipe.high_pass
-    )
+    cutoff = 0 if has_drift else recipe.high_pass
+    design = build_design(times, kept, terms.conditions, nuisance, cutoff)
     _check_design(design, events)
     weights = {name: design.weights(parts) for name, parts in terms.contrasts.items()}
     contrasts = {name: row for name, row in weights.items() if not isinstance(row, str)}
     lost = [
-        f"no contrast '{name}', as {why}" for name, why in weights.items() if isinstance(why, str)
+        f"no contrast '{name}', as {weights[name]}" for name in weights if name not in contrasts
     ]
     if not contrasts:
         raise UnusableRunError(

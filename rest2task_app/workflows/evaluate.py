@@ -79,20 +79,14 @@ def curves(outputs: Outputs, pool: Pool, plan: Plan, seed: int) -> pd.DataFrame:
         **{f"minutes={short.minutes:g}": fits(short) for short in shortened(study, method)},
         f"minutes={np.median([session.minutes for session in study.sessions]):.1f}": whole,
     }
-    fit_all(
-        pool, (fit for by_fold in points.values() for fit in by_fold.values()), study.task_bytes
-    )
-    candidates = [
-        Candidate(label, by_fold, written=False).fitted for label, by_fold in points.items()
-    ]
+    fit_all(pool, (fit for point in points.values() for fit in point.values()), study.task_bytes)
+    candidates = [Candidate(label, point, written=False).fitted for label, point in points.items()]
     _predict_held_out(outputs, pool, plan, candidates)
     rows, _ = _score(pool, plan.cohort, candidates)
     table = overall_scores(rows[rows["method"] != RETEST], seed)
     varied, value = table["method"].str.split("=", expand=True).T.to_numpy()
     scores = table.filter(regex="^(n|r|individual_r)(_low|_high)?$")
-    return pd.concat(
-        [pd.DataFrame({"varied": varied, "value": value.astype(float)}), scores], axis=1
-    )
+    return pd.DataFrame({"varied": varied, "value": value.astype(float), **scores})
 
 
 def _predict_held_out(
@@ -157,9 +151,8 @@ def _score(
     work = [list(pairs.values()) for *_, pairs in parts]
     results = pool.map(score_fold, work, "Scoring", cohort.study.task_bytes)
     for (label, contrast, pairs), scores in zip(parts, results, strict=True):
-        matrices.setdefault(
-            (label, contrast), scores.matrix[:SHOWN_SUBJECTS, :SHOWN_SUBJECTS].copy()
-        )
+        shown = scores.matrix[:SHOWN_SUBJECTS, :SHOWN_SUBJECTS].copy()
+        matrices.setdefault((label, contrast), shown)
         key = {"method": label, "task": contrast.task, "contrast": contrast.name}
         for features, row, others in zip(pairs, scores.rows, scores.others, strict=True):
             rows.append(session_row(features) | key | row | {"others": others})
@@ -176,9 +169,7 @@ def _pair(fit: FitHandle | None, features: SessionFeatures, contrast: int) -> Pa
 
 
 def _check_scorable(study: Study, scorable: set[Contrast]) -> None:
-    measured = [
-        c for at, c in enumerate(study.contrasts) if any(s.maps[at] for s in study.sessions)
-    ]
+    measured = [c for k, c in enumerate(study.contrasts) if any(s.maps[k] for s in study.sessions)]
     if lost := ", ".join(str(contrast) for contrast in measured if contrast not in scorable):
         finding = f"{lost} cannot be evaluated: no training person of its fold has it."
         if not scorable:
@@ -197,13 +188,11 @@ def _examples(
     for at, contrast in enumerate(cohort.study.contrasts):
         ranked = rows[(rows["task"] == contrast.task) & (rows["contrast"] == contrast.name)]
         if len(ranked):
-            label = " ".join(
-                ranked.iloc[len(ranked) // 2][["participant_id", "session_id"]].dropna()
-            )
+            row = ranked.iloc[len(ranked) // 2]
+            label = " ".join(row[["participant_id", "session_id"]].dropna())
             median = sessions[label]
-            predicted = {
-                c.label: c.fits[median.fold].predicted(median.session, at) for c in candidates
-            }
+            fits = {candidate.label: candidate.fits[median.fold] for candidate in candidates}
+            predicted = {name: fit.predicted(median.session, at) for name, fit in fits.items()}
             examples.append(ExampleMaps(label, contrast, median.measured(0, at), predicted))
     return examples
 

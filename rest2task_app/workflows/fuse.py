@@ -190,9 +190,8 @@ def _refitted(
         return {}
     values, group = score.of(subjects), (phenotypes.group or score).of(subjects)
     shuffles = permutations(phenotypes.groups(subjects), settings.permutations, settings.seed)
-    sizes = fusion.refit_shuffled(
-        reduced, order, values, group, phenotypes.design(subjects), shuffles
-    )
+    covariates = phenotypes.design(subjects)
+    sizes = fusion.refit_shuffled(reduced, order, values, group, covariates, shuffles)
     similarity, difference = (p_values(size)[:, None] for size in sizes)
     return {"similarity_p": similarity} | ({"p": difference} if phenotypes.group else {})
 
@@ -215,9 +214,7 @@ def _add_components(
         }
         for at, contrast in enumerate(source.stacks):
             file = findings.add_map(contrast, entities, fused.maps[at, component], **about)
-            tests = {
-                n: v[at, component] for n, v in fused.columns.items() if component < v.shape[1]
-            }
+            tests = {n: v[at, component] for n, v in fused.columns.items() if component < len(v.T)}
             place = {"task": contrast.task, "contrast": contrast.name, "component": component + 1}
             yield shared | place | tests | {"network": network, "file": file}
 

@@ -12,7 +12,6 @@ from rest2task_app.bids.task_runs import task_images
 from rest2task_app.derivatives import methods, models
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.measured import Measurement, is_measured, remove_outdated, write_task
-from rest2task_app.errors import InputError
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.methods_text import methods_text
 from rest2task_app.runtime.atomic import write_text
@@ -65,9 +64,7 @@ def fit(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, level: str) -> First
     task = partial(_fit_session, outputs, plan.space, plan.recipes, level)
     largest = max(outline.largest_run_bytes for outline in plan.outlines.values())
     results = pool.attempt(task, list(plan.outlines), "Fitting task runs", largest)
-    failed = {
-        s: e for s, e in zip(plan.outlines, results, strict=True) if isinstance(e, InputError)
-    }
+    failed = {session: e for session, e in zip(plan.outlines, results, strict=True) if e}
     outlines = {s: outline for s, outline in plan.outlines.items() if s not in failed}
     excluded = [*plan.excluded, *(session.excluded(error) for session, error in failed.items())]
     return replace(plan, outlines=outlines, excluded=excluded, fitted=True)
@@ -76,9 +73,8 @@ def fit(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, level: str) -> First
 def report(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, cite: bool) -> None:
     """Tell what each session got and write the reports; with `cite`, also the first methods text."""
     for session, outline in plan.outlines.items():
-        print(
-            f"{session}: {len(outline.contrasts)} contrasts from {len(outline.minutes)} task runs."
-        )
+        contrasts, runs = len(outline.contrasts), len(outline.minutes)
+        print(f"{session}: {contrasts} contrasts from {runs} task runs.")
     subjects = sorted({session.subject for session in plan.outlines})
     if subjects and cite and not outputs.citation.exists():
         designs = find_designs(outputs.root, subjects[0])

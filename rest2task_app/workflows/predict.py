@@ -88,9 +88,8 @@ def predict(
     for exclusion in study.excluded:
         work[exclusion.subject][1].append(exclusion)
     task, refused = _Step(outputs, store, handle, settings).subject, []
-    results = pool.map(
-        task, list(work.values()), "Predicting", study.task_bytes, neural=handle.neural
-    )
+    subjects = list(work.values())
+    results = pool.map(task, subjects, "Predicting", study.task_bytes, neural=handle.neural)
     for exclusions, lines in results:
         refused += exclusions
         for line in lines:
@@ -206,9 +205,8 @@ class _Step:
         wanted = _wanted(predictor, session)
         place = Destination(self.outputs, session, self.handle.space, grid, predictor.desc)
         copies = T1wCopies.of(place, beside.anatomy) if beside.anatomy else None
-        explanation = (
-            Explanation.of(self.settings.explain, place) if self.settings.explain else None
-        )
+        region = self.settings.explain
+        explanation = Explanation.of(region, place) if region else None
         lesion = None
         if beside.lesion:
             check_named_space(beside.lesion, place.space)
@@ -238,18 +236,11 @@ class _Step:
             copies.write(contrasts, maps)
             files += copies.place.files(contrasts)
 
-        predictions = [
-            Prediction(
-                contrasts[at],
-                maps[at],
-                predictor.group[at],
-                None if sd is None else sd[at],
-                sides[at],
-                None if contributions is None else contributions[at],
-            )
-            for at in wanted
-            if np.isfinite(maps[at]).any()
-        ]
+        predictions = []
+        for at in (at for at in wanted if np.isfinite(maps[at]).any()):
+            spread, shares = (None if rows is None else rows[at] for rows in (sd, contributions))
+            usual = predictor.group[at]
+            predictions += [Prediction(contrasts[at], maps[at], usual, spread, sides[at], shares)]
         runs = list(map(RunQuality.of, session.checked))
         shown = np.flatnonzero(rest.valid)[:: max(int(rest.valid.sum()) // CARPET_LOCATIONS, 1)]
         content = SessionContent(

@@ -88,9 +88,8 @@ class Pipeline:
         from rest2task_app.workflows import glm
 
         settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
-        plan = glm.plan(
-            inputs, outputs, pool, settings.first_level, settings.denoising, settings.model
-        )
+        first_level, denoising = settings.first_level, settings.denoising
+        plan = glm.plan(inputs, outputs, pool, first_level, denoising, settings.model)
         if settings.dry_run and plan.outlines:
             print(describe_first_level(plan))
             return []

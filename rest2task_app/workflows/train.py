@@ -170,9 +170,8 @@ def write_results(
     modelled = [files[0] for files in maps.values()]
     upstream = all(session.denoised_upstream for session in study.sessions)
     sentences = [text.denoising_text(None if upstream else study.denoising)]
-    sentences += first_level_sentences(modelled) + [
-        text.METHODS[m] for m in methods if m in text.METHODS
-    ]
+    sentences += first_level_sentences(modelled)
+    sentences += [text.METHODS[method] for method in methods if method in text.METHODS]
     content = GroupContent(
         grid=main.method.grid.open(),
         space=study.space,

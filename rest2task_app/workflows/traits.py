@@ -132,9 +132,8 @@ def _predict(
     for model in models:
         together[model.features, model.subjects, model.folds].append(model)
     batches, task = list(together.values()), partial(_predict_together, phenotypes, settings)
-    results = pool.map(
-        task, batches, "Predicting traits", _task_bytes([m.features for m in models])
-    )
+    task_bytes = _task_bytes([model.features for model in models])
+    results = pool.map(task, batches, "Predicting traits", task_bytes)
     outcomes: dict[TraitModel, Outcome] = {}
     for batch, result in zip(batches, results, strict=True):
         outcomes |= dict(zip(batch, result, strict=True))
@@ -195,15 +194,13 @@ def _comparisons(
             if not _obstacle(phenotypes, model):
                 compared.append((model, replace(model, features=second)))
     others = dict.fromkeys(model for both in compared for model in both if model not in outcomes)
-    outcomes = outcomes | _predict(
-        pool, phenotypes, list(others), replace(settings, permutations=0)
-    )
+    untested = replace(settings, permutations=0)
+    outcomes = outcomes | _predict(pool, phenotypes, list(others), untested)
     tests = []
     for a, b in compared:
         sample = _sample(phenotypes, a.subjects, settings.seed)
-        tests.append(
-            partial(compare, outcomes[a], outcomes[b], sample, a.binary, settings.permutations)
-        )
+        both = outcomes[a], outcomes[b]
+        tests.append(partial(compare, *both, sample, a.binary, settings.permutations))
     results = pool.map(call, tests, "Comparing kinds of map", _task_bytes(sets))
     rows = [
         a.row

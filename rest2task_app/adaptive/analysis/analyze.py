@@ -13,7 +13,8 @@ from rest2task_app.adaptive.analysis.mixed import mixed_models
 from rest2task_app.adaptive.analysis.projection import SIMILARITY, Projection, back_project
 from rest2task_app.adaptive.analysis.runs import Run, read_runs
 from rest2task_app.adaptive.live.results import axis_columns, task_table
-from rest2task_app.bids.adaptive import GroupFiles, check_output
+from rest2task_app.bids.adaptive import NAME, GroupFiles
+from rest2task_app.bids.datasets import check_owner
 from rest2task_app.bids.statmaps import write_map
 from rest2task_app.bids.tables import write_table
 from rest2task_app.reports.page import render
@@ -72,7 +73,7 @@ def analyze(request: Request) -> None:
     all_runs = read_runs(request.runs_dir, request.participant_label, request.task_id)
     runs = [run for run in all_runs if run.usable]
     files = GroupFiles(request.output_dir, runs[0].files.task)
-    check_output(files.root)
+    check_owner(files.root, NAME)
     seen = [(run.subject, run.measured.observations) for run in runs]
     group = Group.of(runs[0].measured.history.space, seen)
     projection = back_project(runs, group, request.permutations, request.random_seed)

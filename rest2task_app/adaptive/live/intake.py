@@ -110,18 +110,11 @@ class Intake:
             return
         values, motion = self.processor.process(arrival.volume)
         self.keep(arrival.number, values)
-        self.record(
-            "volume",
-            file=arrival.name,
-            stamp=arrival.stamp,
-            volume=arrival.number,
-            series=arrival.volume.series,
-            simulated=arrival.volume.simulated,
-            means=self.layout.means(values).tolist(),
-            motion=motion.tolist(),
-            arrived=arrival.seen,
-            seconds=time.perf_counter() - began,
-        )
+        file = {"file": arrival.name, "stamp": arrival.stamp, "volume": arrival.number}
+        kind = {"series": arrival.volume.series, "simulated": arrival.volume.simulated}
+        measured = {"means": self.layout.means(values).tolist(), "motion": motion.tolist()}
+        times = {"arrived": arrival.seen, "seconds": time.perf_counter() - began}
+        self.record("volume", **file, **kind, **measured, **times)
         self._unread.pop(arrival.name, None)
 
     def _objection(self, arrival: Arrival) -> str | None:

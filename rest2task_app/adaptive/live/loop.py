@@ -57,7 +57,8 @@ class Loop:
         self._now += time.monotonic() - began  # a backlog takes time, in which the scan goes on
         self._read_shown()
         with self._surviving("A task could not be published"):
-            while self._due(block := len(self.history.published) + 1):
+            while self._due(len(self.history.published) + 1):
+                block = len(self.history.published) + 1
                 self._publish(block)
         return self._over()
 

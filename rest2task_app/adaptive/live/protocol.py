@@ -25,16 +25,12 @@ def message(block: int, plan: list[int], source: str, space: TaskSpace, timing: 
 
     `plan` holds the tasks of this block and all later ones. An empty one ends the run.
     """
-    entries = [
-        {
-            "block": at,
-            "task": space.names[task],
-            "parameters": space.parameters(task),
-            "start": timing.start(at),
-            "onset": timing.onset(at),
-        }
-        for at, task in enumerate(plan, block)
-    ]
+
+    def entry(at: int, task: int) -> dict[str, object]:
+        what = {"block": at, "task": space.names[task], "parameters": space.parameters(task)}
+        return what | {"start": timing.start(at), "onset": timing.onset(at)}
+
+    entries = [entry(at, task) for at, task in enumerate(plan, block)]
     first = entries[0] if entries else {"block": block, "task": None}
     durations = timing.model_dump(include={"instruction", "gap", "task", "response", "rest"})
     plan_of_block = {"stop": not plan, "source": source, "durations": durations}

@@ -21,7 +21,8 @@ from rest2task_app.adaptive.live.loop import Loop
 from rest2task_app.adaptive.live.preparation import Paths, Preparation, prepare
 from rest2task_app.adaptive.live.results import Bold, write_networks
 from rest2task_app.adaptive.live.watch import Watcher
-from rest2task_app.bids.adaptive import RunFiles, check_output
+from rest2task_app.bids.adaptive import NAME, RunFiles
+from rest2task_app.bids.datasets import check_owner
 from rest2task_app.errors import InputError, ResourceError, UsageError
 from rest2task_app.runtime.files import check_free
 
@@ -90,7 +91,7 @@ def _checked(request: Request) -> tuple[Preparation, RunFiles]:
     prepared = prepare(Paths(request.experiment, request.participant_label))
     visit = (request.participant_label, request.session_label)
     files = RunFiles(root, *visit, prepared.experiment.label, request.run_index)
-    check_output(root)
+    check_owner(root, NAME)
     return prepared, files
 
 

@@ -77,17 +77,15 @@ class SpatialViews(Views):
         energy = np.einsum(
             "kv,kv,k->v", residual, residual, 1 / np.maximum(spread, 1e-9) ** 2
         ) / len(spread)
+        surprise = np.log(np.where(rest.valid, np.maximum(energy, 0.01), 1))
+        smoothed = geometry.smooth(amplitude, 1.5 * LOCAL_MM, rest.valid)
         return {
             "fields": np.stack([aligned.field, *aligned.fields(SCALES_MM, SCALE_RIDGE)]),
             "mixing": _mixing(covariance, self.basis["covariance"].astype(float)),
             "residual": (residual / np.maximum(spread, 1e-9)[:, None]).astype(np.float16),
             "spread": spread.astype(np.float32),
-            "surprise": np.log(np.where(rest.valid, np.maximum(energy, 0.01), 1)).astype(
-                np.float32
-            ),
-            "amplitude": np.stack(
-                [amplitude, geometry.smooth(amplitude, 1.5 * LOCAL_MM, rest.valid)]
-            ),
+            "surprise": surprise.astype(np.float32),
+            "amplitude": np.stack([amplitude, smoothed]),
         }
 
     def viewer(self, group: Array) -> Viewer:

@@ -74,15 +74,10 @@ def learn_refiner(
     refiner = _space(first, maps, mean, np.flatnonzero(~validating), options)
     constant = refiner.embed(np.full_like(mean, mean.shape[1] ** -0.5))
     samples = [_sample(refiner, *pair, mean, constant) for pair in zip(first, maps, strict=True)]
-    task = TrainingTask(
-        "refiner",
-        "tadmcgan.refiner.training",
-        partial(Gan, len(constant), constant.shape[1], options),
-        [samples[at] for at in np.flatnonzero(~validating)],
-        [samples[at] for at in np.flatnonzero(validating)],
-        options.training,
-        first_kept=options.pretraining,
-    )
+    build = partial(Gan, len(constant), constant.shape[1], options)
+    taught, checked = ([samples[at] for at in np.flatnonzero(m)] for m in (~validating, validating))
+    table, schedule = "tadmcgan.refiner.training", options.training
+    task = TrainingTask("refiner", table, build, taught, checked, schedule, options.pretraining)
     trained = train(task, workspace)
     return refiner.arrays | prefixed(
         "generator", section("generator", trained.state)

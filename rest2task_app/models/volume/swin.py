@@ -14,17 +14,10 @@ NORMS = {"instance": "instance", "group": ("group", {"num_groups": 4})}
 
 def plain_swin(options: SwifunOptions, inputs: int, outputs: int) -> Any:
     """Build MONAI's SwinUNETR with some numbers of input and output channels."""
-    return SwinUNETR(
-        inputs,
-        outputs,
-        depths=(options.depth,) * 4,
-        window_size=options.attention_window,
-        feature_size=options.width,
-        norm_name=NORMS[options.norm],
-        drop_rate=options.dropout,
-        attn_drop_rate=options.dropout,
-        dropout_path_rate=options.dropout,
-    )
+    size: dict[str, Any] = {"depths": (options.depth,) * 4, "window_size": options.attention_window}
+    size |= {"feature_size": options.width, "norm_name": NORMS[options.norm]}
+    dropout = dict.fromkeys(("drop_rate", "attn_drop_rate", "dropout_path_rate"), options.dropout)
+    return SwinUNETR(inputs, outputs, **size, **dropout)
 
 
 def fused(network: Any) -> Any:
