@@ -11,13 +11,22 @@ from rest2task_app.options import OPTIONS
 from rest2task_app.settings import ANALYSES, STEPS, Denoising, ReferenceFiles, Settings
 
 DEFAULT_STEPS = {"participant": ("predict",), "group": ("train", "evaluate")}
-ONLY_AT = {
-    "participant": ("group_map", "lesion_mask", "t1w", "explain"),
-    "group": ("method", "preset", "config", "contrast", "splits", "fold_groups", "curves"),
-}
-ONLY_FOR = {
-    ANALYSES: ("traits", "covariates", "maps"),
-    ("fuse",): ("fusion", "components", "references", "group_column"),
+FITTING = ("train", "evaluate", "adapt")
+READING_REST = ("prepare", "predict", *FITTING, "traits")
+# The steps on which options act. Those that are not listed act on all.
+ACTS_ON = {
+    ("predict",): ("lesion_mask", "t1w", "explain"),
+    ("prepare", "predict"): ("group_map",),
+    ("predict", *FITTING, "traits"): ("atlas",),
+    READING_REST: ("task_id", "denoise", "fd_threshold", "high_pass"),
+    (*READING_REST, "glm"): ("dummy_scans",),
+    ("glm", *FITTING): ("stats_model", "smoothing", "task_fd_threshold"),
+    ("train", "evaluate"): ("method", "preset", "config"),
+    ("evaluate", "adapt"): ("folds",),
+    ("evaluate",): ("splits", "curves"),
+    STEPS["group"]: ("contrast", "fold_groups", "site_column"),
+    ANALYSES: ("traits", "covariates", "maps", "permutations"),
+    ("fuse",): ("fusion", "components", "starts", "references", "group_column"),
 }
 
 
@@ -72,13 +81,15 @@ def _check_places(given: Mapping[str, Any], level: str) -> None:
         raise UsageError(
             f"--steps {min(foreign)} is no step of the {level} level: {', '.join(STEPS[level])}."
         )
-    for owner, names in ONLY_AT.items():
-        if owner != level and (misplaced := given.keys() & names):
-            raise UsageError(f"{OPTIONS[min(misplaced)].flags[-1]} belongs to the {owner} level.")
-    for owners, options in ONLY_FOR.items():
-        if not steps & set(owners) and (misplaced := given.keys() & options):
-            flag = OPTIONS[min(misplaced)].flags[-1]
-            raise UsageError(f"{flag} needs the group level's --steps {' or '.join(owners)}.")
+    for owners, options in ACTS_ON.items():
+        if not steps & set(owners) and (idle := given.keys() & options):
+            flag, here = OPTIONS[min(idle)].flags[-1], [s for s in owners if s in STEPS[level]]
+            if not here:
+                other = next(name for name in STEPS if name != level)
+                raise UsageError(
+                    f"{flag} belongs to the {other} level's --steps {' or '.join(owners)}."
+                )
+            raise UsageError(f"{flag} needs the {level} level's --steps {' or '.join(here)}.")
 
 
 def _check_combinations(given: Mapping[str, Any]) -> None:
@@ -99,6 +110,9 @@ def _check_combinations(given: Mapping[str, Any]) -> None:
         ),
         "--splits belongs to the evaluate step, without --model or --curves.": (
             "splits" in has and ("curves" in has or not cross_validating)
+        ),
+        "--folds has no effect beside --splits, or on a --model that is only tested.": (
+            "folds" in has and ("splits" in has or (model and "adapt" not in steps))
         ),
         "--explain needs a swifun or brainvolcnn --model.": has >= {"explain", "group_map"},
         "--steps adapt needs the --model to adapt.": "adapt" in steps and not model,

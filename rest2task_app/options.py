@@ -91,7 +91,7 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
     ),
     "predicting a person": (
         Option("--group-map FILE ...", "tailor these group maps to each person, with no model", path, "group_maps"),
-        Option("--lesion-mask FILE", "locations to leave out, in the space of the run", path),
+        Option("--lesion-mask FILE", "locations to leave out, in the space of the run or of the T1w image", path),
         Option("--t1w", "also write the maps in the person's T1w space"),
         Option("--explain FILE", "a mask: map whose rest drove a network's prediction inside it", path),
     ),
@@ -105,7 +105,9 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
         Option("--folds N", f"of the cross-validation (default: {default.EvaluateSettings.folds})", Number(int, 2)),
         Option("--splits N", "evaluate on N random 70/15/15 splits, in place of the folds",
                Number(int, 1, int(1 / default.TEST_SHARE))),
-        Option("--fold-groups COLUMN", "people who share this column's value, such as a family, stay in one fold"),
+        Option("--fold-groups COLUMN",
+               "people who share this column's value stay in one fold (default: the family column), or none"),
+        Option("--site-column COLUMN", "where each person was scanned (default: the site column), or none"),
         Option("--curves", "also measure accuracy against training size and rest length"),
     ),
     "traits and fusion": (

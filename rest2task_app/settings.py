@@ -117,7 +117,8 @@ class EvaluateSettings:
 
     folds: int = 5
     splits: int | None = None  # in place of the folds
-    fold_groups: str | None = None
+    fold_groups: str | None = None  # None: the usual columns, if there are any
+    site_column: str | None = None
     curves: bool = False
     seed: int = 0
 

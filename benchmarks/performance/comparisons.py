@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,7 @@ from safetensors import safe_open
 from benchmarks.meter import Usage, measure
 from benchmarks.performance import data
 from rest2task_app.models.bundle import load_bundle
-from rest2task_app.models.contract import Method
-from rest2task_app.models.ensemble.method import Ensemble
 from rest2task_app.signal.images import open_image
-from rest2task_app.stats.scores import correlation
 
 RIVALS = "benchmarks.performance.rivals"
 BASIS_ARRAYS = {"index", "mask", "networks", "regions"}
@@ -112,22 +109,6 @@ def predicting(bench: Bench) -> Iterator[Figure]:
     yield Figure("peak memory, GB", ours.peak / 1e9, most=2)
 
 
-def halves(bench: Bench) -> Iterator[Figure]:
-    """The check of a person's two halves in blocks of 4 mm, against the same in every voxel."""
-    bundle, study = load_bundle(_model_2mm(bench)), data.cohort_2mm(bench.work)
-    method, rest, rng = bundle.method, data.rest_of(study, bundle.grid), np.random.default_rng(0)
-    for level in (0, 5, 15, 1000):
-        noise = rng.standard_normal(rest.series.shape, np.float32)
-        series = (rest.series + level * noise * rest.valid) / np.float32(np.hypot(1, level))
-        parts = replace(rest, series=series).halves()
-        for name, kind in (("voxels", Method), ("blocks", Ensemble)):
-            pairs = zip(
-                *(kind.predict_coarse(method, bundle.fit, part) for part in parts), strict=True
-            )
-            agreement = np.mean([correlation(*pair) for pair in pairs])
-            yield Figure(f"agreement in {name}, with {level} times as much noise added", agreement)
-
-
 def conntask(bench: Bench) -> Iterator[Figure]:
     study, package = data.denoised_91k(bench.work), data.conntask_ni(bench.work)
     output = bench.fresh("conntask")
@@ -158,7 +139,7 @@ def growth(bench: Bench) -> Iterator[Figure]:
 
 CASES = (
     *(startup, finding, reading, reading_float, full_2mm, full_91k),
-    *(predicting, halves, conntask, growth),
+    *(predicting, conntask, growth),
 )
 
 

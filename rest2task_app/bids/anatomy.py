@@ -1,5 +1,6 @@
-"""A subject's lesion masks, their T1w image, and fMRIPrep's transform to it from a standard space."""
+"""A subject's anatomical images and surfaces, and fMRIPrep's transforms between T1w and a template."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,38 +8,33 @@ from rest2task_app.bids.datasets import Datasets
 from rest2task_app.bids.names import BidsFile, best, find
 from rest2task_app.bids.spaces import Space
 from rest2task_app.errors import InputError
+from rest2task_app.signal.warp import Transform
 
-LESIONS = r"_(label|desc)-(lesion|L)_.*(roi|mask)\.(nii|nii\.gz|dscalar\.nii|pscalar\.nii)$"
 TRANSFORMS = r"(to|target)-T1w_.*\.h5$"
+TRANSFORMS_TO_TEMPLATE = r"_from-T1w_to-.*\.h5$"
 IMAGES = r"_(desc-preproc_T1w|T1w_preproc)\.nii(\.gz)?$"
+ANATOMICAL = r"_(T1w|T2w|FLAIR|T1w_preproc)\.nii(\.gz)?$"
+SURFACES = r"_space-fsLR_den-32k_.*midthickness\.surf\.gii$"
 
 
 @dataclass(frozen=True)
 class Anatomy:
+    """A T1w image, and the transform that takes its points to a template."""
+
     transform: Path
     image: Path
 
 
 def find_anatomy(root: Path, subject: str, session: str | None, space: Space) -> Anatomy:
     """Find the session's T1w image, or else the subject's, or else that of the one session with any."""
-    folder, template = (
-        root / f"sub-{subject}",
-        "+".join(filter(None, (space.template, space.cohort))),
-    )
-    transforms = [file for file in find(folder, TRANSFORMS) if _source(file) == template]
+    folder = root / f"sub-{subject}"
+    transforms = [file for file in find(folder, TRANSFORMS) if _end(file, "from") == space.label]
     if not transforms:
         raise InputError(
-            f"{folder} has no anat/*_from-{template}_to-T1w_mode-image_xfm.h5, which --t1w needs. "
+            f"{folder} has no anat/*_from-{space.label}_to-T1w_mode-image_xfm.h5, which --t1w needs. "
             "Copy it from fMRIPrep's output, or drop --t1w."
         )
-    transform, *others = best(
-        transforms, lambda file: (file.get("session") == session, file.get("session") is None)
-    )
-    if others:
-        raise InputError(
-            f"{transform.path} and {others[0].path} lead to different T1w images, and --t1w cannot "
-            "tell which is meant. Move one of them out of the dataset."
-        )
+    transform = _of_session(transforms, session)
     for image in find(transform.path.parent, IMAGES):
         if image.get("space") in (None, "T1w") and _scan(image) == _scan(transform):
             return Anatomy(transform.path, image.path)
@@ -48,33 +44,60 @@ def find_anatomy(root: Path, subject: str, session: str | None, space: Space) ->
     )
 
 
-def _source(transform: BidsFile) -> str:
-    return "+".join(filter(None, (transform.get("from"), transform.get("cohort"))))
+def find_transform(
+    root: Path, subject: str, session: str | None, template: str, to_t1w: bool = True
+) -> Transform:
+    """Find what takes a template's points to the subject's T1w, or those of the T1w to the template.
+
+    fMRIPrep writes both directions. Where only the other one is there, it is inverted.
+    """
+    folder = root / f"sub-{subject}"
+    towards_t1w = [f for f in find(folder, TRANSFORMS_TO_TEMPLATE) if _end(f, "to") == template]
+    from_t1w = [f for f in find(folder, TRANSFORMS) if _end(f, "from") == template]
+    direct, opposite = (towards_t1w, from_t1w) if to_t1w else (from_t1w, towards_t1w)
+    if not (direct or opposite):
+        raise InputError(
+            f"{folder} has no anat/*_from-T1w_to-{template}_mode-image_xfm.h5. "
+            "Copy it from fMRIPrep's output."
+        )
+    return Transform(_of_session(direct or opposite, session).path, inverted=not direct)
+
+
+def find_surfaces(root: Path, subject: str, session: str | None) -> tuple[Path, Path]:
+    """Find the subject's left and right midthickness, on the fsLR mesh and in T1w coordinates."""
+    files = list(find(folder := root / f"sub-{subject}", SURFACES))
+    left, right = ([f for f in files if f"_hemi-{side}_" in f.path.name] for side in "LR")
+    if not (left and right):
+        raise InputError(
+            f"{folder} has no anat/*_hemi-L_space-fsLR_den-32k_midthickness.surf.gii and its right "
+            "counterpart. Copy them from the output of fMRIPrep 23.1 or later."
+        )
+    return _of_session(left, session).path, _of_session(right, session).path
+
+
+def anatomical_images(datasets: Datasets, subject: str) -> list[Path]:
+    """List a subject's raw and preprocessed anatomical images that are in no template."""
+    files = (
+        f for root in datasets.metadata_roots for f in find(root / f"sub-{subject}", ANATOMICAL)
+    )
+    return [
+        file.path for file in files if file.get("space") in (None, "T1w") and file.path.exists()
+    ]
+
+
+def _of_session(files: Sequence[BidsFile], session: str | None) -> BidsFile:
+    first, *others = best(files, lambda f: (f.get("session") == session, f.get("session") is None))
+    if rivals := [file for file in others if _scan(file) != _scan(first)]:
+        raise InputError(
+            f"{first.path} and {rivals[0].path} belong to different T1w images, and nothing tells "
+            "which is meant. Move one of them out of the dataset."
+        )
+    return first
+
+
+def _end(transform: BidsFile, end: str) -> str:
+    return "+".join(filter(None, (transform.get(end), transform.get("cohort"))))
 
 
 def _scan(file: BidsFile) -> tuple[object, ...]:
     return file.acquisition, file.get("reconstruction")
-
-
-def find_lesion(datasets: Datasets, subject: str, session: str | None, space: Space) -> Path | None:
-    """Find the session's own lesion mask, or else the subject's."""
-    masks = [file for file in _masks(datasets, subject) if Space.of(file) == space]
-    for wanted in (session, None):
-        paths = [file.path for file in masks if file.get("session") == wanted]
-        if len(paths) > 1:
-            raise InputError(
-                f"{paths[0]} and {paths[1]} are both lesion masks. Name one with --lesion-mask."
-            )
-        if paths:
-            return paths[0]
-    return None
-
-
-def lesion_elsewhere(datasets: Datasets, subject: str, session: str | None) -> Path | None:
-    """Find a mask in any space, such as the one in T1w space that fMRIPrep reads."""
-    masks = (file for file in _masks(datasets, subject) if file.get("session") in (session, None))
-    return next((file.path for file in masks), None)
-
-
-def _masks(datasets: Datasets, subject: str) -> list[BidsFile]:
-    return [f for root in datasets.metadata_roots for f in find(root / f"sub-{subject}", LESIONS)]

@@ -77,14 +77,19 @@ def _check_not_missing(table: Table, name: str, classes: set[str]) -> None:
             raise InputError(f"{start} If that means missing, write n/a; if not, rename the class.")
 
 
-def _table_with(datasets: Datasets, name: str) -> Table:
-    """The first that has the column."""
-    paths = [
+def participant_tables(datasets: Datasets) -> list[Path]:
+    """List `participants.tsv` and the phenotype tables, in the order of precedence."""
+    return [
         path
         for root in filter(None, (datasets.raw, datasets.preprocessed, datasets.statmaps))
         for path in (root / "participants.tsv", *children(root / "phenotype", end=".tsv"))
         if os.path.lexists(path)
     ]
+
+
+def _table_with(datasets: Datasets, name: str) -> Table:
+    """The first that has the column."""
+    paths = participant_tables(datasets)
     seen: list[str] = []
     for table in map(read_table, paths):
         if name in table.columns:

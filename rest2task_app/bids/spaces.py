@@ -44,6 +44,11 @@ class Space:
         return {"space": self.template} | details
 
     @property
+    def label(self) -> str:
+        """The template with its cohort, as the name of a transform has it."""
+        return "+".join(filter(None, (self.template, self.cohort)))
+
+    @property
     def parts(self) -> list[str]:
         return [f"{key}-{value}" for key, value in [*self.entities.items()][1:] if value]
 

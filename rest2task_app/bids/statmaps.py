@@ -1,5 +1,6 @@
 """Measured task maps, from FitLins, nilearn, HALFpipe or the `glm` step."""
 
+import filecmp
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -166,13 +167,22 @@ def of_session(maps: Sequence[MapFile], session: str | None) -> list[MapFile]:
 def repeats(maps: Sequence[MapFile], contrast: Contrast, space: Space) -> tuple[MapFile, ...]:
     """List a session's independent measurements of a contrast, in the order of their runs.
 
-    A map that combines runs is used only where the runs' own maps are absent.
+    A map that combines runs is used only where the runs' own maps are absent, and a copy of a
+    file counts once.
     """
     by_file = {map_file.file: map_file for map_file in maps if map_file.contrast == contrast}
     single = [f for f in by_file if not any(o.within(f) and not f.within(o) for o in by_file)]
     single.sort(key=lambda file: file.order)
+    runs = [by_file[_only(list(same), space)] for _, same in groupby(single, lambda f: f.order)]
     return tuple(
-        by_file[_only(list(same), space)] for _, same in groupby(single, lambda f: f.order)
+        m for at, m in enumerate(runs) if not any(_is_copy(m, first) for first in runs[:at])
+    )
+
+
+def _is_copy(map_file: MapFile, first: MapFile) -> bool:
+    paths = map_file.file.path, first.file.path
+    return (
+        map_file.row == first.row and all(map(Path.is_file, paths)) and filecmp.cmp(*paths, False)
     )
 
 

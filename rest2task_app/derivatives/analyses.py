@@ -1,4 +1,4 @@
-"""Write what an analysis found, and set it aside once the maps that it came from are replaced."""
+"""Write what an analysis found."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,8 @@ from rest2task_app.bids.statmaps import write_map
 from rest2task_app.derivatives.columns import ANALYSIS_TABLES
 from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
 from rest2task_app.derivatives.tables import exclusion_rows, write_exclusions, write_group_table
-from rest2task_app.reports.analysis_text import conclusions, outdated_notice
+from rest2task_app.reports.analysis_text import conclusions
+from rest2task_app.runtime.digest import digest
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.study.inputs import Exclusion
 from rest2task_app.study.map_matrix import MapMatrix
@@ -47,8 +48,8 @@ class Findings:
         return name
 
 
-def write_findings(outputs: Outputs, findings: Findings) -> None:
-    """Replace an analysis's earlier results. The user's own files beside them stay."""
+def write_findings(outputs: Outputs, findings: Findings, seed: int) -> None:
+    """Write an analysis in place of its earlier results. The user's own files beside them stay."""
     name, record, grid = findings.name, outputs.record, findings.matrix.grid
     excluded = list(dict.fromkeys(findings.excluded))
     if excluded:
@@ -57,26 +58,26 @@ def write_findings(outputs: Outputs, findings: Findings) -> None:
             *(len({exclusion.subject for exclusion in excluded}), name, excluded[0]),
         )
     outputs.describe()
-    for path in record.files(name):
-        path.unlink(missing_ok=True)
-    files = [outputs.group / name / file for file in findings.maps]
-    for path, (values, sidecar) in zip(files, findings.maps.values(), strict=True):
+    maps = [outputs.group / name / file for file in findings.maps]
+    files = [*maps, *(outputs.group / f"{table}.tsv" for table in ANALYSIS_TABLES[name])]
+    read = [
+        m.path
+        for s in findings.matrix.survey.sets
+        for who in s.subjects
+        for runs in who.files
+        for m in runs
+    ]
+    tables = {table: rows.to_csv() for table, rows in findings.tables.items()}
+    key = digest(read, tables, findings.methods_text, exclusion_rows(excluded), seed)
+    record.begin(name, key, [*files, *map(sidecar_of, files)], record.owners(read))
+    for path, (values, sidecar) in zip(maps, findings.maps.values(), strict=True):
         write_map(path, grid, values, sidecar_of(path).stem, sidecar)
     for table, columns in ANALYSIS_TABLES[name].items():
-        files.append(write_group_table(outputs, table, findings.tables[table], columns))
-    notes = {"excluded": exclusion_rows(excluded), "simulated": outputs.datasets.simulated}
-    written, used = [*files, *map(sidecar_of, files)], findings.matrix.survey.predictions
-    record.add(name, "", written, used, methods_text=findings.methods_text, **notes)
+        write_group_table(outputs, table, findings.tables[table], columns)
+    notes: dict[str, Any] = {
+        "excluded": exclusion_rows(excluded),
+        "simulated": outputs.datasets.simulated,
+    }
+    record.finish(name, methods_text=findings.methods_text, random_seed=seed, **notes)
     write_exclusions(outputs)
     print(*conclusions(name, findings.tables[name]), sep="\n")
-
-
-def retire_outdated(outputs: Outputs) -> None:
-    """Set aside the analyses whose out-of-fold maps a later evaluation has replaced."""
-    record = outputs.record
-    for name in ANALYSIS_TABLES:
-        result = record.get(name)
-        if result and not record.unchanged(result.uses):
-            log.warning(outdated_notice(name))
-            record.set_aside(record.files(name))
-            record.add(name, outdated=True)

@@ -4,7 +4,7 @@ from rest2task_app.stats.scores import DICE
 
 SCORES = {
     "r": "Correlation of the predicted with the measured map (the first run), averaged over people",
-    "individual_r": "The same once predicted and measured maps have each lost their fold's mean; "
+    "individual_r": "The same once predicted and measured maps have each lost the mean of their fold and site; "
     "0 for any prediction that ignores the person",
     "identification": "Share of people whose own prediction fits them best in their fold; ties share the credit",
     "diagonal_median": "Median of r over people",
@@ -21,6 +21,9 @@ EVALUATION_COLUMNS = {
     "participant_id": "The participant",
     "session_id": "The session, where the dataset has sessions",
     "fold": "The fold in which the person was held out; 0 if no split held them out",
+    "site": "Where the person was scanned, as the site column has it",
+    "verdict": "The verdict on the scan: good, caution or poor",
+    "cautions": "The checks that the scan did not pass",
     "reason": "Why the person, or a session of theirs, was left out; after traits: or fusion:, of that analysis",
     "method": "A method; groupmean is the training mean, and retest the person's second run",
     "versus": "The method that is subtracted",
@@ -46,7 +49,7 @@ EVALUATION_COLUMNS = {
     "value": "The number of training people, or the minutes of rest",
     **SCORES,
     **{
-        f"{name}_{end}": f"{word} bound of the 95% bootstrap interval of {name}"
+        f"{name}_{end}": f"{word} bound of the 95% interval of {name}"
         for name in SCORES
         for end, word in (("low", "Lower"), ("high", "Upper"))
     },
@@ -133,4 +136,5 @@ ANALYSIS_TABLES = {
 TEXT_COLUMNS = (
     *("participant_id", "session_id", "reason", "method", "versus", "task", "contrast", "metric"),
     *("varied", "trait", "level", "maps", "file", "fusion", "reference", "network", "group"),
+    *("site", "verdict", "cautions"),
 )

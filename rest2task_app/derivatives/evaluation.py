@@ -1,9 +1,7 @@
 """The tables of an evaluation, and which out-of-fold maps in the folder are its own."""
 
-import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
@@ -11,9 +9,9 @@ from rest2task_app.arrays import Array, Arrays
 from rest2task_app.bids.held_out import HeldOut, find_held_out
 from rest2task_app.bids.names import sidecar_of
 from rest2task_app.bids.sidecars import read_json
-from rest2task_app.derivatives.analyses import retire_outdated
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.tables import write_group_table
+from rest2task_app.errors import InputError
 from rest2task_app.reports.content import ExampleMaps
 from rest2task_app.runtime.atomic import write_json
 from rest2task_app.signal.maps import Contrast
@@ -21,7 +19,7 @@ from rest2task_app.stats.summary import Summary
 from rest2task_app.study.folds import Cohort
 
 SETTINGS = "evaluation.json"
-log = logging.getLogger(__name__)
+TABLES = ("folds", "people", "metrics", "overall", "comparisons", "motion", "sites", "curves")
 
 
 @dataclass(frozen=True)
@@ -32,60 +30,48 @@ class Evaluation:
     matrices: dict[tuple[str, Contrast], Array]  # correlations in the first fold, by method
     examples: Sequence[ExampleMaps]
     laterality: Mapping[str, Arrays]  # the calibration of each method
-    maps: Sequence[Path]  # that were written
+    results: Sequence[str]  # the names, in the record, of its held-out and measured maps
     curves: pd.DataFrame | None = None
 
 
-def write_evaluation(
-    outputs: Outputs, cohort: Cohort, evaluation: Evaluation, fold_groups: str | None
-) -> None:
-    """Write the tables in place of an earlier evaluation's, and retire what came from that one."""
+def begin_evaluation(outputs: Outputs, key: str, inputs: Mapping[str, str]) -> None:
+    """Retire an evaluation that had other inputs, with its tables."""
+    tables = [outputs.group / f"{name}.tsv" for name in TABLES]
+    files = [*tables, *map(sidecar_of, tables), outputs.group / SETTINGS]
+    outputs.record.begin("evaluation", key, files, inputs=inputs)
+
+
+def write_evaluation(outputs: Outputs, cohort: Cohort, evaluation: Evaluation, seed: int) -> None:
+    """Write the tables, which completes the evaluation."""
     folds = sorted({(f"sub-{features.subject}", features.fold) for features in cohort.sessions})
     tables = {"folds": pd.DataFrame(folds, columns=["participant_id", "fold"])}
-    tables |= vars(evaluation.summary)
-    for path in outputs.group.glob("curves.*"):
-        path.unlink(missing_ok=True)
+    tables |= evaluation.summary.tables
     if evaluation.curves is not None:
         tables["curves"] = evaluation.curves
-    retire_outdated(outputs)
-    write_json(outputs.group / SETTINGS, {"FoldGroups": fold_groups})
-    paths = [write_group_table(outputs, name, table) for name, table in tables.items()]
-    record_evaluation(
-        outputs, evaluation.summary.people, [*paths, *map(sidecar_of, paths), *evaluation.maps]
+    families, sites = cohort.study.grouping.names
+    write_json(
+        outputs.group / SETTINGS, {"FoldGroups": families, "SiteColumn": sites, "RandomSeed": seed}
     )
-
-
-def record_evaluation(outputs: Outputs, scores: pd.DataFrame, files: Sequence[Path]) -> None:
-    """Enter an evaluation in the record, and name what the one before had and this one lacks."""
-    scored = {c: sorted(set(scores[c])) for c in ("participant_id", "method", "task", "contrast")}
-    earlier = outputs.record.notes("evaluation")
-    if stale := [name for c, names in earlier.items() for name in names if name not in scored[c]]:
-        log.warning(
-            "%s keeps maps of an earlier evaluation, whose folds the tables no longer describe: %s.",
-            *(outputs.root, ", ".join(stale)),
-        )
-    outputs.record.add("evaluation", "", files, (), **scored)
+    for name, table in tables.items():
+        write_group_table(outputs, name, table)
+    outputs.record.finish("evaluation", uses=evaluation.results)
 
 
 def current_held_out(
     outputs: Outputs, subjects: Sequence[str], sessions: Sequence[str]
-) -> Iterator[HeldOut]:
-    """Find out-of-fold maps. Where the latest evaluation has a method, earlier ones' are left out."""
-    scored, latest = outputs.record.notes("evaluation"), set(outputs.record.files("evaluation"))
-    for held_out in (m for subject in subjects for m in find_held_out(outputs.root, subject)):
-        file, contrast = held_out.map_file.file, held_out.map_file.contrast
-        kind = {"method": held_out.method, "task": contrast.task, "contrast": contrast.name}
-        superseded = all(name in scored.get(column, ()) for column, name in kind.items())
-        if (file.path in latest or not superseded) and (
-            not sessions or file.get("session") in sessions
-        ):
-            yield held_out
+) -> list[HeldOut]:
+    """Find the out-of-fold maps. Refuse those of an evaluation that was interrupted."""
+    found = [m for subject in subjects for m in find_held_out(outputs.root, subject)]
+    evaluation = outputs.record.get("evaluation")
+    if found and evaluation and not evaluation.finished:
+        raise InputError(
+            f"The evaluation in {outputs.root} was interrupted, so only some people have their "
+            "out-of-fold maps. Run its command again first."
+        )
+    return [m for m in found if not sessions or m.map_file.file.get("session") in sessions]
 
 
-def evaluated_groups(outputs: Outputs) -> str | None:
-    """Return the `--fold-groups` of the folder's evaluation, which later analyses keep."""
-    path = outputs.group / SETTINGS
-    column: str | None = read_json(path).get("FoldGroups") if path.exists() else None
-    if column:
-        print(f"The analyses use --fold-groups {column}, as the evaluation in {path.parent} did.")
-    return column
+def evaluated_columns(outputs: Outputs) -> tuple[str | None, str | None]:
+    """Return the columns of the evaluation's families and sites, which later analyses keep."""
+    about = read_json(path) if (path := outputs.group / SETTINGS).exists() else {}
+    return about.get("FoldGroups"), about.get("SiteColumn")

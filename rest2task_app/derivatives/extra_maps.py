@@ -15,6 +15,7 @@ from rest2task_app.derivatives.predictions import Destination, sd_of
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.volume.method import VolumeNetwork
+from rest2task_app.runtime.digest import digest
 from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.maps import Contrast, read_mask
 from rest2task_app.signal.rest import Rest
@@ -47,9 +48,11 @@ class T1wCopies:
 
     def write(self, contrasts: Sequence[Contrast], maps: Array) -> None:
         """Copy the maps that were written, and their uncertainty, each with its own sidecar."""
-        for contrast, values in zip(contrasts, maps, strict=True):
-            self._copy(sd_of(contrast), self.standard.read(sd_of(contrast)) + 0 * values)
-            self._copy(contrast, values)
+        key = digest(self.standard.result, self.anatomy.transform, self.anatomy.image)
+        with self.place.recording(key, contrasts, [self.standard.result]):
+            for contrast, values in zip(contrasts, maps, strict=True):
+                self._copy(sd_of(contrast), self.standard.read(sd_of(contrast)) + 0 * values)
+                self._copy(contrast, values)
 
     def _copy(self, contrast: Contrast, values: Array) -> None:
         uri = self.standard.outputs.uri
@@ -66,6 +69,7 @@ class Explanation:
     path: Path
     region: Array
     place: Destination
+    explained: str  # the result that holds the maps
 
     @classmethod
     def of(cls, path: Path, maps: Destination) -> "Explanation":
@@ -73,12 +77,12 @@ class Explanation:
         check_named_space(path, maps.space)
         name = as_label(path.name.removesuffix(".gz").removesuffix(".nii"))
         place = replace(maps, desc=f"{maps.desc}Attribution{name[:1].upper()}{name[1:]}")
-        return cls(path, read_mask(path, maps.grid), place)
+        return cls(path, read_mask(path, maps.grid), place, maps.result)
 
     def write(
         self, bundle: Bundle, contrasts: Sequence[Contrast], rest: Rest, sidecar: dict[str, Any]
-    ) -> list[Path]:
-        """Compute and write each contrast's attribution map, and return the files."""
+    ) -> None:
+        """Compute and write each contrast's attribution map."""
         if not (region := self.region & rest.valid).any():
             raise InputError(
                 f"{self.path} marks no location where {self.place.session} has signal. "
@@ -90,5 +94,5 @@ class Explanation:
         known = rest.valid & np.isfinite(bundle.fit.mean).any(1, keepdims=True)
         about = {"Description": DESCRIPTION, "Region": self.place.outputs.uri(self.path)}
         contrasts = [replace(contrast, stat="attribution") for contrast in contrasts]
-        self.place.write(contrasts, np.where(known, parts, np.nan), None, sidecar | about)
-        return self.place.files(contrasts)
+        with self.place.recording(digest(self.path), contrasts, [self.explained]):
+            self.place.write(contrasts, np.where(known, parts, np.nan), None, sidecar | about)

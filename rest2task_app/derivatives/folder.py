@@ -1,8 +1,12 @@
 """The output folder, and the files that make it a BIDS derivative."""
 
 import itertools
+import logging
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +14,7 @@ from typing import Any
 from rest2task_app import __version__
 from rest2task_app.bids.datasets import DESCRIPTION, Datasets, check_owner, description
 from rest2task_app.derivatives.record import Record
-from rest2task_app.errors import UsageError
+from rest2task_app.errors import ResourceError, UsageError
 from rest2task_app.runtime.atomic import write_json, write_text
 
 FORMAT_VERSION = 2
@@ -31,8 +35,10 @@ This dataset was written by rest2task, which predicts task-fMRI activation maps 
 - models/: trained models.
 - logs/CITATION.md: a description of the methods, with references.
 - .record/: what each result was made from. Keep it with the folder.
-- .cache/, if present: intermediate data of each person. Delete it before sharing this folder.
+- .outdated/, if present: results that later runs superseded. It can be deleted.
+- .cache/, if present: features of each person, which only the owner can read. It can be deleted.
 """
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,11 @@ class Outputs:
     root: Path
     datasets: Datasets  # that its results come from
     reports: bool = True
+    started: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H-%M-%S.%f}Z")
 
     @property
     def record(self) -> Record:
-        return Record(self.root)
+        return Record(self.root, self.root / ".outdated" / self.started)
 
     @property
     def simulated(self) -> bool:
@@ -86,8 +93,34 @@ class Outputs:
         if self.record.notes("format").get("version", 0) > FORMAT_VERSION:
             raise UsageError(f"{self.root} is from a newer rest2task. Upgrade, or choose another.")
 
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Wait until no other group job writes here. The lock ends with its process, however that does."""
+        from filelock import FileLock, Timeout
+
+        made = [folder for folder in (self.root, *self.root.parents) if not folder.exists()]
+        lock = FileLock(self.root / ".group.lock")
+        try:
+            with suppress(Timeout):
+                lock.acquire(timeout=0)
+            if not lock.is_locked:
+                log.warning("Another group job is writing to %s. Waiting for it.", self.root)
+                lock.acquire(poll_interval=1)
+        except OSError as error:
+            raise ResourceError(
+                f"Cannot write {lock.lock_file}: {error.strerror}. Choose another folder."
+            ) from error
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # a call that wrote nothing leaves nothing
+                Path(lock.lock_file).unlink()
+                for folder in made:
+                    folder.rmdir()
+            lock.release()
+
     def mark_format(self) -> None:
-        self.record.add("format", version=FORMAT_VERSION)
+        self.record.note("format", version=FORMAT_VERSION)
 
     def describe(self) -> None:
         """Write the top-level files, keeping what earlier runs and the user put there."""

@@ -1,6 +1,7 @@
 """Render `group.html` from the results in the output folder, whichever calls made them."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from rest2task_app.bids.spaces import Space
 from rest2task_app.derivatives import columns, methods
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.tables import read_group_table
-from rest2task_app.reports.analysis_text import outdated_notice
 from rest2task_app.reports.content import AnalysisContent, Design, ExampleMaps, GroupContent
 from rest2task_app.runtime import atomic, tensors
+from rest2task_app.runtime.digest import digest
 from rest2task_app.signal.grid import Grid, grid_from_arrays
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import Contrast
@@ -26,35 +27,36 @@ FIGURES = "training.safetensors"
 
 
 def write_group_report(outputs: Outputs) -> None:
-    """Write the methods text and the page. One that is there is renewed even under --no-reports."""
+    """Write the methods text and the page. Under --no-reports, a page that no longer holds is retired."""
     methods.write_citation(outputs)
     page, record = outputs.report(), outputs.record
-    if not (outputs.reports or page.exists()):
+    entries = ((name, record.get(name)) for name in ("training", *columns.ANALYSIS_TABLES))
+    results = {name: result for name, result in entries if result and result.finished}
+    key = digest({name: result.key for name, result in results.items()})
+    if not outputs.reports:
+        if (shown := record.get("report")) and shown.key != key:
+            record.retire("report")
         return
     from rest2task_app.reports.group import group_report
 
-    results = {name: record.get(name) for name in ("training", *columns.ANALYSIS_TABLES)}
     training, analyses, notices = None, [], {}
     for name, result in results.items():
-        if result is None:
-            continue
-        if result.notes.get("outdated"):
-            notices[name] = outdated_notice(name)
-        elif not record.unchanged(result.files):
+        if not all(map(record.current, (name, *({"evaluation"} & {*result.uses})))):
             notices[name] = f"Files of the {name} were changed or removed. Run the step again."
         elif name == "training":
             training = _training(outputs, result.notes)
         else:
             analyses.append(_analysis(outputs, name, result.notes))
     html = group_report(training, methods.methods_paragraph(outputs), analyses, notices)
-    if page.exists() and not record.current("report"):  # an earlier release's, or an edited one
-        record.set_aside([page])
+    if not record.current("report"):  # it was edited
+        record.retire("report")
+    record.begin("report", key, [page], results)
     atomic.write_text(page, html)
-    record.add("report", files=[page])
+    record.finish("report")
     print(f"Report: {page}")
 
 
-def record_training(outputs: Outputs, content: GroupContent) -> None:
+def record_training(outputs: Outputs, content: GroupContent, key: str, uses: Sequence[str]) -> None:
     """Store what the report shows of a training, apart from the tables in `group/`."""
     arrays: Arrays = prefixed("grid", content.grid.to_arrays())
 
@@ -70,8 +72,9 @@ def record_training(outputs: Outputs, content: GroupContent) -> None:
         "methods": content.methods,
         "simulated": content.simulated,
         "scheme": content.scheme,
+        "strangers": content.strangers,
         "sample": json.loads(content.sample.to_json(orient="records")),
-        "tables": [*(vars(content.summary) if content.summary else ())],
+        "tables": [*(content.summary.tables if content.summary else ())],
         "means": [(at(contrast), kept(mean)) for contrast, mean in content.means.items()],
         "matrices": [(m, at(c), kept(matrix)) for (m, c), matrix in content.matrices.items()],
         "learning": {label: kept(curve) for label, curve in content.learning.items()},
@@ -91,9 +94,9 @@ def record_training(outputs: Outputs, content: GroupContent) -> None:
     }
     if content.curves is not None:
         notes["tables"].append("curves")
+    outputs.record.begin("training", key, [outputs.record.folder / FIGURES], uses)
     tensors.save_arrays(outputs.record.folder / FIGURES, arrays)
-    tables = (outputs.group / f"{name}.tsv" for name in notes["tables"])
-    outputs.record.add("training", files=[outputs.record.folder / FIGURES, *tables], **notes)
+    outputs.record.finish("training", **notes)
 
 
 def _training(outputs: Outputs, notes: dict[str, Any]) -> GroupContent:
@@ -107,6 +110,7 @@ def _training(outputs: Outputs, notes: dict[str, Any]) -> GroupContent:
         methods=notes["methods"],
         simulated=notes["simulated"],
         scheme=notes["scheme"],
+        strangers=notes["strangers"],
         sample=pd.DataFrame(notes["sample"]),
         exclusions=outputs.record.notes("exclusions").get("excluded", ()),
         curves=tables.pop("curves", None),

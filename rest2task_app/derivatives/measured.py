@@ -1,11 +1,11 @@
-"""Write the `glm` step's maps and designs, and remove those that they outdate."""
+"""Write the `glm` step's maps and designs, and retire those that no longer hold."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rest2task_app.bids.measured import STATS, RunEntities, glm_sidecar
-from rest2task_app.bids.names import parse, sidecar_of
+from rest2task_app.bids.measured import FILES, STATS, RunEntities, glm_sidecar
+from rest2task_app.bids.names import OF_A_RUN, BidsFile, find, parse, sidecar_of
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.statmaps import write_map
 from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
@@ -28,14 +28,34 @@ def is_measured(outputs: Outputs, task: TaskModel, level: str) -> bool:
     if result and level == "participant" and result.notes["level"] == "group":
         for path in _files(task):
             write_json(sidecar_of(path), glm_sidecar(parse(path)) | {"AnalysisLevel": level})
-        _record(outputs, task, level)
+        outputs.record.finish(_name(task), level=level)
     return bool(result)
 
 
 def write_task(
-    outputs: Outputs, task: TaskModel, measurements: Iterable[Measurement], level: str
+    outputs: Outputs,
+    task: TaskModel,
+    subject: SubjectFiles,
+    measurements: Iterable[Measurement],
+    level: str,
 ) -> None:
-    """Write the designs and maps of one task of one session."""
+    """Write the designs and maps of one task of one session, and set the earlier ones aside.
+
+    Those of runs that were only filtered out stay, and so does the participant level's claim.
+    """
+    earlier = {file: about for file in task.names.present() if (about := glm_sidecar(file))}
+    alike = [file for file, about in earlier.items() if about["FirstLevel"] == task.recipe.about]
+    if any(earlier[file]["AnalysisLevel"] == "participant" for file in alike):
+        level = "participant"
+    chosen = {file.acquisition for file in (*task.left_out, *(run.files.bold for run in task.runs))}
+    filtered_out = {f.acquisition for f in subject.files if f.get("suffix") == "bold"} - chosen
+    planned = _files(task)
+    kept = [f.path for f in alike if f.acquisition in filtered_out and f.path not in planned]
+    others = [file.path for file in earlier if file.path not in (*kept, *planned)]
+    for name in set(outputs.record.owners(others)) - {_name(task)}:
+        outputs.record.retire(name)
+    outputs.record.begin(_name(task), task.digest, _described(planned), keep=_described(kept))
+
     about = GENERATED_BY | {
         "AnalysisLevel": level,
         "FirstLevel": task.recipe.about,
@@ -52,35 +72,40 @@ def write_task(
                 getattr(estimate, stat),
             )
             write_map(path, grid, values, name, {"Description": MEANINGS[stat]} | sidecar)
-    _record(outputs, task, level)
+    outputs.record.finish(_name(task), level=level)
 
 
-def remove_outdated(task: TaskModel, subject: SubjectFiles) -> None:
-    """Remove this step's earlier outputs of a task, but for runs that were only filtered out."""
-    current = set(_files(task))
-    chosen = [*task.left_out, *(run.files.bold for run in task.runs)]
-    series = {file.acquisition for file in subject.files if file.get("suffix") == "bold"}
-    filtered_out = series - {file.acquisition for file in chosen}
-    for file in task.names.present():
-        about = {} if file.path in current else glm_sidecar(file)
-        if about and not (
-            file.acquisition in filtered_out and about["FirstLevel"] == task.recipe.about
-        ):
-            file.path.unlink()
-            sidecar_of(file.path).unlink()
+def retire_measured(
+    outputs: Outputs, subject: str, session: str | None, tasks: Collection[str]
+) -> None:
+    """Set aside the maps and designs of a session's tasks that can no longer be modelled."""
+    files = filter(glm_sidecar, find(outputs.root / f"sub-{subject}", FILES))
+    theirs = (f.path for f in files if f.get("session") == session and f.get("task") in tasks)
+    for name in outputs.record.owners(theirs):
+        outputs.record.retire(name)
+
+
+def result_of_measured(file: BidsFile) -> str:
+    """Name the result that a map or design belongs to: one task of a session, in a space."""
+    subject, *parts, _ = file.path.name.split("_")
+    shared = (
+        p
+        for p in parts
+        if p.partition("-")[0] not in (*OF_A_RUN.values(), "contrast", "stat", "desc")
+    )
+    return f"{subject}/{'_'.join(shared)}_measured"
 
 
 def _name(task: TaskModel) -> str:
-    return f"sub-{task.names.subject}/{task.names.design(()).stem}"
+    return result_of_measured(parse(task.names.design(())))
 
 
 def _files(task: TaskModel) -> list[Path]:
     return [*task.maps(), *(task.names.design(run.entities) for run in task.runs)]
 
 
-def _record(outputs: Outputs, task: TaskModel, level: str) -> None:
-    files = _files(task)
-    outputs.record.add(_name(task), task.digest, [*files, *map(sidecar_of, files)], level=level)
+def _described(files: Sequence[Path]) -> list[Path]:
+    return [*files, *map(sidecar_of, files)]
 
 
 def _map_sidecar(

@@ -19,7 +19,7 @@ from rest2task_app.runtime.atomic import write_text
 def write_citation(outputs: Outputs, paragraph: str | None = None) -> None:
     """Write the methods text: a new paragraph or the one on record, and then the analyses' own."""
     if paragraph:
-        outputs.record.add("methods", text=paragraph)
+        outputs.record.note("methods", text=paragraph)
     analyses = filter(None, (outputs.record.notes(n).get("methods_text") for n in ANALYSIS_TABLES))
     write_text(outputs.citation, methods_paragraph(outputs) + "".join(f"\n{a}\n" for a in analyses))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +14,7 @@ from rest2task_app.arrays import Arrays
 from rest2task_app.bids.spaces import UNSPECIFIED, Space
 from rest2task_app.bids.tables import read_table
 from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.derivatives.record import MODELS
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models.bundle import CARD, Bundle, load_bundle, new_card, save_bundle
 from rest2task_app.models.card import ContrastCard, CrossValidation, SampleCard, Score
@@ -86,14 +87,20 @@ def check_room_for(outputs: Outputs, folder: Path, given: Bundle, adapting: bool
 
 def is_saved(outputs: Outputs, fit: FitHandle) -> bool:
     """Whether `models/` holds this very fit already."""
-    name = f"models/{fit.method.name}"
-    return fit.exists() and bool(outputs.record.current(name, digest(fit.open().to_arrays())))
+    result = outputs.record.current(f"{MODELS}/{fit.method.name}") if fit.exists() else None
+    return bool(result and result.notes.get("weights") == digest(fit.open().to_arrays()))
+
+
+def model_result(outputs: Outputs, folder: Path) -> list[str]:
+    """Name a model in the record, if it is one of this folder's."""
+    folder = (folder.parent if folder.name == CARD else folder).resolve()
+    return [f"{MODELS}/{folder.name}"] if folder.parent == outputs.models.resolve() else []
 
 
 def record_model(outputs: Outputs, folder: Path, bundle: Bundle) -> None:
-    """Enter a saved model in the record, as made from its fitted parameters."""
+    """Complete the entry of a model that was saved."""
     files = [folder / CARD, folder / bundle.card.weights_file]
-    outputs.record.add(f"models/{folder.name}", digest(bundle.fit.to_arrays()), files)
+    outputs.record.finish(f"{MODELS}/{folder.name}", files, weights=digest(bundle.fit.to_arrays()))
 
 
 def write_model(
@@ -104,8 +111,12 @@ def write_model(
     laterality: Arrays,
     origin: Bundle | None,
     seed: int,
+    inputs: Mapping[str, str],
 ) -> None:
-    """Save a fit under `models/`. `origin` is the bundle that it was adapted from."""
+    """Save a fit under `models/`. `origin` is the bundle that it was adapted from.
+
+    `inputs` describes the study, for the record.
+    """
     method, study = fit.method.open(), cohort.study
     sessions = [features.session for features in cohort.sessions]
     card = new_card(
@@ -130,11 +141,15 @@ def write_model(
         cross_validation=_cross_validation(summary, method.name) if summary else None,
         adapted_from=origin.card.id if origin else None,
     )
-    typical = describe_sample([features.profile for features in cohort.sessions], cohort.regions)
+    typical = describe_sample(
+        [features.profile for features in cohort.sessions], cohort.regions, cohort.agreement
+    )
     seen = np.concatenate([features.fingerprints for features in cohort.sessions])
     seen = np.union1d(seen, origin.seen if origin else seen)
     bundle = Bundle(card, method.grid, method.basis, fit.open(), typical, laterality, seen)
     folder = outputs.models / method.name
+    key = digest(fit.key, card.model_dump_json(), laterality, typical)
+    outputs.record.begin(f"{MODELS}/{method.name}", key, [folder / CARD], inputs=inputs)
     record_model(outputs, folder, save_bundle(folder, bundle))
 
 

@@ -1,7 +1,8 @@
 """Write a session's predicted maps and their uncertainty, with provenance."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,11 @@ from rest2task_app.bids.sidecars import read_json
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import write_map
 from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
+from rest2task_app.derivatives.superseding import is_held_out
+from rest2task_app.runtime.digest import checksum
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import open_image
+from rest2task_app.signal.lesion import LesionMask
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.study.sessions import Session
 
@@ -78,16 +82,38 @@ class Destination:
     def write_one(self, contrast: Contrast, values: Array, sidecar: dict[str, Any]) -> None:
         write_map(self.path(contrast), self.grid, values, contrast.name, sidecar)
 
+    @property
+    def result(self) -> str:
+        """The name of these maps in the record."""
+        return result_name(self.path(Contrast("any", "any", "z")))
+
     def files(self, contrasts: Sequence[Contrast]) -> list[Path]:
-        """List the maps, uncertainty maps and sidecars that are there."""
+        """List the maps, uncertainty maps and sidecars that some contrasts can have."""
         maps = [self.path(kind) for contrast in contrasts for kind in (contrast, sd_of(contrast))]
-        return [path for path in (*maps, *map(sidecar_of, maps)) if path.exists()]
+        return [*maps, *map(sidecar_of, maps)]
+
+    @contextmanager
+    def recording(
+        self, key: str, contrasts: Sequence[Contrast], uses: Sequence[str] = (), **inputs: str
+    ) -> Iterator[None]:
+        """Enter the maps that the block writes in the record, in place of any from other inputs."""
+        self.outputs.record.begin(self.result, key, self.files(contrasts), uses, inputs)
+        yield
+        self.outputs.record.finish(self.result)
+
+    def held_out(self) -> dict[str, Any] | None:
+        """Read a sidecar of the out-of-fold maps that an evaluation left here, if it did."""
+        record = self.outputs.record
+        result = record.get(self.result)
+        files = record.files(self.result) if result and is_held_out(result) else []
+        return next((read_json(path) for path in files if path.suffix == ".json"), None)
 
     def provenance(self, coverage: float) -> dict[str, Any]:
         """Say what the session's maps are made from and how, as a sidecar does."""
         uri, session = self.outputs.uri, self.session
         files = [run.files for run in session.runs]
-        sources = (path for run in files for path in (run.bold.path, run.mask, run.confounds))
+        sources = [path for run in files for path in (run.bold.path, run.mask, run.confounds)]
+        sources += [path for lesion in session.lesions for path in lesion.files]
         upstream = session.denoised_upstream
         return {
             "Sources": [uri(path) for path in sources if path],
@@ -100,11 +126,19 @@ class Destination:
         }
 
 
+def result_name(path: Path) -> str:
+    """Name the result that a predicted map belongs to: one method's maps of a session in a space."""
+    subject, *parts, _ = path.name.split("_")
+    shared = (part for part in parts if not part.startswith(("task-", "contrast-", "stat-")))
+    return f"{subject}/{'_'.join(shared)}"
+
+
 def sd_of(contrast: Contrast) -> Contrast:
     """Return the contrast under which a prediction's uncertainty is written."""
     return replace(contrast, stat="sd")
 
 
-def rest_digest(fingerprints: Array) -> str:
-    """Name the runs that stored maps came from. The name is the same in every version."""
-    return hashlib.sha256(np.sort(fingerprints).tobytes()).hexdigest()[:16]
+def rest_digest(fingerprints: Array, lesions: Sequence[LesionMask] = ()) -> str:
+    """Name the runs and lesion masks that stored maps came from, alike in every version."""
+    masks = "".join(sorted(str(checksum(lesion.path)) for lesion in lesions))
+    return hashlib.sha256(np.sort(fingerprints).tobytes()).hexdigest()[:16] + masks

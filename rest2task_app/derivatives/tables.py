@@ -8,6 +8,7 @@ import pandas as pd
 from rest2task_app.bids.tables import read_written, write_table
 from rest2task_app.derivatives.columns import ANALYSIS_TABLES, EVALUATION_COLUMNS, TEXT_COLUMNS
 from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.stats.verdict import LEVELS, Verdict
 from rest2task_app.study.inputs import Exclusion
 from rest2task_app.study.store import SessionFeatures
 
@@ -36,7 +37,7 @@ def write_exclusions(outputs: Outputs, of_training: Sequence[Exclusion] | None =
     """
     record = outputs.record
     if of_training is not None:
-        record.add("exclusions", excluded=exclusion_rows(of_training))
+        record.note("exclusions", excluded=exclusion_rows(of_training))
     rows = list(record.notes("exclusions").get("excluded", ()))
     for name in ANALYSIS_TABLES:
         rows += [[who, f"{name}: {why}"] for who, why in record.notes(name).get("excluded", ())]
@@ -54,7 +55,7 @@ def exclusion_rows(excluded: Sequence[Exclusion]) -> list[list[str]]:
 
 def session_row(features: SessionFeatures) -> dict[str, object]:
     """Describe a session as the tables do."""
-    session = features.session
+    session, verdict = features.session, features.verdict or Verdict(())
     return {
         "participant_id": f"sub-{session.subject}",
         "session_id": session.label and f"ses-{session.label}",
@@ -63,4 +64,6 @@ def session_row(features: SessionFeatures) -> dict[str, object]:
         "minutes": session.minutes,
         "mean_fd": session.mean_fd,
         "coverage": features.coverage,
+        "verdict": verdict.level,
+        "cautions": ", ".join(c.name for c in verdict.checks if c.level in LEVELS[1:]) or None,
     }

@@ -19,6 +19,7 @@ from rest2task_app.errors import InputError
 from rest2task_app.models.card import FORMAT_VERSION, Card, GridCard
 from rest2task_app.models.contract import FittedParams, Method
 from rest2task_app.models.registry import METHODS
+from rest2task_app.models.uncertainty import USUAL_AGREEMENT, signal_share
 from rest2task_app.runtime import atomic, files, tensors
 from rest2task_app.settings import STRATEGIES
 from rest2task_app.signal.grid import Grid, grid_from_arrays
@@ -47,6 +48,11 @@ class Bundle:
     @property
     def contrasts(self) -> list[Contrast]:
         return [Contrast(entry.task, entry.name, entry.stat) for entry in self.card.contrasts]
+
+    def signal_share(self, minutes: float, agreement: float) -> float:
+        """Return how much of a training scan's worth a scan has, from 0 to 1."""
+        (usual,) = np.nan_to_num(self.typical.get("agreement", [np.nan]), nan=USUAL_AGREEMENT)
+        return signal_share(minutes, agreement, self.card.sample.median_rest_minutes, usual)
 
     def saw(self, fingerprints: Array) -> bool:
         return bool(np.isin(fingerprints, self.seen).any())

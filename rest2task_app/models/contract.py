@@ -89,6 +89,11 @@ class Method(ABC):
         """About how large a session's features are at each location, for checking free space."""
         return 12 * grid.size if grid.kind == "parcels" else 200
 
+    @classmethod
+    def keeps_series(cls, options: Any) -> bool:
+        """Whether the features hold the frames themselves, which must not stay in an output folder."""
+        return False
+
     @property
     def fewest_frames(self) -> int:
         """The usable frames that one of a person's runs must have."""
@@ -133,10 +138,6 @@ class Method(ABC):
         """Contrasts x locations; NaN where the person has no signal."""
         maps = fit.mean + fit.gain * (self.output(fit.weights, features) - fit.offset)
         return np.where(features["valid"], maps, np.nan).astype(np.float32)
-
-    def predict_coarse(self, fit: FittedParams, rest: Rest) -> Array:
-        """How a prediction differs from the mean, for checks. It may be on fewer locations."""
-        return np.asarray(self.predict(fit, self.features(rest)) - fit.mean)
 
 
 def error_sd(squared_errors: Moments, mean: Array) -> Array:

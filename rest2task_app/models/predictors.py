@@ -11,7 +11,7 @@ from rest2task_app.arrays import Array
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.tailoring import tailor
 from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.maps import Contrast
+from rest2task_app.signal.maps import PROBABILITY, Contrast
 from rest2task_app.signal.rest import Rest
 
 
@@ -30,11 +30,12 @@ class Predictor(ABC):
     def predict(self, rest: Rest, explain: bool = False) -> tuple[Array, Array | None]:
         """The maps and, if asked and known, each network's share in them."""
 
-    def predict_coarse(self, rest: Rest) -> Array:
-        """How a prediction differs from the group's maps, as roughly as a check allows."""
-        if self.bundle:
-            return self.bundle.method.predict_coarse(self.bundle.fit, rest)
-        return np.asarray(self.predict(rest)[0] - self.group)
+    @property
+    def landmarks(self) -> Array:
+        """The maps against which the place of a person's networks is checked."""
+        networks = self.bundle.method.networks if self.bundle else None
+        maps = self.group if networks is None else np.vstack([networks, self.group])
+        return np.asarray(maps[np.isfinite(maps).any(1)])
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,11 @@ class TailoredPredictor(Predictor):
     """Group maps, which are moved towards the subject without any training."""
 
     def predict(self, rest: Rest, explain: bool = False) -> tuple[Array, Array | None]:
-        return tailor(self.group, rest, self.grid.geometry), None
+        maps = tailor(self.group, rest, self.grid.geometry)
+        for values, contrast in zip(maps, self.contrasts, strict=True):
+            if contrast.stat == PROBABILITY:
+                values.clip(0, 1, out=values)
+        return maps, None
 
 
 def model_sidecar(

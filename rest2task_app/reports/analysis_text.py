@@ -61,14 +61,6 @@ def conclusions(analysis: str, table: pd.DataFrame) -> list[str]:
     return [_trait_conclusion(trait, level, rows) for (trait, level), rows in by_trait]
 
 
-def outdated_notice(analysis: str) -> str:
-    """Say where an analysis's results went, and why."""
-    return (
-        f"The {analysis} results came from out-of-fold maps that a later evaluation replaced. They "
-        "were moved to group/outdated/. Run the step again."
-    )
-
-
 def _trait_conclusion(trait: str, level: str, rows: pd.DataFrame) -> str:
     name, metric = (f"{trait} = {level}", "AUROC") if level else (trait, "r")
     best = rows[rows["p_corrected"] < 0.05].groupby("maps", sort=False)["value"].max()

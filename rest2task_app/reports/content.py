@@ -53,6 +53,7 @@ class Prediction:
     sd: Array | None  # None for a tailored map
     laterality: Laterality | None
     contributions: Array | None  # each network's share of `values - group`; need not sum to 1
+    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class GroupContent:
     designs: Sequence[Design] = ()
     # By label, epochs x (training loss, validation score); the score may be NaN.
     learning: Mapping[str, Array] = field(default_factory=dict)
+    strangers: bool = True  # whether the people are known to be new to the model
 
 
 @dataclass(frozen=True)

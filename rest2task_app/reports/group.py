@@ -66,7 +66,8 @@ def _evaluation(content: GroupContent, summary: Summary) -> dict[str, Any]:
     contrasts = (_contrast(content, summary, contrast, methods) for contrast in content.contrasts)
     moved = summary.people["mean_fd"].notna().any()
     return {
-        "conclusion": summary.conclusion(content.methods[0]),
+        "conclusion": summary.conclusion(content.methods[0], content.strangers),
+        "sites": [] if summary.sites is None else summary.sites.to_dict("records"),
         "methods": methods,
         "chart": charts.comparison(summary.overall, summary.people, methods),
         "overall": _ordered(summary.overall, methods).to_dict("records"),

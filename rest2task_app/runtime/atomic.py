@@ -60,11 +60,11 @@ def write_json(path: Path, content: object) -> None:
     write_bytes(path, _json(content))
 
 
-def sweep(folder: Path) -> None:
-    """Remove what killed processes left half written in a folder."""
+def sweep(folder: Path, after: float = ABANDONED_AFTER) -> None:
+    """Remove what killed processes left half written in a folder, some seconds ago."""
     for partial in folder.glob(f"{PARTIAL}*"):
         with suppress(OSError):  # gone already, or another user's
-            if time.time() - partial.stat().st_mtime > ABANDONED_AFTER:
+            if time.time() - partial.stat().st_mtime > after:
                 partial.unlink()
 
 

@@ -22,6 +22,7 @@ from rest2task_app.runtime.workspace import Workspace
 
 STALE_AFTER = 24 * 3600  # seconds without use after which a spare entry gives way to a new one
 CLAIM_LAPSES_AFTER = 14 * 24 * 3600  # seconds; a killed run's entries wait so long for its resuming
+BUSY_FOR = 60  # seconds since its last byte, for which a partial file may be another job's
 ROOM_SHARE = 0.01  # so the limit holds for 100 processes that write at once
 SPARE, NEEDED, CLAIMS = "spare", "needed", "claims"
 CHECKSUM = "crc32"
@@ -91,6 +92,7 @@ class Cache:
     def claim(self) -> None:
         """Keep the needed entries that are used from now on, until this process calls `trim`."""
         if not self._claim.exists():
+            self._make_private()
             write_bytes(self._claim, b"")
 
     def reserve(self, size: float) -> None:
@@ -104,6 +106,14 @@ class Cache:
         with suppress(OSError):
             self._claim.unlink()
         self._shrink(self.size - self.limit)
+
+    def discard(self, spare: Callable[[str], bool], needed: Callable[[str], bool]) -> None:
+        """Remove the entries of either kind whose keys meet a condition, and any half written."""
+        for kind, unwanted in ((SPARE, spare), (NEEDED, needed)):
+            for *_, path in self._entries(kind):
+                if unwanted(path.stem):
+                    path.unlink(missing_ok=True)
+            sweep(self.root / kind, BUSY_FOR)
 
     @property
     def size(self) -> int:
@@ -159,7 +169,18 @@ class Cache:
 
     def _write(self, kind: str, key: str, arrays: Arrays) -> None:
         arrays = {name: np.asarray(values, order="C") for name, values in arrays.items()}
-        save_arrays(self._path(kind, key), arrays | {CHECKSUM: np.array([_checksum(arrays)])})
+        self._make_private()
+        save_arrays(
+            path := self._path(kind, key), arrays | {CHECKSUM: np.array([_checksum(arrays)])}
+        )
+        with suppress(OSError):  # evicted already
+            path.chmod(0o600)
+
+    def _make_private(self) -> None:
+        """The entries are people's data, so only the owner may enter the folder."""
+        with suppress(OSError):  # the write that follows says what is wrong
+            self.root.mkdir(0o700, parents=True, exist_ok=True)
+            self.root.chmod(0o700)
 
     def _find(self, kind: str, key: str) -> Arrays | None:
         path = self._path(kind, key)

@@ -67,6 +67,17 @@ class Grid(ABC):
         """None where locations have no neighbours."""
 
     @property
+    def points(self) -> Array:
+        """Locations x 3, in mm. Cortex lies on spheres, and a place that is not known is 0."""
+        assert self.geometry
+        return self.geometry.points
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the places of nearly all locations are known."""
+        return bool(self.points.any(1).mean() > 0.9)
+
+    @property
     @abstractmethod
     def side(self) -> Array:
         """-1 for each location in the left hemisphere, 1 in the right, 0 on the midline."""
@@ -264,12 +275,8 @@ class DenseGrid(CiftiGrid):
             listed = np.flatnonzero(axis.name == name)
             placed = mesh.place_vertices(axis.vertex[listed], axis.nvertices[name])
             if placed is not None:
-                left = placed[np.searchsorted(listed, self.index[members])] - (
-                    CORTEX_CENTRE_MM,
-                    0,
-                    0,
-                )
-                points[members] = left * (-1 if sides[members[0]] > 0 else 1, 1, 1)
+                used = placed[np.searchsorted(listed, self.index[members])]
+                points[members] = _beside_midline(used, sides[members[0]] > 0)
                 patches.append((members, 2))
         return PatchGeometry(points, patches)
 
@@ -306,6 +313,20 @@ class ParcelGrid(CiftiGrid):
         return resampling.selection(self.index, source.positions)
 
     @cached_property
+    def points(self) -> Array:
+        """The centre of each parcel, where its grayordinates would lie in a dense grid."""
+        axis, centres = self.axis, np.zeros((self.size, 3))
+        for centre, position in zip(centres, self.index, strict=True):
+            _, voxels, vertices = axis[int(position)]
+            members = [apply_affine(axis.affine, voxels)] if len(voxels) else []
+            for name, numbers in vertices.items():
+                if axis.nvertices[name] == mesh.STANDARD_VERTICES:
+                    sphere = mesh.place_vertices(numbers, mesh.STANDARD_VERTICES)
+                    members.append(_beside_midline(sphere, name.endswith("_RIGHT")))
+            centre[:] = np.concatenate(members).mean(0) if members else 0
+        return centres
+
+    @cached_property
     def side(self) -> Array:
         def side_of(voxels: Array, vertices: dict[str, Array]) -> float:
             votes = [
@@ -321,6 +342,10 @@ class ParcelGrid(CiftiGrid):
 
     def describe(self, column: int) -> str:
         return str(self.axis.name[self.index[column]])
+
+
+def _beside_midline(sphere: Any, right: bool) -> Array:
+    return np.asarray((sphere - (CORTEX_CENTRE_MM, 0, 0)) * (-1 if right else 1, 1, 1))
 
 
 @lru_cache(maxsize=32)

@@ -1,8 +1,9 @@
 """Read NIfTI and CIFTI files as a matrix and a grid."""
 
+import itertools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -29,6 +30,7 @@ MAX_FRAMES = 30_000
 MAX_VALUES = 2**34  # in one file; 4,800 frames at 1.6 mm have 9 billion
 MAX_HEADER_BYTES = 2**26
 MAX_COMPRESSION = 100  # of a file with more than two frames of the largest size; BOLD reaches 10
+SAME_RUN = 0.99  # the correlation of two runs' changes from one frame to the next
 DAMAGE: tuple[Any, ...] = (
     *(OSError, EOFError, ValueError, LookupError, OverflowError, isal_zlib.error, ExpatError),
     *(ParseError, HeaderDataError, WrapStructError, cifti2.Cifti2HeaderError),
@@ -76,13 +78,16 @@ class Image:
             matrix += intercept
         return matrix
 
-    def read_first(self) -> Array:
-        """The first frame of a volume, without reading the rest."""
+    def read_first(self, count: int = 1) -> Array:
+        """Read the first frames (count x positions), and of a volume no more than those."""
+        if isinstance(self.grid, CiftiGrid):
+            return self.read(frames=np.arange(count))
         with _opened(self.path) as stream:
             stream.seek(self.header.get_data_offset())
-            _, block = next(self._blocks(stream, 1, self.grid.positions))
+            blocks = self._blocks(stream, count, self.grid.positions)
+            frames = np.concatenate([block.astype(np.float32) for _, block in blocks])
             slope, intercept = self.header.get_slope_inter()
-        return np.asarray(block[0] * np.float32(slope or 1) + (intercept or 0), np.float32)
+        return np.asarray(frames * np.float32(slope or 1) + (intercept or 0), np.float32)
 
     def check_fits(self, grid: Grid) -> None:
         try:
@@ -101,6 +106,32 @@ class Image:
             if stream.readinto(block.view(np.uint8).ravel()) != block.nbytes:  # type: ignore[attr-defined]
                 raise EOFError
             yield start, block
+
+
+def find_copies(runs: Sequence[Image]) -> dict[Path, Path]:
+    """Find the runs that repeat an earlier one, in any data type or scale, and name that one."""
+    changes = {run.path: _early_change(run) for run in runs} if len(runs) > 1 else {}
+    copies: dict[Path, Path] = {}
+    for first, second in itertools.combinations(changes, 2):
+        if (
+            changes[first].shape == changes[second].shape
+            and changes[first] @ changes[second] > SAME_RUN
+        ):
+            copies.setdefault(second, first)
+    return copies
+
+
+def same_run(first: Image, second: Image) -> bool:
+    """Whether two files hold one acquisition."""
+    return bool(find_copies([first, second]))
+
+
+def _early_change(run: Image) -> Array:
+    """Return the difference between two early frames, with length 1."""
+    frames = np.nan_to_num(run.read_first(min(run.frames, 4))[-2:], posinf=0, neginf=0)
+    change = frames[-1].astype(float) - frames[0]
+    change -= change.mean()
+    return np.asarray(change / max(np.linalg.norm(change), 1e-30))
 
 
 def step_of(rows: Any) -> float | None:

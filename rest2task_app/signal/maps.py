@@ -12,6 +12,7 @@ from rest2task_app.errors import InputError
 from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import Image, open_image
 
+PROBABILITY = "prob"  # the statistic of a map whose values lie between 0 and 1
 AIR = 0.15  # of the brightest tissue; anything darker is outside the head
 log = logging.getLogger(__name__)
 
@@ -44,11 +45,13 @@ def read_map(path: Path, row: int, grid: Grid, thresholded: bool = False) -> Arr
     """Read one map of a file, NaN where it has no value.
 
     Tools write 0 outside their mask, so an exact 0 is no value, unless the map is
-    `thresholded`.
+    `thresholded`. An infinite z, from a p of 0, becomes the largest finite one.
     """
     image = open_image(path)
     image.check_fits(grid)
     values = image.read(frames=np.array([row]))
+    if (finite := values[np.isfinite(values)]).size:
+        values = values.clip(finite.min(), finite.max())
     known = np.isfinite(values[0]) & ((values[0] != 0) | thresholded)
     taken, present = grid.take(np.where(known, values, 0), image.grid, known)
     if not present.any() or np.ptp(taken[0, present]) == 0:
@@ -70,7 +73,7 @@ def brain_positions(run: Image, mask: Path | None, denoised: bool = False) -> Ar
     if mask:
         inside = read_mask(mask, run.grid)
     elif isinstance(run.grid, VolumeGrid):
-        first = np.abs(np.nan_to_num(run.read_first()))
+        first = np.abs(np.nan_to_num(run.read_first()[0]))
         inside = first > (0 if denoised else AIR * np.percentile(first, 98))
     else:
         return run.grid.index

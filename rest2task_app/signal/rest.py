@@ -75,9 +75,11 @@ class Rest:
     def first(self, minutes: float) -> "Rest":
         return self.part(slice(int(np.searchsorted(self.seconds.cumsum(), 60 * minutes, "right"))))
 
-    def halves(self) -> tuple["Rest", "Rest"]:
-        middle = len(self.times) // 2
-        return self.part(slice(middle)), self.part(slice(middle, None))
+    def without(self, gap: Array) -> "Rest":
+        """Take the signal from some locations. The series are changed in place."""
+        self.series[:, gap] = 0
+        levels = None if self.levels is None else self.levels * ~gap
+        return replace(self, valid=self.valid & ~gap, levels=levels)
 
 
 def fingerprint(series: Array) -> Array:

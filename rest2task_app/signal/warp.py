@@ -1,4 +1,4 @@
-"""Carry maps from a standard space into a person's own, through an ITK composite transform."""
+"""Carry points and maps between a standard space and a person's own, through ITK transforms."""
 
 import warnings
 from dataclasses import dataclass
@@ -18,26 +18,48 @@ from rest2task_app.signal.images import open_image
 SLAB = 2**21  # voxels that are transformed at a time
 # nitransforms indexes a field without checking its bounds if all points lie on the field's voxels.
 BETWEEN_VOXELS = (0.137, 0.291, 0.413)
+INVERTING_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Transform:
+    """An ITK file. One that is named from A to B takes B's points to A, where an image is read."""
+
+    path: Path
+    inverted: bool = False
+
+    def map(self, points: Array) -> Array:
+        """Carry points x 3, in mm."""
+        chain = _load(self.path)
+        if not self.inverted:
+            return _mapped(chain, points)
+        # The best affine is the first guess, and the slope of each correction.
+        with_constant = np.column_stack([_mapped(chain, points), np.ones(len(points))])
+        back = np.linalg.lstsq(with_constant, points)[0]
+        guess = points @ back[:3] + back[3]
+        for _ in range(INVERTING_ROUNDS):
+            guess += (points - _mapped(chain, guess)) @ back[:3]
+        return np.asarray(guess)
 
 
 @dataclass(frozen=True)
 class Warp:
+    """The way of maps from a standard space onto the voxels of a person's own image."""
+
     source: VolumeGrid
     target: VolumeGrid  # the reference's voxels that fall within the source's mask
     at: Array  # where each of them lies, in the source's voxel coordinates (3 x locations)
 
     @classmethod
     def of(cls, transform: Path, reference: Path, source: VolumeGrid) -> "Warp":
-        """A transform that is named from A to B takes B's points to A, where an image is read."""
+        """`transform` takes the reference's points to the source's space."""
         whole, chain = open_image(reference).grid, _load(transform)
         assert isinstance(whole, VolumeGrid)
         mask, index, places = _volume(source, np.ones(source.size)), [], []
         for start in range(0, whole.size, SLAB):
             slab = whole.subset(np.arange(start, min(start + SLAB, whole.size)))
-            points = np.vstack(
-                [nib.affines.apply_affine(whole.affine, slab.voxels), BETWEEN_VOXELS]
-            )
-            at = nib.affines.apply_affine(np.linalg.inv(source.affine), chain.map(points)[:-1])
+            points = _mapped(chain, nib.affines.apply_affine(whole.affine, slab.voxels))
+            at = nib.affines.apply_affine(np.linalg.inv(source.affine), points)
             at = at.T.astype(np.float32)
             inside = _sample(mask, at, order=0) > 0
             index.append(slab.index[inside])
@@ -59,7 +81,12 @@ class Warp:
         return np.asarray(total / weight, np.float32)
 
 
+def _mapped(chain: Any, points: Array) -> Array:
+    return np.asarray(chain.map(np.vstack([points, BETWEEN_VOXELS]))[:-1], float)
+
+
 def _load(path: Path) -> Any:
+    from nitransforms import linear
     from nitransforms.base import TransformError
     from nitransforms.io.base import TransformIOError
     from nitransforms.manip import TransformChain
@@ -68,10 +95,12 @@ def _load(path: Path) -> Any:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Reference space not set")  # only points are mapped
+            if path.suffix == ".txt":
+                return linear.load(path, fmt="itk")
             return TransformChain.from_filename(path, fmt="itk")
     except (OSError, LookupError, ValueError, TransformError, TransformIOError) as error:
         raise InputError(
-            f"{path} is damaged, or is no ITK composite transform ({error}). "
+            f"{path} is damaged, or is no ITK transform ({error}). "
             "Copy it again from fMRIPrep's output."
         ) from error
 

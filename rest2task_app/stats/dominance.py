@@ -8,7 +8,7 @@ mirror images. Only the person's resting index, which knows no side, decides bet
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.stats.laterality import Laterality
@@ -44,7 +44,7 @@ class Calibration:
 
     def beyond(self, resting: float) -> float:
         """The share of people like the training people whose resting index is further out."""
-        return float(2 * special.stdtr(self.people - 1, -abs(self._standard(resting))))
+        return float(2 * scipy.special.stdtr(self.people - 1, -abs(self._standard(resting))))
 
     def distribution(self, resting: float, predicted: float) -> Array:
         """The chance that a measured index is below each of `INDICES`."""
@@ -53,7 +53,7 @@ class Calibration:
             -(freedom + 1) / 2 * np.log1p(self._standard(reading) ** 2 / freedom)
             for reading in (resting, -resting)
         )
-        weight = special.expit(alike - mirrored)
+        weight = scipy.special.expit(alike - mirrored)
         # The prediction leans on the group, so it says nothing of somebody who mirrors the group.
         return np.asarray(
             weight * self._below({RESTING: resting, PREDICTED: predicted})
@@ -78,7 +78,7 @@ class Calibration:
         leverage = 1 / subjects + offset @ inverse @ offset / (subjects - 1)
         centre = self.mean[MEASURED] + slopes @ offset
         scale = np.sqrt(error / freedom * (1 + leverage))
-        return np.asarray(special.stdtr(freedom, (INDICES - centre) / scale))
+        return np.asarray(scipy.special.stdtr(freedom, (INDICES - centre) / scale))
 
 
 def calibrate(indices: Array) -> Arrays:

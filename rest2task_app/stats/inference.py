@@ -9,6 +9,9 @@ from scipy import stats
 from rest2task_app.arrays import Array
 
 RESAMPLES = 1000
+# A person enters a cross-validated score twice, as a test case and in the training of the others.
+# The spread between test cases shows only the first, and so up to half of the variance.
+TRAINING_ALLOWANCE = 2**0.5
 FEWEST_GROUPS = 8  # with fewer, as with a few sites, people are the unit of resampling
 
 
@@ -65,10 +68,13 @@ def diagonal_statistics(own_r: Array, others: list[Array]) -> Callable[[Array], 
     return statistic
 
 
-def paired_test(differences: Array, units: Array, free: float = 1) -> dict[str, float]:
+def paired_test(
+    differences: Array, units: Array, free: float = 1, allowance: float = 1
+) -> dict[str, float]:
     """Return Student's t on each unit's mean difference, with its 95% interval and Cohen's dz.
 
-    Only the share `free` of the units counts as independent.
+    Only the share `free` of the units counts as independent, and `allowance` multiplies the
+    standard error.
     """
     means = pd.Series(differences).groupby(units).mean().dropna().to_numpy()
     result = dict.fromkeys(("difference", "low", "high", "t", "dz", "p"), np.nan)
@@ -82,7 +88,7 @@ def paired_test(differences: Array, units: Array, free: float = 1) -> dict[str, 
             "high": mean,
             "p": float(abs(mean) < 1e-9),
         }
-    error = sd / np.sqrt(count)
+    error = allowance * sd / np.sqrt(count)
     low, high = stats.t.interval(0.95, count - 1, mean, error)
     t = mean / error
     p = 2 * stats.t.sf(abs(t), count - 1)

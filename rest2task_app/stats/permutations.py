@@ -9,17 +9,20 @@ from rest2task_app.arrays import Array
 TIE = 1e-6  # statistics that differ by less are equal, whatever rounding did to them
 
 
-def permutations(groups: Array, count: int, seed: int) -> Array:
+def permutations(groups: Array, count: int, seed: int, strata: Array | None = None) -> Array:
     """Draw (1 + count) x people: whose values each person gets. The first row changes nothing.
 
-    People are shuffled within their group, and whole groups among those of the same size.
+    People are shuffled within their group, and whole groups among those of the same size and
+    stratum, such as a site.
     """
     rng = np.random.default_rng([seed, 1])
-    _, labels, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    _, first, labels, sizes = np.unique(groups, True, True, True)
     orders = np.tile(np.arange(len(groups), dtype=np.min_scalar_type(len(groups))), (1 + count, 1))
     by_group = np.argsort(labels, kind="stable")
-    for size in np.unique(sizes):
-        members = by_group[sizes[labels[by_group]] == size].reshape(-1, size)
+    places = np.zeros(len(sizes)) if strata is None else strata[first]
+    for size, place in sorted({*zip(sizes.tolist(), places.tolist(), strict=True)}):
+        alike = (sizes == size) & (places == place)
+        members = by_group[alike[labels[by_group]]].reshape(-1, size)
         for order in orders[1:]:
             order[members] = rng.permuted(rng.permutation(members), axis=1)
     return orders

@@ -32,20 +32,28 @@ class Summary:
     overall: pd.DataFrame  # for each method, over the contrasts
     comparisons: pd.DataFrame
     motion: pd.DataFrame
+    sites: pd.DataFrame | None = None  # for each site and method, where the rows have a site
 
     @classmethod
     def of(cls, rows: pd.DataFrame, seed: int) -> "Summary":
         rows = _complete(rows)
+        dependence = _Dependence.of(rows)
         by_contrast = _by_subject(rows)
         by_subject = _by_subject(by_contrast.assign(task=ALL, contrast=ALL))
         both = pd.concat([by_subject, by_contrast])
         return cls(
             rows.drop(columns=["others", "group"]),
-            _intervals(by_contrast, seed),
+            _intervals(by_contrast, seed, dependence),
             overall_scores(rows, seed),
-            _comparisons(both, _free_share(rows)),
+            _comparisons(both, dependence),
             _motion(both),
+            _by_site(rows, seed) if "site" in rows else None,
         )
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The tables that it has, by name."""
+        return {name: table for name, table in vars(self).items() if table is not None}
 
     def gain(self, method: str, metric: str) -> pd.Series:
         """The paired test of a method against the group mean, over all contrasts."""
@@ -54,8 +62,11 @@ class Summary:
         ).sort_index()
         return pd.Series(table.loc[(method, BASELINE, ALL, ALL, metric)])
 
-    def conclusion(self, method: str) -> str:
-        """One plain sentence on whether a method knows more than the group mean."""
+    def conclusion(self, method: str, strangers: bool = True) -> str:
+        """One plain sentence on whether a method knows more than the group mean.
+
+        `strangers` says that the people are known to be new to the model.
+        """
         if method == BASELINE:
             return "The group mean is the baseline: it predicts the same map for everybody."
         r, individual = self.gain(method, "r"), self.gain(method, "individual_r")
@@ -68,7 +79,7 @@ class Summary:
         elif r.low <= 0:
             finding = "does not beat the group mean, although it finds something individual"
         else:
-            finding = "beats the group mean on people it never saw"
+            finding = "beats the group mean" + " on people it never saw" * strangers
         return (
             f"The {method} model {finding} ({figures}, individual r = {individual.difference:.2f})."
         )
@@ -76,8 +87,36 @@ class Summary:
 
 def overall_scores(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Return each method's scores over all contrasts, without those that only make sense for one."""
-    by_subject = _by_subject(_by_subject(_complete(rows)).assign(task=ALL, contrast=ALL))
-    return _intervals(by_subject, seed).filter(regex="^(?!task|contrast|mse|ks_d|diagonal_median)")
+    rows = _complete(rows)
+    by_subject = _by_subject(_by_subject(rows).assign(task=ALL, contrast=ALL))
+    table = _intervals(by_subject, seed, _Dependence.of(rows))
+    return table.filter(regex="^(?!task|contrast|mse|ks_d|diagonal_median)")
+
+
+@dataclass(frozen=True)
+class _Dependence:
+    """How far people's values of individual_r are from being independent."""
+
+    free: float  # the share that is left once each fold and site has lost its mean
+    allowance: float  # for fits that learned from each other's test people
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "_Dependence":
+        scored = rows.dropna(subset="individual_r")
+        cells = len(scored.filter(["fold", "site"]).drop_duplicates())
+        free = 1 - cells / max(scored["participant_id"].nunique(), 1)
+        return cls(free, inference.TRAINING_ALLOWANCE if rows["fold"].nunique() > 1 else 1)
+
+    def test(self, values: Array, units: Array) -> dict[str, float]:
+        return inference.paired_test(values, units, self.free, self.allowance)
+
+
+def _by_site(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    scores = "^(method|n|(r|individual_r|identification)(_low|_high)?)$"
+    tables = {
+        site: overall_scores(part, seed).filter(regex=scores) for site, part in rows.groupby("site")
+    }
+    return pd.concat(tables, names=["site"]).reset_index("site")
 
 
 def _complete(rows: pd.DataFrame) -> pd.DataFrame:
@@ -104,7 +143,7 @@ def _parts(
         yield dict(zip(by, key, strict=True)), part
 
 
-def _intervals(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+def _intervals(rows: pd.DataFrame, seed: int, dependence: _Dependence) -> pd.DataFrame:
     lines = []
     for line, part in _parts(rows, KEY):
         statistics = (
@@ -113,8 +152,11 @@ def _intervals(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
         )
         values = np.hstack([inference.with_interval(s, _units(part), seed) for s in statistics])
         scores = dict(zip([*MEANS, "diagonal_median", "ks_d"], values.T, strict=True))
-        if part["individual_r"].count() <= 2:  # one fold of two, whose values are the same
-            scores["individual_r"][1:] = np.nan
+        test = dependence.test(part["individual_r"].to_numpy(float), _units(part))
+        reach = test["high"] - test["difference"]
+        scores["individual_r"][1:] = np.clip(
+            scores["individual_r"][0] + np.array([-reach, reach]), -1, 1
+        )
         names = [*MEANS[:3], "diagonal_median", *MEANS[3:5], "ks_d", *MEANS[5:]]
         line |= {name: scores[name][0] for name in names} | {"n": len(part)}
         for name in names:
@@ -123,13 +165,7 @@ def _intervals(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
-def _free_share(rows: pd.DataFrame) -> float:
-    """Taking off a fold's mean costs one person: in a fold of two, both get the same individual_r."""
-    scored = rows.dropna(subset="individual_r")
-    return float(1 - scored["fold"].nunique() / max(scored["participant_id"].nunique(), 1))
-
-
-def _comparisons(rows: pd.DataFrame, free: float) -> pd.DataFrame:
+def _comparisons(rows: pd.DataFrame, dependence: _Dependence) -> pd.DataFrame:
     order = sorted(
         rows["method"].unique(), key=lambda method: (method == BASELINE, method == RETEST)
     )
@@ -140,8 +176,8 @@ def _comparisons(rows: pd.DataFrame, free: float) -> pd.DataFrame:
             paired = of_method.merge(other, on=["participant_id", "group"], suffixes=("", "_other"))
             for metric in TESTED if len(paired) else ():
                 differences = (paired[metric] - paired[f"{metric}_other"]).to_numpy()
-                share = free if metric == "individual_r" else 1
-                test = inference.paired_test(differences, _units(paired), share)
+                tested = dependence.test if metric == "individual_r" else inference.paired_test
+                test = tested(differences, _units(paired))
                 pair = {"method": method, "versus": versus}
                 lines.append(pair | contrast | {"metric": metric, "n": len(paired)} | test)
     of_test = ["difference", "low", "high", "t", "dz", "p"]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 from rest2task_app.arrays import Array
-from rest2task_app.stats.inference import resampling_units
+from rest2task_app.stats.inference import TRAINING_ALLOWANCE, resampling_units
 from rest2task_app.stats.penalised import Components
 from rest2task_app.stats.permutations import design_of, p_values, permutations, without
 
@@ -20,9 +20,6 @@ TEST_SHARE = 0.2
 FEWEST_TESTED = 3
 METRICS = {False: ("r", "r2", "mse"), True: ("auroc", "accuracy")}  # the first is compared
 BATCH = 500  # permutations at a time, which keeps the work in the processor's cache
-# A person enters a cross-validated score twice, as a test case and in the training of the others.
-# Swapping predictions imitates only the first, and so up to half of the variance.
-TRAINING_ALLOWANCE = 2**0.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,7 @@ class Sample:
     groups: Array  # people who share one stay on one side of a split
     covariates: Array  # people x columns
     seed: int
+    strata: Array | None = None  # people are permuted within these
 
     def tests(self) -> Iterator[Array]:
         """Who is held out in each split: whole groups, as near a fifth of the people as they come."""
@@ -101,7 +99,7 @@ def predict_traits(
 
     A number is permuted once the covariates' part has been taken from it (Freedman and Lane).
     """
-    orders = permutations(sample.groups, count, sample.seed)
+    orders = permutations(sample.groups, count, sample.seed, sample.strata)
     targets = [
         t.values.astype(np.float32) if t.binary else without(t.values, sample.covariates)
         for t in traits

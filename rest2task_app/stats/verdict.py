@@ -1,15 +1,15 @@
 """Whether one person's prediction is fit to read."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 Level: TypeAlias = Literal["good", "caution", "poor"]
 LEVELS: tuple[Level, ...] = ("good", "caution", "poor")
-# What the interval of `individual_r` must exceed. Folds share training people, which the interval
-# ignores, so that it excludes 0 too often where there is nothing to find.
-LEAST_INDIVIDUAL = 0.02
+LEAST_INDIVIDUAL = 0.02  # what the interval of `individual_r` must exceed to be worth a claim
 HEADLINES = {
     "good": "The scan passes every check",
     "caution": "Read these maps with caution",
@@ -25,15 +25,13 @@ class Rule:
     fair: float  # the bound beyond which a value is poor
 
 
-HALVES = "r = {:.2f} between the individual parts predicted from each half"
-NETWORKS = "r = {:.2f} between the connectivity of the two halves"
+NETWORKS = "the connectivity of the two halves agrees by r = {:.2f} more than noise could"
 DISTANCE = "{:.1f} SD less typical than the training people"
 RULES = {
     "minutes": Rule("usable rest", "{:.1f} minutes", 5.0, 3.0),
     "motion": Rule("head motion", "mean displacement {:.2f} mm", 0.25, 0.5),
     "coverage": Rule("coverage", "signal in {:.1%} of the brain", 0.98, 0.8),
-    "networks": Rule("resting networks", NETWORKS, 0.05, 0.03),
-    "halves": Rule("agreement of halves", HALVES, 0.3, 0.1),
+    "networks": Rule("resting networks", NETWORKS, 0.03, 0.005),
     "distance": Rule("distance from training data", DISTANCE, 3.0, 6.0),
 }
 
@@ -44,11 +42,31 @@ class Check:
     level: Level | None  # None where it could not be made
     finding: str
     value: float | None = None
+    only_of: tuple[str, ...] = ()  # in a summary: the contrasts, where it holds for only some
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({', '.join(self.only_of)})" if self.only_of else self.name
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The checks of one map, or the summary of a session's."""
+
     checks: tuple[Check, ...]
+
+    @classmethod
+    def summary(cls, verdicts: Mapping[str, "Verdict"]) -> "Verdict":
+        """Join the verdicts on some contrasts. A check on which they differ has a line for each result."""
+        holders: dict[str, dict[Check, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for contrast, verdict in verdicts.items():
+            for check in verdict.checks:
+                holders[check.name][check].append(contrast)
+        lines = (line for results in holders.values() for line in results.items())
+        everywhere = len(verdicts)
+        return cls(
+            tuple(replace(c, only_of=() if len(of) == everywhere else (*of,)) for c, of in lines)
+        )
 
     @property
     def level(self) -> Level:
@@ -56,15 +74,16 @@ class Verdict:
 
     @property
     def headline(self) -> str:
-        failed = ", ".join(check.name for check in self.checks if check.level in LEVELS[1:])
-        if failed:
-            return f"{HEADLINES[self.level]}: see {failed}."
+        if failed := ", ".join(check.title for check in self.checks if check.level in LEVELS[1:]):
+            partly = all(check.only_of for check in self.checks if check.level == self.level)
+            opening = HEADLINES[self.level].replace("these", "some of these" if partly else "these")
+            return f"{opening}: see {failed}."
         complete = all(check.level for check in self.checks)
         return HEADLINES["good"] + ("." if complete else " that could be made.")
 
     def to_json(self) -> dict[str, object]:
         checks = {
-            c.name: {"Level": c.level, "Value": c.value, "Finding": c.finding} for c in self.checks
+            c.title: {"Level": c.level, "Value": c.value, "Finding": c.finding} for c in self.checks
         }
         return {"Level": self.level, "Summary": self.headline, "Checks": checks}
 

@@ -44,7 +44,6 @@ class MapSurvey:
 
     space: Space
     sets: list[MapSet]
-    predictions: list[Path]  # the out-of-fold maps among them
     excluded: list[Exclusion]
 
 
@@ -98,7 +97,7 @@ def survey_maps(
     listed = {e.subject for e in excluded} | {m.subject for s in sets for m in s.subjects}
     reason = f"no map of these kinds was found in {space}: {', '.join(names)}."
     excluded += [Exclusion(label, None, reason) for label in labels if label not in listed]
-    return MapSurvey(space, sets, [m.map_file.path for m in held_out], excluded)
+    return MapSurvey(space, sets, excluded)
 
 
 def _measured_files(

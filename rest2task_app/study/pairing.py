@@ -12,7 +12,7 @@ from rest2task_app.bids.names import BidsFile, flat, parse
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import MapFile
-from rest2task_app.errors import InputError
+from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import MEASURED, Denoising, FirstLevel
@@ -62,7 +62,9 @@ def survey_with_maps(
     files = _find_maps(inputs, root, subjects)
     if given := flat(files):
         if first_level != FirstLevel():
-            log.warning("%s has task maps, so the options for task runs have no effect.", root)
+            raise UsageError(
+                f"{root} has task maps, so the options for task runs would have no effect. Drop them."
+            )
         study = surveyed(given)
         check_alike(file for file in given if Space.of(file) == study.space)
         return study, TaskMaps(files)

@@ -3,13 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.participants import Column, read_column, read_measure
+from rest2task_app.bids.grouping import Grouping
+from rest2task_app.bids.participants import Column, read_measure
 from rest2task_app.errors import InputError
 from rest2task_app.settings import AnalysisSettings
 from rest2task_app.stats.permutations import can_reach, design_of, without
@@ -47,28 +48,41 @@ class Phenotypes:
     covariates: list[Variable]  # one for each class of a column that has classes
     families: Column | None  # of --fold-groups
     unplaced: list[Exclusion]  # subjects who lack a covariate or their fold group
+    sites: Column | None = None  # where they are among the covariates
 
     @classmethod
-    def read(cls, inputs: Inputs, settings: AnalysisSettings) -> "Phenotypes":
-        datasets, subjects, sessions = (
-            inputs.datasets,
-            set(inputs.labels()),
-            inputs.filters.sessions,
-        )
+    def read(cls, inputs: Inputs, settings: AnalysisSettings, grouping: Grouping) -> "Phenotypes":
+        """Sites are a covariate, unless they are held out whole or are what is analysed."""
+        subjects, families, sites = set(inputs.labels()), grouping.families, grouping.sites
 
         def measure(name: str) -> Column:
-            return read_measure(datasets, name, subjects, sessions)
+            return read_measure(inputs.datasets, name, subjects, inputs.filters.sessions)
 
-        covariates = [measure(name) for name in settings.covariates]
-        name = settings.fold_groups
-        families = read_column(datasets, name, subjects, sessions) if name else None
+        traits = [measure(name) for name in settings.traits]
+        group = measure(settings.group_column) if settings.group_column else None
+        analysed = {column.name for column in (*traits, group) if column}
+        if grouping.holds_out_sites or (sites and sites.name in analysed):
+            sites = None
+        named = (*map(measure, settings.covariates), sites)
+        covariates = {column.name: column for column in named if column}.values()
         return cls(
-            [variable for name in settings.traits for variable in _variables(measure(name))],
-            _group(measure(settings.group_column)) if settings.group_column else None,
+            [variable for column in traits for variable in _variables(column)],
+            _group(group) if group else None,
             [variable for column in covariates for variable in _regressors(column)],
             families,
             [e for c in (*covariates, families) if c for e in lacking(c, subjects)],
+            sites,
         )
+
+    def described(self, settings: AnalysisSettings) -> AnalysisSettings:
+        """Return the settings with the columns that are used, whether named or recognised."""
+        covariates = tuple(dict.fromkeys(covariate.name for covariate in self.covariates))
+        families = self.families.name if self.families else None
+        return replace(settings, covariates=covariates, fold_groups=families)
+
+    def strata(self, subjects: Sequence[str]) -> Array:
+        """Label each subject with their site, within which they are permuted."""
+        return np.array([self.sites.values[s] if self.sites else "" for s in subjects])
 
     def placed(self, subjects: Sequence[str], *variables: Variable | None) -> tuple[str, ...]:
         """Keep the subjects who have all that an analysis of some variables needs."""
@@ -90,6 +104,9 @@ class Phenotypes:
             self.design(subjects),
             f"{variable.path}: '{variable}'",
         )
+        without_sites = (
+            " The site is one, unless --site-column none is given." if self.sites else ""
+        )
         if variable.level and (count := min(values.sum(), (1 - values).sum())) < FEWEST_IN_CLASS:
             return (
                 f"{start} has a class of only {count:.0f} among the {len(subjects)} people with maps, "
@@ -105,10 +122,10 @@ class Phenotypes:
         if 2 * (rank := np.linalg.matrix_rank(design_of(design))) > len(subjects):
             return (
                 f"{self.covariates[0].path}: the covariates make {rank - 1} regressors, too many for "
-                f"{len(subjects)} people. Drop some, or merge their classes."
+                f"{len(subjects)} people. Drop some, or merge their classes.{without_sites}"
             )
         if without(values, design).std() < 1e-6 * values.std():
-            return f"{start} follows wholly from the covariates. Drop the one that gives it away."
+            return f"{start} follows wholly from the covariates. Drop the one that gives it away.{without_sites}"
         return None
 
 

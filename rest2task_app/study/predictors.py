@@ -21,12 +21,13 @@ from rest2task_app.runtime.digest import digest
 from rest2task_app.settings import TAILORED, Denoising
 from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
-from rest2task_app.signal.maps import brain_positions, read_map
+from rest2task_app.signal.maps import PROBABILITY, brain_positions, read_map
 from rest2task_app.study.inputs import Inputs
 from rest2task_app.study.sessions import Session
 from rest2task_app.study.survey import space_of_rest
 
-THRESHOLDED = 0.5  # a map with more of the brain at exactly 0 was thresholded, and 0 is a value
+GAP = 0.2  # of the median size; a map that has almost no smaller value was thresholded
+INTENTS = {"t test": "t", "f test": "F", "correlation": "r", "estimate": "effect"}
 
 
 @dataclass(frozen=True)
@@ -81,16 +82,9 @@ def _tailored(maps: Sequence[MapFile], session: Session) -> TailoredPredictor:
     if isinstance(grid, VolumeGrid):
         grid = _without_holes(grid)
     group = np.stack([_read_group_map(map_file, grid) for map_file in maps])
-    if isinstance(grid, VolumeGrid):
-        covered = np.isfinite(group).any(0)
-        grid, group = grid.subset(covered), group[:, covered]
-    model = {
-        "Method": TAILORED,
-        "GroupMaps": sorted({map_file.file.path.name for map_file in maps}),
-    }
-    return TailoredPredictor(
-        TAILORED, grid, [map_file.contrast for map_file in maps], group, None, {"Model": model}
-    )
+    model = {"Method": TAILORED, "GroupMaps": sorted({m.file.path.name for m in maps})}
+    contrasts = [map_file.contrast for map_file in maps]
+    return TailoredPredictor(TAILORED, grid, contrasts, group, None, {"Model": model})
 
 
 def _without_holes(grid: VolumeGrid) -> Grid:
@@ -116,14 +110,38 @@ def _group_maps(paths: Sequence[Path]) -> tuple[MapFile, ...]:
                 raise InputError(
                     f"{first.file.path} and {path} would both be {map_file.contrast}. Rename one."
                 )
-    return tuple(maps.values())
+    return tuple(map(_with_its_statistic, maps.values()))
+
+
+def _with_its_statistic(map_file: MapFile) -> MapFile:
+    """Where the name gives no statistic, the values or the header may. Otherwise it is z."""
+    if map_file.file.get("stat"):
+        return map_file
+    image, values = open_image(map_file.path), _values(map_file)
+    stat = INTENTS.get(image.header.get_intent()[0], "z")
+    if values.size and values.min() >= 0 and (values.max() <= 1 + 1e-3 or np.ptp(values) == 0):
+        stat = PROBABILITY
+    return replace(map_file, contrast=replace(map_file.contrast, stat=stat))
+
+
+def _values(map_file: MapFile) -> Array:
+    """Read a map's finite values other than 0."""
+    values = open_image(map_file.path).read(frames=np.array([map_file.row]))
+    return np.asarray(values[np.isfinite(values) & (values != 0)])
 
 
 def _read_group_map(map_file: MapFile, grid: Grid) -> Array:
-    """A map that is 0 in part of the brain lacks values there; in most of it, it was thresholded."""
-    with_zeros = read_map(map_file.file.path, map_file.row, grid, thresholded=True)
-    return (
-        with_zeros
-        if np.mean(with_zeros == 0) > THRESHOLDED
-        else read_map(map_file.file.path, map_file.row, grid)
-    )
+    """Read a map, NaN where it has no data.
+
+    A map whose values pass through 0 has no data where it is exactly 0. In one that was
+    thresholded, or has one sign, 0 is a value; and so is NaN if most of the brain has it.
+    """
+    values = _values(map_file)
+    sizes = np.abs(values)
+    thresholded = bool(sizes.size and np.percentile(sizes, 1) > GAP * np.median(sizes))
+    one_signed = (values > 0).all() or (values < 0).all()
+    read = read_map(map_file.path, map_file.row, grid, thresholded or bool(one_signed))
+    if thresholded and np.isnan(read).mean() > 0.5 and not (read == 0).any():
+        read = np.nan_to_num(read)
+    is_mask = map_file.contrast.stat == PROBABILITY and np.ptp(values) == 0
+    return read / values.max() if is_mask else read

@@ -10,7 +10,9 @@ from rest2task_app.errors import InputError
 from rest2task_app.signal import images, maps
 from rest2task_app.signal.denoise import denoise
 from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.lesion import Masked
 from rest2task_app.signal.rest import LEAST_COVERAGE, Rest, fingerprint
+from rest2task_app.signal.spots import Spots
 from rest2task_app.study.sessions import CheckedRun, Session
 
 BETWEEN_RUNS = 1e4  # seconds, so that no filter reaches from one run into the next
@@ -25,6 +27,20 @@ class DenoisedRun:
     usable: Array  # which of them have signal
     level: Array  # the means that were taken off
     fingerprint: Array  # by which a model recognises the run
+
+
+@dataclass(frozen=True)
+class PooledRest:
+    """A session's runs on a grid."""
+
+    session: Session
+    grid: Grid
+    rest: Rest
+    fingerprints: Array  # of its runs
+    lesions: list[Masked]
+
+    def spots(self) -> Spots:
+        return Spots.of(self.rest, self.grid, [run.design() for run in self.session.runs])
 
 
 def denoise_run(run: CheckedRun) -> DenoisedRun:
@@ -55,15 +71,15 @@ def onto(grid: Grid, run: CheckedRun, clean: DenoisedRun, values: Array) -> tupl
 
 
 def pool_runs(
-    session: Session, grid: Grid, read: Callable[[CheckedRun], DenoisedRun], lesion: Array | None
-) -> tuple[Rest, Array]:
-    """Join a session's runs on a grid, reading one at a time. Also return their fingerprints."""
-    runs = session.runs
+    session: Session, grid: Grid, read: Callable[[CheckedRun], DenoisedRun]
+) -> PooledRest:
+    """Join a session's runs on a grid, reading one at a time, and take its lesions out."""
+    runs, masked = session.runs, [lesion.on(grid) for lesion in session.lesions]
     frames = [np.flatnonzero(run.kept) for run in runs]
     counts = np.array([len(kept) for kept in frames])
     series = np.empty((counts.sum() if len(runs) > 1 else 0, grid.size), np.float32)
     levels, fingerprints = np.empty((len(runs), grid.size), np.float32), []
-    valid = np.ones(grid.size, bool) if lesion is None else ~lesion
+    valid = np.ones(grid.size, bool)
     for run, end, level in zip(runs, counts.cumsum(), levels, strict=True):
         clean = read(run)
         placed, present = onto(grid, run, clean, clean.series)
@@ -81,9 +97,13 @@ def pool_runs(
             f"and {LEAST_COVERAGE:.0%} is needed. Check the registration and the brain mask in "
             "fMRIPrep's report."
         )
+    for lesion in masked:
+        valid &= ~lesion.inside
+    if not valid.any():
+        raise InputError(f"{session.lesions[0].path} masks all that has signal. Check the mask.")
     series[:, ~valid] = levels[:, ~valid] = 0
     seconds = np.repeat([run.tr for run in runs], counts)
     starts = np.cumsum([0, *(len(run.kept) * run.tr + BETWEEN_RUNS for run in runs[:-1])])
     times = [start + kept * run.tr for start, kept, run in zip(starts, frames, runs, strict=True)]
     rest = Rest(series, valid, np.concatenate(times), seconds, tuple(starts.tolist()), levels)
-    return rest, np.concatenate(fingerprints)
+    return PooledRest(session, grid, rest, np.concatenate(fingerprints), masked)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.confounds import read_censoring, read_confounds
 from rest2task_app.bids.filters import Filters
+from rest2task_app.bids.lesions import find_lesion_masks
 from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.runs import Run, SubjectFiles, in_other_spaces
 from rest2task_app.bids.spaces import Space
@@ -17,10 +18,12 @@ from rest2task_app.bids.statmaps import MapFile
 from rest2task_app.errors import InputError
 from rest2task_app.models.contract import Method
 from rest2task_app.runtime.digest import digest
+from rest2task_app.runtime.files import check_present
 from rest2task_app.settings import Denoising
 from rest2task_app.signal.confounds import REGRESSORS, Cleaning, drift, plan_cleaning
 from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.images import open_image
+from rest2task_app.signal.images import find_copies, open_image
+from rest2task_app.signal.lesion import LesionMask
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.study.inputs import Exclusion, session_label
 
@@ -61,6 +64,7 @@ class Session:
     checked: tuple[CheckedRun, ...]
     maps: tuple[tuple[MapFile, ...], ...] = ()  # for each contrast of the study, its repeats
     elsewhere: tuple[Path, ...] = ()  # input runs that exist only in other spaces
+    lesions: tuple[LesionMask, ...] = ()
 
     def __str__(self) -> str:
         return session_label(self.subject, self.label)
@@ -95,7 +99,8 @@ class Session:
     @property
     def digest(self) -> str:
         """Of its rest. A small change of TR leaves the denoised runs as they are, but not this."""
-        return digest([(run.digest, run.tr) for run in self.runs])
+        lesions = [(repr(lesion.route), lesion.files) for lesion in self.lesions]
+        return digest([(run.digest, run.tr) for run in self.runs], lesions)
 
     @property
     def map_paths(self) -> list[Path]:
@@ -134,7 +139,11 @@ class Session:
 
 
 def check_subject(
-    filters: Filters, space: Space, denoising: Denoising, files: SubjectFiles
+    filters: Filters,
+    space: Space,
+    denoising: Denoising,
+    lesion_mask: Path | None,
+    files: SubjectFiles,
 ) -> list[Session | Exclusion]:
     """Check each of a subject's sessions that has input runs, or say why it cannot be used."""
     sessions = defaultdict(list)
@@ -145,7 +154,7 @@ def check_subject(
     results: list[Session | Exclusion] = []
     for label, images in sessions.items():
         try:
-            results.append(_check_session(files, images, space, denoising))
+            results.append(_check_session(files, images, space, denoising, lesion_mask))
         except InputError as error:
             results.append(Exclusion(files.subject, label, str(error)))
     return results
@@ -172,7 +181,11 @@ def _already_clean(run: Run, frames: int, tr: float) -> Cleaning:
 
 
 def _check_session(
-    files: SubjectFiles, images: Sequence[BidsFile], space: Space, denoising: Denoising
+    files: SubjectFiles,
+    images: Sequence[BidsFile],
+    space: Space,
+    denoising: Denoising,
+    lesion_mask: Path | None,
 ) -> Session:
     if not (runs := files.runs(images, space)):
         raise in_other_spaces(images, space)
@@ -181,10 +194,21 @@ def _check_session(
         for image in images
         if not any(run.bold.within(image) for run in runs)
     }
-    checked = tuple(_check_run(run, denoising) for run in runs)
+    checked = _without_copies([_check_run(run, denoising) for run in runs])
     session = Session(files.subject, images[0].get("session"), checked, (), (*elsewhere.values(),))
     _check_minutes(session)
-    return session
+    lesions = find_lesion_masks(files.datasets, runs[0].bold, lesion_mask)
+    for path in (path for lesion in lesions for path in lesion.files):
+        check_present(path)
+    return replace(session, lesions=lesions)
+
+
+def _without_copies(runs: Sequence[CheckedRun]) -> tuple[CheckedRun, ...]:
+    """Leave out a run that is another one under a second name. The longest copy is kept."""
+    usable = sorted((run for run in runs if not run.left_out), key=lambda run: -run.minutes)
+    copies = find_copies([open_image(run.files.bold.path) for run in usable])
+    reasons = {path: f"it is the same run as {first.name}" for path, first in copies.items()}
+    return tuple(replace(r, left_out=reasons.get(r.files.bold.path, r.left_out)) for r in runs)
 
 
 def _check_run(run: Run, denoising: Denoising) -> CheckedRun:

@@ -6,7 +6,7 @@ handles, which are small and can be opened in any process.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -17,17 +17,28 @@ from rest2task_app.bids.statmaps import MapFile
 from rest2task_app.models.contract import FittedParams, Method
 from rest2task_app.models.examples import Example
 from rest2task_app.models.options import Options
+from rest2task_app.models.quality import Measures
 from rest2task_app.models.registry import METHODS
 from rest2task_app.models.typicality import profile
+from rest2task_app.models.uncertainty import widened
 from rest2task_app.runtime.cache import Cache
 from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.files import GB
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid, grid_from_arrays
-from rest2task_app.signal.rest import Rest
+from rest2task_app.signal.inspection import Inspection
 from rest2task_app.stats.features import Features
-from rest2task_app.study.rest import DenoisedRun, denoise_run, pool_runs, read_fingerprint
+from rest2task_app.stats.verdict import Verdict
+from rest2task_app.study.rest import (
+    DenoisedRun,
+    PooledRest,
+    denoise_run,
+    pool_runs,
+    read_fingerprint,
+)
 from rest2task_app.study.sessions import CheckedRun, Session
+
+PREPARED, SERIES = "prepared-", "series-"  # at the start of a key
 
 
 class FeatureStore(Cache):
@@ -40,29 +51,35 @@ class FeatureStore(Cache):
     def prepare(self, session: Session) -> bool:
         """Denoise a session's runs into the store, and say whether there was room for all."""
         return all(
-            self.has_spare(run.digest) or self.offer(run.digest, vars(denoise_run(run)))
+            self.has_spare(key := PREPARED + run.digest)
+            or self.offer(key, vars(self.denoised(run)))
             for run in session.runs
         )
 
+    def forget_series(self) -> None:
+        """Remove people's frames, except those that the `prepare` step was asked for."""
+        self.discard(lambda key: not key.startswith(PREPARED), lambda key: key.startswith(SERIES))
+
     def denoised(self, run: CheckedRun, keep: bool = False) -> DenoisedRun:
         """Return a run, denoised now or earlier. `keep` stores it, for a step that reads it again."""
-        if arrays := self.find_spare(run.digest):
+        if arrays := self._stored(run):
             return DenoisedRun(**arrays)
         clean = denoise_run(run)
         if keep:
             self.offer(run.digest, vars(clean))
         return clean
 
-    def rest(
-        self, session: Session, grid: Grid, keep: bool = False, lesion: Array | None = None
-    ) -> tuple[Rest, Array]:
-        """Return a session's rest on a grid, without a lesion, and its runs' fingerprints."""
-        return pool_runs(session, grid, partial(self.denoised, keep=keep), lesion)
+    def rest(self, session: Session, grid: Grid, keep: bool = False) -> PooledRest:
+        """Return a session's rest on a grid, without its lesions."""
+        return pool_runs(session, grid, partial(self.denoised, keep=keep))
 
     def fingerprint(self, run: CheckedRun) -> Array:
         """Return a run's fingerprint without denoising it."""
-        arrays = self.find_spare(run.digest)
+        arrays = self._stored(run)
         return arrays["fingerprint"] if arrays else read_fingerprint(run)
+
+    def _stored(self, run: CheckedRun) -> Arrays | None:
+        return self.find_spare(PREPARED + run.digest) or self.find_spare(run.digest)
 
     def add(self, arrays: Arrays) -> str:
         """Store arrays under a key made from their values, and return the key."""
@@ -141,8 +158,11 @@ class MethodHandle:
         return self.grid.store.has(self._key(session), verify=False)
 
     def _key(self, session: Session) -> str:
-        kind = METHODS[self.name].features_id(self.options)
-        return digest("features", self.grid.key, kind, self.basis_key, self.minutes, session.digest)
+        method, start = METHODS[self.name], SERIES * METHODS[self.name].keeps_series(self.options)
+        kind = method.features_id(self.options)
+        return start + digest(
+            "features", self.grid.key, kind, self.basis_key, self.minutes, session.digest
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +175,8 @@ class SessionFeatures:
     maps_key: str  # of its measured maps
     coverage: float
     fingerprints: Array
+    measures: Measures
+    verdict: Verdict | None = None  # on its scan, from `screened`
     group: str = ""  # sessions that share it stay in one fold
     fold: int = 1
 
@@ -172,21 +194,28 @@ class SessionFeatures:
         """
         grid, store = methods[0].grid, methods[0].grid.store
         rest_key = digest("rest", grid.key, regions, session.digest)
+        # The place of a scan's networks is checked against those of the first method that has any.
+        guide = next((method for method in methods if method.open().networks is not None), None)
+        measures_key = digest("measures", rest_key, guide and guide.basis_key)
         distinct = {method._key(session): method for method in methods}
         lacking = {key: method for key, method in distinct.items() if not store.has(key)}
-        if lacking or not store.has(rest_key):
-            rest, fingerprints = store.rest(session, grid.open())
+        if lacking or not (store.has(rest_key) and store.has(measures_key)):
+            pooled = store.rest(session, grid.open())
+            rest = (scan := Inspection.of(pooled.spots())).rest
             for key, method in lacking.items():
                 used = rest.first(method.minutes) if method.minutes else rest
                 store.write(key, method.open().features(used))
             summary = {"valid": rest.valid, "profile": profile(rest, regions)}
-            store.write(rest_key, summary | {"fingerprints": fingerprints})
-        summary = store.read(rest_key)
+            store.write(rest_key, summary | {"fingerprints": pooled.fingerprints})
+            measured = astuple(Measures.of(scan, guide.open().networks if guide else None))
+            store.write(measures_key, {"measures": np.array(measured)})
+        summary, measures = store.read(rest_key), store.read(measures_key)["measures"].tolist()
         valid = summary["valid"]
         maps_key = digest("maps", grid.key, session.digest, _identities(session.maps))
         if not store.has(maps_key):
             store.write(maps_key, {"runs": read_maps(valid)})
-        return cls(store, session, rest_key, maps_key, float(valid.mean()), summary["fingerprints"])
+        facts = float(valid.mean()), summary["fingerprints"], Measures(*measures)
+        return cls(store, session, rest_key, maps_key, *facts)
 
     @property
     def subject(self) -> str:
@@ -267,6 +296,12 @@ class FitHandle:
             return {"maps": self.method.open().predict(self.open(), features)}
 
         return self.store.get(self._predicted_key(session), maps)["maps"]
+
+    def error_sd(self, session: Session, share: float, contrast: int) -> Array:
+        """Return the uncertainty of one stored map, from a scan with a share of the usual signal."""
+        return widened(
+            self.mean(contrast), self.sd(contrast), self.predicted(session, contrast), share
+        )
 
     def predicted(self, session: Session, contrast: int) -> Array:
         """Read one map that `predict` has stored."""

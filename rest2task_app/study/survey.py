@@ -4,9 +4,11 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
+from rest2task_app.bids.grouping import Grouping
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import UNSPECIFIED, Space, choose_space
 from rest2task_app.errors import InputError
@@ -32,6 +34,7 @@ class Study:
     excluded: list[Exclusion]
     contrasts: Sequence[Contrast] = ()  # from `pair_maps`
     groups: Mapping[str, str] = field(default_factory=dict)  # by subject, from `grouped`
+    grouping: Grouping = field(default_factory=Grouping)  # from `grouped` too
     lattice: Grid | None = None  # from `on_lattice`
 
     @property
@@ -88,10 +91,15 @@ def space_of_model(inputs: Inputs, subjects: Sequence[SubjectFiles], bundle: Bun
 
 
 def survey(
-    inputs: Inputs, pool: Pool, subjects: Sequence[SubjectFiles], space: Space, denoising: Denoising
+    inputs: Inputs,
+    pool: Pool,
+    subjects: Sequence[SubjectFiles],
+    space: Space,
+    denoising: Denoising,
+    lesion_mask: Path | None = None,
 ) -> Study:
-    """Check every resting run of some subjects, from headers and confounds alone."""
-    check = partial(check_subject, inputs.filters, space, denoising)
+    """Check every resting run of some subjects, from headers, confounds and first frames."""
+    check = partial(check_subject, inputs.filters, space, denoising, lesion_mask)
     results = (result for batch in pool.map(check, subjects, "Checking runs") for result in batch)
     study = Study(space, denoising, [], []).sifted(results)
     for session in study.sessions:

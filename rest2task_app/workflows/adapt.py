@@ -67,6 +67,7 @@ def plan_test(cohort: Cohort, given: Bundle, methods: Sequence[MethodHandle]) ->
     }
     candidates = [Candidate(name, {1: fit}, name == method.name) for name, fit in fits.items()]
     scheme = f"Model {given.card.id}, trained on other people, was tested on this dataset without training."
+    scheme = f"{scheme} {cohort.study.grouping.scoring}".strip()
     return Plan(cohort.in_folds(1, 0), scheme, candidates, [], given)
 
 
@@ -89,6 +90,6 @@ def plan_adaptation(
     candidates = [Candidate(name, of_folds, name == method.name) for name, of_folds in fits.items()]
     scheme = (
         f"Model {given.card.id} was adapted to this dataset, and set beside its unadapted self and a "
-        f"model trained afresh, with each person held out once in {folds} folds."
-    )
+        f"model trained afresh, with each person held out once in {folds} folds. {cohort.study.grouping}"
+    ).strip()
     return Plan(cohort, scheme, candidates, [FitHandle.on(method, cohort.sessions, start)], given)

@@ -1,11 +1,11 @@
 """The `evaluate` step: predict each subject with a fit that never saw them, and score the maps."""
 
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,12 @@ from rest2task_app.derivatives.predictions import Destination, rest_digest
 from rest2task_app.derivatives.tables import session_row
 from rest2task_app.errors import InputError
 from rest2task_app.models import predictors, registry
+from rest2task_app.models.uncertainty import widened
 from rest2task_app.reports.content import ExampleMaps
+from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import BASELINE
+from rest2task_app.signal.inspection import Inspection
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.stats.dominance import FEWEST_SUBJECTS, calibrate
 from rest2task_app.stats.laterality import balanced_curve, resting_indices
@@ -29,7 +32,7 @@ from rest2task_app.stats.summary import RETEST, Summary, overall_scores
 from rest2task_app.study.folds import Cohort
 from rest2task_app.study.store import FitHandle, MethodHandle, SessionFeatures
 from rest2task_app.study.survey import Study
-from rest2task_app.workflows.train import Candidate, Plan, fit_all
+from rest2task_app.workflows.train import Candidate, Plan, fit_all, of_method
 
 SHOWN_SUBJECTS = 40  # in the picture of a correlation matrix
 CALIBRATING_SUBJECTS = 100  # of the laterality index; each one's rest is read once more
@@ -42,11 +45,16 @@ def evaluate(outputs: Outputs, pool: Pool, plan: Plan, seed: int) -> Evaluation 
     """Write and score the held-out maps of a plan's candidates, if it has any."""
     if not (candidates := [candidate.fitted for candidate in plan.candidates]):
         return None
-    maps = _predict_held_out(outputs, pool, plan, candidates)
+    results = _predict_held_out(outputs, pool, plan, candidates)
     rows, matrices = _score(pool, plan.cohort, candidates)
     summary, saved = Summary.of(rows, seed), {fit.method.name for fit in plan.saved} - {BASELINE}
     laterality = _calibrate(pool, plan.cohort, [c for c in candidates if c.label in saved])
-    return Evaluation(summary, matrices, _examples(plan.cohort, candidates, rows), laterality, maps)
+    results += outputs.record.owners(
+        path for s in plan.cohort.study.sessions for path in s.map_paths
+    )
+    return Evaluation(
+        summary, matrices, _examples(plan.cohort, candidates, rows), laterality, results
+    )
 
 
 def shortened(study: Study, method: MethodHandle) -> list[MethodHandle]:
@@ -91,16 +99,17 @@ def curves(outputs: Outputs, pool: Pool, plan: Plan, seed: int) -> pd.DataFrame:
 
 def _predict_held_out(
     outputs: Outputs, pool: Pool, plan: Plan, candidates: Sequence[Candidate]
-) -> list[Path]:
-    """Store every held-out session's predictions, and return the files of those that are outputs."""
+) -> list[str]:
+    """Store every held-out session's predictions, and name the results of those that are outputs."""
     study = plan.cohort.study
     model_id = plan.given.card.id if plan.given and not plan.saved else None
     model = model_id, plan.simulated(outputs)
-    task = partial(_predict, outputs, study.space, study.contrasts, candidates, *model)
+    task = partial(_predict, outputs, study.space, study.contrasts, candidates, plan.inputs, *model)
     neural = any(registry.METHODS[candidate.fits[1].method.name].neural for candidate in candidates)
     label = "Predicting held-out people"
-    written = pool.map(task, plan.cohort.tested, label, study.task_bytes, neural=neural)
-    return [path for paths in written for path in paths]
+    tested = [(features, plan.cohort.signal_share(features)) for features in plan.cohort.tested]
+    written = pool.map(task, tested, label, study.task_bytes, neural=neural)
+    return [name for names in written for name in names]
 
 
 def _predict(
@@ -108,11 +117,12 @@ def _predict(
     space: Space,
     contrasts: Sequence[Contrast],
     candidates: Sequence[Candidate],
+    inputs: Mapping[str, str],
     model_id: str | None,
     simulated: bool,
-    features: SessionFeatures,
-) -> list[Path]:
-    written = []
+    tested: tuple[SessionFeatures, float],
+) -> list[str]:
+    (features, share), written = tested, []
     for candidate in candidates:
         fit = candidate.fits[features.fold]
         maps = fit.predict(features.session)
@@ -122,9 +132,12 @@ def _predict(
             sidecar = place.provenance(features.coverage)
             sidecar |= predictors.model_sidecar(method.name, model_id, fit.subjects, simulated)
             sidecar |= {"OutOfFold": True, "Fold": features.fold, "SeenInTraining": False}
-            sidecar["RestDigest"] = rest_digest(features.fingerprints)
-            place.write(contrasts, maps, fit.open().sd, sidecar)
-            written += place.files(contrasts)
+            sidecar["RestDigest"] = rest_digest(features.fingerprints, features.session.lesions)
+            key = digest(fit.key, features.session.digest, share, sidecar)
+            with place.recording(key, contrasts, **of_method(inputs, method.name)):
+                params = fit.open()
+                place.write(contrasts, maps, widened(params.mean, params.sd, maps, share), sidecar)
+            written.append(place.result)
     return written
 
 
@@ -134,18 +147,28 @@ def _score(
     """Score each session, candidate and contrast. Also return the first fold's correlation matrices.
 
     Everything is scored against a session's first run, so that the retest stands on equal terms.
+    A session is compared with those of its fold and site, so that knowing the site earns nothing.
     """
-    contrasts, folds, parts = cohort.study.contrasts, sorted({s.fold for s in cohort.tested}), []
-    for candidate, at, fold in product([*candidates, None], range(len(contrasts)), folds):
+    contrasts, site_of, parts = cohort.study.contrasts, cohort.study.grouping.site, []
+    peers = defaultdict(list)
+    for features in cohort.tested:
+        peers[features.fold, site_of(features.subject)].append(features)
+    for candidate, at, (fold, site) in product(
+        [*candidates, None], range(len(contrasts)), sorted(peers)
+    ):
         fit = candidate.fits[fold] if candidate else None
         if fit and np.isnan(fit.mean(at)).all():  # no training subject of the fold had the contrast
             continue
         runs = 1 if fit else 2
-        if tested := [
-            s for s in cohort.tested if s.fold == fold and len(s.session.maps[at]) >= runs
-        ]:
+        if tested := [s for s in peers[fold, site] if len(s.session.maps[at]) >= runs]:
             label = candidate.label if candidate else RETEST
-            parts.append((label, contrasts[at], {s: _pair(fit, s, at) for s in tested}))
+            parts.append(
+                (
+                    label,
+                    contrasts[at],
+                    {s: _pair(fit, s, at, cohort.signal_share(s)) for s in tested},
+                )
+            )
     _check_scorable(cohort.study, {contrast for label, contrast, _ in parts if label != RETEST})
     rows, matrices = [], dict[tuple[str, Contrast], Array]()
     work = [list(pairs.values()) for *_, pairs in parts]
@@ -155,17 +178,19 @@ def _score(
         matrices.setdefault((label, contrast), shown)
         key = {"method": label, "task": contrast.task, "contrast": contrast.name}
         for features, row, others in zip(pairs, scores.rows, scores.others, strict=True):
-            rows.append(session_row(features) | key | row | {"others": others})
+            where = {"site": site} if (site := site_of(features.subject)) else {}
+            rows.append(session_row(features) | where | key | row | {"others": others})
     return pd.DataFrame(rows), matrices
 
 
-def _pair(fit: FitHandle | None, features: SessionFeatures, contrast: int) -> Pair:
+def _pair(fit: FitHandle | None, features: SessionFeatures, contrast: int, share: float) -> Pair:
     """Without a fit, the session's second run stands for the prediction."""
     first_run = partial(features.measured, 0, contrast)
     if fit is None:
         return Pair(features.subject, first_run, partial(features.measured, 1, contrast))
     predicted = partial(fit.predicted, features.session, contrast)
-    return Pair(features.subject, first_run, predicted, partial(fit.sd, contrast))
+    sd = partial(fit.error_sd, features.session, share, contrast)
+    return Pair(features.subject, first_run, predicted, sd)
 
 
 def _check_scorable(study: Study, scorable: set[Contrast]) -> None:
@@ -214,7 +239,9 @@ def _laterality_indices(candidates: Sequence[Candidate], features: SessionFeatur
     grid, group = fits[0].method.grid.open(), fits[0].open().mean
 
     def of_rest() -> Array:
-        return resting_indices(features.store.rest(session, grid)[0], group, grid)[0]
+        pooled = features.store.rest(session, grid)
+        rest = Inspection.of(pooled.spots()).rest if features.measures.silent else pooled.rest
+        return resting_indices(rest, group, grid)[0]
 
     def of_maps(maps: Array) -> list[float]:
         return [balanced_curve(values, grid).mean() for values in maps]

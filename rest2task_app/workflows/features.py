@@ -19,20 +19,31 @@ from rest2task_app.runtime.files import check_free, same_disk
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.settings import BASELINE, Denoising, FeatureSettings
+from rest2task_app.signal.evidence import network_evidence
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_atlas, read_map
 from rest2task_app.signal.networks import OWN_COMPONENTS
 from rest2task_app.signal.rest import LEAST_COVERAGE, Rest
+from rest2task_app.stats.verdict import Check, judge
 from rest2task_app.study.folds import Cohort
 from rest2task_app.study.inputs import Inputs
 from rest2task_app.study.map_matrix import MapMatrix
-from rest2task_app.study.rest import onto
+from rest2task_app.study.rest import onto, pool_runs
+from rest2task_app.study.screening import unusual_failures
 from rest2task_app.study.sessions import Session
 from rest2task_app.study.store import FeatureStore, GridHandle, MethodHandle, SessionFeatures
 from rest2task_app.study.survey import Study, on_lattice, survey
 
 BRAIN_SHARE = 0.2  # of a volume's box, at the least
 log = logging.getLogger(__name__)
+
+
+def check_methods(study: Study, options: Mapping[str, Options]) -> None:
+    """Refuse a method that cannot work on the study's grid."""
+    assert study.lattice
+    for name, chosen in options.items():
+        if reason := METHODS[name].check_grid(study.lattice, chosen):
+            raise InputError(f"{study.sessions[0].runs[0].files.bold.path}: {reason}")
 
 
 def check_disk(
@@ -68,9 +79,6 @@ def fit_bases(
     Also return each location's region, for connectivity profiles.
     """
     assert study.lattice
-    for name, chosen in options.items():
-        if reason := METHODS[name].check_grid(study.lattice, chosen):
-            raise InputError(f"{study.sessions[0].runs[0].files.bold.path}: {reason}")
     seed, lattice = settings.seed, store.add_grid(study.lattice)
     sessions = [study.sessions[at] for at in sampled(len(study.sessions), seed)]
     find_mask = partial(_find_mask, pool, lattice, sessions, masked, study.task_bytes)
@@ -152,33 +160,37 @@ def rest_alone(
 def _find_mask(
     pool: Pool, lattice: GridHandle, sessions: Sequence[Session], masked: bool, task_bytes: float
 ) -> tuple[Array, Array]:
-    """Find the locations where most sessions have signal, and the sessions that cover most of those."""
+    """Find the locations where most sessions have signal, and the sessions fit to learn networks from."""
     results = pool.attempt(partial(_with_signal, lattice), sessions, "Denoising", task_bytes)
-    if not (masks := [result for result in results if not isinstance(result, InputError)]):
+    if not (read := {at: r for at, r in enumerate(results) if not isinstance(r, InputError)}):
         raise InputError(f"No run could be read. {sessions[0]}: {results[0]}")
-    mask = masked | common_mask(masks)
-    usable = [
-        not isinstance(result, InputError) and mask.any() and result[mask].mean() >= LEAST_COVERAGE
-        for result in results
-    ]
+    mask = masked | common_mask([signal for signal, _ in read.values()])
+    failures = unusual_failures([[networks] for _, networks in read.values()])
+    usable = np.zeros(len(sessions), bool)
+    for (at, (signal, _)), failed in zip(read.items(), failures, strict=True):
+        usable[at] = not failed and mask.any() and signal[mask].mean() >= LEAST_COVERAGE
     if not any(usable):
         raise InputError(
             f"The runs, such as {sessions[0].runs[0].files.bold.path}, have too few locations with "
             "signal in common. Check their registration in fMRIPrep's reports."
         )
-    return mask, np.array(usable)
+    return mask, usable
 
 
-def _with_signal(lattice: GridHandle, session: Session) -> Array:
+def _with_signal(lattice: GridHandle, session: Session) -> tuple[Array, Check]:
+    """Return where all of a session's runs have signal, and whether that shows networks."""
     usable = np.ones(lattice.open().size, bool)
-    for run in session.runs:
-        clean = lattice.store.denoised(run, keep=True)
+    runs = {run: lattice.store.denoised(run, keep=True) for run in session.runs}
+    for run, clean in runs.items():
         usable &= onto(lattice.open(), run, clean, clean.series[:1])[1]
-    return usable
+    if not usable.any():
+        return usable, judge("networks", 0)
+    spots = pool_runs(session, lattice.open().subset(usable), runs.pop).spots()
+    return usable, judge("networks", network_evidence(spots).beyond_noise)
 
 
 def _apply(grid: GridHandle, function: Callable[[Rest], Any], session: Session) -> Any:
-    return function(grid.store.rest(session, grid.open(), keep=True)[0])
+    return function(grid.store.rest(session, grid.open(), keep=True).rest)
 
 
 def _features(methods: Sequence[MethodHandle], regions: Array, session: Session) -> SessionFeatures:

@@ -11,10 +11,11 @@ from rest2task_app.bids.spaces import NATIVE, Space, choose_space
 from rest2task_app.bids.task_runs import task_images
 from rest2task_app.derivatives import methods, models
 from rest2task_app.derivatives.folder import Outputs
-from rest2task_app.derivatives.measured import Measurement, is_measured, remove_outdated, write_task
+from rest2task_app.derivatives.measured import Measurement, is_measured, retire_measured, write_task
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.methods_text import methods_text
 from rest2task_app.runtime.atomic import write_text
+from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising, FirstLevel
 from rest2task_app.signal.glm import Estimate, fit_run, fixed_effects, read_smoothed
@@ -70,6 +71,16 @@ def fit(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, level: str) -> First
     return replace(plan, outlines=outlines, excluded=excluded, fitted=True)
 
 
+def retire_refused(inputs: Inputs, outputs: Outputs, plan: FirstLevelPlan) -> None:
+    """Set aside the earlier maps of the chosen tasks that a plan refuses."""
+    for refusal in plan.excluded:
+        images = task_images(SubjectFiles.read(inputs.datasets, refusal.subject), inputs.filters)
+        for image in (i for i in images if refusal.session in (None, i.get("session"))):
+            task = str(image.get("task"))
+            if task in plan.recipes and plan.recipes[task].selects(image):
+                retire_measured(outputs, refusal.subject, image.get("session"), [task])
+
+
 def report(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, cite: bool) -> None:
     """Tell what each session got and write the reports; with `cite`, also the first methods text."""
     for session, outline in plan.outlines.items():
@@ -88,13 +99,13 @@ def _fit_session(
     outputs: Outputs, space: Space, recipes: Recipes, level: str, session: TaskSession
 ) -> None:
     """Every run is fitted before anything is written, so a refused session gets no map."""
-    tasks = [task for task in model_session(outputs.root, space, recipes, session) if task.runs]
-    due = [task for task in tasks if not is_measured(outputs, task, level)]
+    tasks = model_session(outputs.root, space, recipes, session)
+    due = [task for task in tasks if task.runs and not is_measured(outputs, task, level)]
     fits = {run: _fit_run(task, run) for task in due for run in task.runs}
-    for task in tasks:
-        remove_outdated(task, session.files)
+    unusable = [task.names.task for task in tasks if not task.runs]
+    retire_measured(outputs, session.subject, session.label, unusable)
     for task in due:
-        write_task(outputs, task, _combined(task, fits), level)
+        write_task(outputs, task, session.files, _combined(task, fits), level)
 
 
 def _fit_run(task: TaskModel, run: RunModel) -> dict[str, Estimate]:
@@ -115,8 +126,8 @@ def _combined(task: TaskModel, fits: dict[RunModel, dict[str, Estimate]]) -> Ite
 def _report(outputs: Outputs, refused: Sequence[Exclusion], subject: str) -> str:
     from rest2task_app.reports.participant import participant_report
 
-    path, result = outputs.report(subject), f"sub-{subject}/designs"
-    if path.exists() and not outputs.record.current(result):
+    path, record, result = outputs.report(subject), outputs.record, f"sub-{subject}/report"
+    if path.exists() and record.notes(result).get("predictions"):
         return f"{path} shows predictions and was kept; --steps predict adds the designs to it."
     designs = find_designs(outputs.root, subject)
     content = ParticipantContent(
@@ -125,8 +136,10 @@ def _report(outputs: Outputs, refused: Sequence[Exclusion], subject: str) -> str
         designs=list(map(methods.read_design, designs)),
         refusals=[str(exclusion) for exclusion in refused if exclusion.subject == subject],
     )
-    write_text(path, participant_report(content))
-    outputs.record.add(result, files=[path])
+    page = participant_report(content)
+    record.begin(result, digest(page), [path], record.owners(design.path for design in designs))
+    write_text(path, page)
+    record.finish(result)
     return f"Report: {path}"
 
 

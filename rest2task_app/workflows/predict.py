@@ -3,25 +3,28 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.anatomy import Anatomy, find_anatomy, find_lesion, lesion_elsewhere
+from rest2task_app.bids.anatomy import Anatomy, find_anatomy
 from rest2task_app.bids.atlases import load_atlas
 from rest2task_app.bids.measured import find_designs, glm_sidecar
 from rest2task_app.bids.runs import SubjectFiles
-from rest2task_app.bids.spaces import check_named_space
 from rest2task_app.derivatives import methods, models
-from rest2task_app.derivatives.extra_maps import Explanation, T1wCopies
+from rest2task_app.derivatives.extra_maps import T1W, Explanation, T1wCopies
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.predictions import Destination, rest_digest, sd_of
+from rest2task_app.derivatives.superseding import retire_predictions, scan_inputs
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models import quality
+from rest2task_app.models.judging import Judgement, judge_maps
 from rest2task_app.models.predictors import Predictor
+from rest2task_app.models.typicality import distance
+from rest2task_app.models.uncertainty import widened
 from rest2task_app.models.volume.method import VolumeNetwork
 from rest2task_app.reports import methods_text as text
 from rest2task_app.reports.content import ParticipantContent, Prediction, RunQuality, SessionContent
@@ -30,12 +33,12 @@ from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.files import check_present
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising, PredictSettings
-from rest2task_app.signal.maps import Atlas, read_mask
-from rest2task_app.signal.rest import Rest
-from rest2task_app.stats.laterality import Laterality
+from rest2task_app.signal.inspection import Inspection
+from rest2task_app.signal.maps import Atlas
 from rest2task_app.stats.verdict import Verdict
 from rest2task_app.study.inputs import Exclusion, Inputs
 from rest2task_app.study.predictors import PredictorHandle
+from rest2task_app.study.rest import PooledRest
 from rest2task_app.study.sessions import Session
 from rest2task_app.study.store import FeatureStore
 from rest2task_app.study.survey import Study, space_of_model
@@ -73,7 +76,26 @@ def choose_predictor(
     return handle
 
 
+def foresee(
+    outputs: Outputs, study: Study, handle: PredictorHandle, settings: PredictSettings
+) -> Study:
+    """For a dry run: leave out the sessions that would be refused before their series are read."""
+
+    def checked(session: Session) -> Session | Exclusion:
+        try:
+            _anatomy(outputs, handle, settings, session)
+            _wanted(predictor := handle.open(session), session)
+            for lesion in session.lesions:
+                lesion.on(predictor.grid)
+        except InputError as error:
+            return session.excluded(error)
+        return session
+
+    return study.sifted(map(checked, study.sessions))
+
+
 def predict(
+    inputs: Inputs,
     outputs: Outputs,
     store: FeatureStore,
     pool: Pool,
@@ -87,7 +109,7 @@ def predict(
         work[session.subject][0].append(session)
     for exclusion in study.excluded:
         work[exclusion.subject][1].append(exclusion)
-    task, refused = _Step(outputs, store, handle, settings).subject, []
+    task, refused = _Step(outputs, store, handle, settings, inputs.filters.sessions).subject, []
     subjects = list(work.values())
     results = pool.map(task, subjects, "Predicting", study.task_bytes, neural=handle.neural)
     for exclusions, lines in results:
@@ -98,20 +120,6 @@ def predict(
 
 
 @dataclass(frozen=True)
-class _Companions:
-    """The subject's files, beside the runs, that a session's maps depend on."""
-
-    lesion: Path | None
-    unused_lesion: Path | None  # a mask that the dataset has only in another space
-    anatomy: Anatomy | None
-
-    @property
-    def read(self) -> list[Path]:
-        anatomy = (self.anatomy.transform, self.anatomy.image) if self.anatomy else ()
-        return list(filter(None, (self.lesion, *anatomy)))
-
-
-@dataclass(frozen=True)
 class _Step:
     """All that a worker needs to finish one subject."""
 
@@ -119,70 +127,84 @@ class _Step:
     store: FeatureStore
     handle: PredictorHandle
     settings: PredictSettings
+    chosen_sessions: Sequence[str]  # none: all
 
     def subject(
         self, work: tuple[list[Session], list[Exclusion]]
     ) -> tuple[list[Exclusion], list[str]]:
         """From usable sessions and refused ones, return all refusals, and lines for the user."""
-        (sessions, refused), companions = work, {}
+        (sessions, refused), anatomies = work, {}
+        label = (sessions or refused)[0].subject
         for session in sessions:
             try:
-                companions[session] = self._companions(session)
+                anatomies[session] = _anatomy(self.outputs, self.handle, self.settings, session)
             except InputError as error:
                 refused.append(session.excluded(error))
-        if not companions:
+        self._retire(label, sessions, refused)
+        if not anatomies:
             return refused, []
-        outputs, label = self.outputs, sessions[0].subject
-        name, key = f"sub-{label}/{self.handle.desc}", self._key(companions, refused)
-        report = [f"Report: {outputs.report(label)}"] if outputs.reports else []
-        if (finished := outputs.record.current(name, key)) and outputs.citation.exists():
+
+        record, page = self.outputs.record, f"sub-{label}/report"
+        name, key = f"sub-{label}/{self.handle.desc}", self._key(anatomies, refused)
+        report = [f"Report: {self.outputs.report(label)}"] if self.outputs.reports else []
+        finished = record.current(name, key)
+        whole = (
+            finished and all(map(record.current, finished.uses)) and self.outputs.citation.exists()
+        )
+        if finished and whole and (not report or record.current(page, key)):
             log.info("sub-%s is finished already.", label)
             return refused, finished.notes["headlines"] + report
 
-        done, files, predictor, atlas = [], [], None, None
+        done, results, predictor, atlas = [], [], None, None
         known = len(sessions) > 1 and any(map(self._was_trained_on, sessions))
-        for session, beside in companions.items():
+        for session, anatomy in anatomies.items():
             try:
                 predictor = predictor or self.handle.open(session)
                 if self.settings.atlas and not atlas:
                     atlas = load_atlas(self.settings.atlas, self.handle.space, predictor.grid)
-                content, written = self._session(predictor, session, beside, known)
+                content, written = self._session(predictor, session, anatomy, known)
             except InputError as error:
                 refused.append(session.excluded(error))
+                self._retire(label, sessions, refused)
             else:
                 done.append(content)
-                files += written
+                results += written
         if not (done and predictor):
             return refused, []
-        files += self._report(predictor, atlas, sessions, done, refused)
+        results += self._model_results
+        self._report(predictor, atlas, sessions, done, refused, key, results)
         headlines = [content.headline for content in done]
-        if len(done) == len(companions):
-            outputs.record.add(name, key, files, headlines=headlines)
+        if len(done) == len(anatomies):
+            record.begin(name, key, uses=results)
+            record.finish(name, headlines=headlines)
         return refused, headlines + report
 
-    def _companions(self, session: Session) -> _Companions:
-        datasets, space, who = (
-            self.outputs.datasets,
-            self.handle.space,
-            (session.subject, session.label),
-        )
-        lesion = self.settings.lesion_mask or find_lesion(datasets, *who, space)
-        unused = None if lesion else lesion_elsewhere(datasets, *who)
-        anatomy = find_anatomy(datasets.preprocessed, *who, space) if self.settings.t1w else None
-        companions = _Companions(lesion, unused, anatomy)
-        for path in filter(None, (*companions.read, self.settings.atlas, self.settings.explain)):
-            check_present(path)
-        return companions
+    @property
+    def _model_results(self) -> list[str]:
+        return models.model_result(self.outputs, self.handle.model) if self.handle.model else []
 
-    def _key(self, companions: dict[Session, _Companions], refused: Sequence[Exclusion]) -> str:
-        """Digest all that a subject's maps and report depend on. Who else is in the call does not count."""
-        runs = [run for session in companions for run in session.checked]
-        designs = find_designs(self.outputs.root, next(iter(companions)).subject)
+    def _retire(
+        self, label: str, sessions: Sequence[Session], refused: Sequence[Exclusion]
+    ) -> None:
+        labels = [exclusion.session for exclusion in refused]
+        retire_predictions(
+            self.outputs, label, self.handle.desc, sessions, labels, self.chosen_sessions
+        )
+
+    def _maps_key(self, session: Session) -> str:
+        """Digest all that a session's maps and their sidecars depend on."""
         return digest(
-            (vars(self.settings), repr(replace(self.handle, model=None))),
-            (repr(self.outputs.datasets), self.outputs.reports),
-            [(c.read, repr((c.unused_lesion, s.elsewhere))) for s, c in companions.items()],
-            [(run.digest, run.tr, run.displacement, run.left_out) for run in runs],
+            (repr(replace(self.handle, model=None)), self.settings.group_maps),
+            (repr(self.outputs.datasets), session.digest, repr(session.left_out)),
+            [run.displacement for run in session.checked],
+        )
+
+    def _key(self, anatomies: dict[Session, Anatomy | None], refused: Sequence[Exclusion]) -> str:
+        """Digest all that a subject's maps and report depend on. Who else is in the call does not count."""
+        designs = find_designs(self.outputs.root, next(iter(anatomies)).subject)
+        return digest(
+            vars(self.settings),
+            [(self._maps_key(s), anatomy and vars(anatomy)) for s, anatomy in anatomies.items()],
             [(design.path.name, glm_sidecar(design)["Digest"]) for design in designs],
             list(map(str, refused)),
         )
@@ -195,84 +217,78 @@ class _Step:
             return False  # the session is refused in its turn
 
     def _session(
-        self, predictor: Predictor, session: Session, beside: _Companions, known: bool
-    ) -> tuple[SessionContent, list[Path]]:
-        """Predict and judge one session. Return what the report shows, and the files of its maps.
+        self, predictor: Predictor, session: Session, anatomy: Anatomy | None, known: bool
+    ) -> tuple[SessionContent, list[str]]:
+        """Predict and judge one session. Return what the report shows, and the names of its results.
 
         `known` says that the model was trained on another of the subject's sessions.
         """
         grid, bundle, contrasts = predictor.grid, predictor.bundle, predictor.contrasts
         wanted = _wanted(predictor, session)
         place = Destination(self.outputs, session, self.handle.space, grid, predictor.desc)
-        copies = T1wCopies.of(place, beside.anatomy) if beside.anatomy else None
+        copies = T1wCopies.of(place, anatomy) if anatomy else None
         region = self.settings.explain
         explanation = Explanation.of(region, place) if region else None
-        lesion = None
-        if beside.lesion:
-            check_named_space(beside.lesion, place.space)
-            lesion = read_mask(beside.lesion, grid)
-        rest, fingerprints = self.store.rest(session, grid, lesion=lesion)
-        seen = known or bool(bundle and bundle.saw(fingerprints))
+        pooled = self.store.rest(session, grid)
+        rest = (scan := Inspection.of(pooled.spots())).rest
+        seen = known or bool(bundle and bundle.saw(pooled.fingerprints))
 
-        earlier = next((s for c in contrasts if (s := place.sidecar(c)).get("OutOfFold")), None)
-        sd = bundle.fit.sd if bundle else None
-        if earlier:
-            self._check_same(earlier, session, beside, fingerprints, seen)
+        sd = None
+        if held_out := place.held_out():
+            self._check_same(held_out, pooled, seen)
             maps = np.stack([np.where(rest.valid, place.read(c), np.nan) for c in contrasts])
             contributions, sd = None, np.stack([place.read(sd_of(c)) for c in contrasts])
         else:
             maps, contributions = predictor.predict(rest, explain=self.outputs.reports)
-        verdict, sides = _judge(predictor, session, beside, rest, maps, seen and not earlier)
+            if bundle:
+                share = bundle.signal_share(session.minutes, scan.evidence.agreement)
+                sd = widened(bundle.fit.mean, bundle.fit.sd, maps, share)
+        judgements = _judge(predictor, pooled, scan, maps, seen and not held_out)
+        wanted = [at for at in wanted if np.isfinite(maps[at]).any()]
+        verdict = Verdict.summary({str(contrasts[at]): judgements[at].verdict for at in wanted})
 
-        files = []
-        if not earlier:
+        results = [place.result]
+        if not held_out:
             sidecar = place.provenance(float(rest.valid.mean())) | predictor.about
-            sidecar["Sources"] += [self.outputs.uri(beside.lesion)] if beside.lesion else []
             sidecar |= {"OutOfFold": False, "SeenInTraining": seen, "Verdict": verdict.to_json()}
-            place.write(contrasts, maps, sd, sidecar, [{"Laterality": s.to_json()} for s in sides])
+            inputs = scan_inputs(session) | {"session": session.label or "", "desc": predictor.desc}
+            key = digest(self._maps_key(session), seen)
+            with place.recording(key, contrasts, self._model_results, **inputs):
+                place.write(contrasts, maps, sd, sidecar, [j.to_json() for j in judgements])
             if explanation and bundle:
-                files += explanation.write(bundle, contrasts, rest, sidecar)
+                explanation.write(bundle, contrasts, rest, sidecar)
+                results.append(explanation.place.result)
         if copies:
             copies.write(contrasts, maps)
-            files += copies.place.files(contrasts)
+            results.append(copies.place.result)
+        elif place.space.kind == "volume":
+            self.outputs.record.retire(replace(place, space=T1W).result)
 
         predictions = []
-        for at in (at for at in wanted if np.isfinite(maps[at]).any()):
+        for at in wanted:
             spread, shares = (None if rows is None else rows[at] for rows in (sd, contributions))
-            usual = predictor.group[at]
-            predictions += [Prediction(contrasts[at], maps[at], usual, spread, sides[at], shares)]
+            said, shown = judgements[at], (contrasts[at], maps[at], predictor.group[at], spread)
+            predictions.append(Prediction(*shown, said.laterality, shares, said.verdict))
         runs = list(map(RunQuality.of, session.checked))
-        shown = np.flatnonzero(rest.valid)[:: max(int(rest.valid.sum()) // CARPET_LOCATIONS, 1)]
+        carpet = rest.series[
+            :, np.flatnonzero(rest.valid)[:: max(int(rest.valid.sum()) // CARPET_LOCATIONS, 1)]
+        ]
         content = SessionContent(
-            str(session),
-            runs,
-            rest.series[:, shown],
-            rest.valid,
-            verdict,
-            predictions,
-            bool(earlier),
+            str(session), runs, carpet, rest.valid, verdict, predictions, bool(held_out)
         )
-        return content, place.files(contrasts) + files
+        return content, results
 
-    def _check_same(
-        self,
-        earlier: dict[str, Any],
-        session: Session,
-        beside: _Companions,
-        fingerprints: Array,
-        seen: bool,
-    ) -> None:
+    def _check_same(self, held_out: dict[str, Any], pooled: PooledRest, seen: bool) -> None:
         """Refuse to make other maps than the held-out ones that `evaluate` left, and that are kept."""
-        model, bundle = self.handle.model, self.handle.bundle
+        model, bundle, session = self.handle.model, self.handle.bundle, pooled.session
         assert model and bundle
-        of_this_folder = self.outputs.models.resolve() in model.resolve().parents
-        if earlier["RestDigest"] != rest_digest(fingerprints):
+        if not held_out["RestDigest"].startswith(rest_digest(pooled.fingerprints)):
             new = f"those of another scan, {session.runs[0].files.bold.path},"
-        elif beside.lesion:
-            new = f"maps with the lesion {beside.lesion}"
+        elif held_out["RestDigest"] != rest_digest(pooled.fingerprints, session.lesions):
+            new = "maps with another lesion mask"
         elif self.settings.explain:
             new = "the maps that --explain explains"
-        elif not (seen or of_this_folder or earlier["Model"]["Id"] == bundle.card.id):
+        elif not (seen or self._model_results or held_out["Model"]["Id"] == bundle.card.id):
             new = f"the maps of {model}"
         else:
             return
@@ -288,8 +304,10 @@ class _Step:
         sessions: Sequence[Session],
         done: Sequence[SessionContent],
         refused: Sequence[Exclusion],
-    ) -> list[Path]:
-        """Write the methods text and the subject's report, and return the report if there is one."""
+        key: str,
+        results: Sequence[str],
+    ) -> None:
+        """Write the methods text and the subject's report. Without reports, retire one of other results."""
         outputs, bundle, label = self.outputs, predictor.bundle, sessions[0].subject
         upstream = all(session.denoised_upstream for session in sessions)
         denoising = text.denoising_text(None if upstream else self.handle.denoising)
@@ -299,8 +317,11 @@ class _Step:
         )
         if not outputs.group.exists():  # the group level's paragraph says more
             methods.write_citation(outputs, paragraph)
+        record, name = outputs.record, f"sub-{label}/report"
         if not outputs.reports:
-            return []
+            if record.notes(name).get("predictions") and not record.current(name, key):
+                record.retire(name)
+            return
         from rest2task_app.reports.participant import participant_report
 
         content = ParticipantContent(
@@ -315,8 +336,24 @@ class _Step:
             designs=list(map(methods.read_design, designs)),
             refusals=list(map(str, refused)),
         )
+        uses = [*results, *record.owners(design.path for design in designs)]
+        record.begin(name, key, [outputs.report(label)], uses)
         write_text(outputs.report(label), participant_report(content))
-        return [outputs.report(label)]
+        record.finish(name, predictions=True)
+
+
+def _anatomy(
+    outputs: Outputs, handle: PredictorHandle, settings: PredictSettings, session: Session
+) -> Anatomy | None:
+    """Find what `--t1w` needs, and refuse a file of any option that is not there."""
+    root, anatomy = outputs.datasets.preprocessed, None
+    if settings.t1w:
+        anatomy = find_anatomy(root, session.subject, session.label, handle.space)
+    for path in filter(
+        None, (*(astuple(anatomy) if anatomy else ()), settings.atlas, settings.explain)
+    ):
+        check_present(path)
+    return anatomy
 
 
 def _wanted(predictor: Predictor, session: Session) -> list[int]:
@@ -333,14 +370,13 @@ def _wanted(predictor: Predictor, session: Session) -> list[int]:
 
 
 def _judge(
-    predictor: Predictor, session: Session, beside: _Companions, rest: Rest, maps: Array, seen: bool
-) -> tuple[Verdict, list[Laterality]]:
-    designs = [run.design() for run in session.runs]
-    scan = quality.Scan(session.minutes, session.mean_fd, designs, session.denoised_upstream)
-    checks = list(quality.scan_checks(predictor, scan, rest, seen))
-    if beside.unused_lesion:
-        checks.append(quality.unused_lesion_check(beside.unused_lesion))
-    sides = quality.lateralities(predictor, rest, maps, Verdict(tuple(checks)))
-    by_contrast = zip(predictor.contrasts, sides, strict=True)
-    checks += quality.side_checks({c: side for c, side in by_contrast if not session.measures(c)})
-    return Verdict(tuple(checks)), sides
+    predictor: Predictor, pooled: PooledRest, scan: Inspection, maps: Array, seen: bool
+) -> list[Judgement]:
+    session, bundle = pooled.session, predictor.bundle
+    measures = quality.Measures.of(scan, predictor.landmarks)
+    unusual = np.nan
+    if bundle:
+        unusual = distance(scan.rest, bundle.typical, bundle.card.sample.median_rest_minutes)
+    checks = [*quality.scan_checks(session.minutes, session.mean_fd, measures, unusual)]
+    checks += quality.lesion_checks(pooled.lesions)
+    return judge_maps(predictor, scan.rest, maps, checks, seen, session.denoised_upstream)

@@ -1,6 +1,7 @@
 """The `prepare` step: check a subject's resting runs, and denoise them into the store."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space
@@ -20,10 +21,11 @@ def survey_rest(
     subjects: Sequence[SubjectFiles],
     predictor: PredictorHandle | None,
     denoising: Denoising | None,
+    lesion_mask: Path | None,
 ) -> Study:
     """Check the runs in the predictor's space, or without one, in the space that training would take."""
     if predictor:
-        return survey(inputs, pool, subjects, predictor.space, predictor.denoising)
+        return survey(inputs, pool, subjects, predictor.space, predictor.denoising, lesion_mask)
     root = inputs.datasets.statmaps
     maps = (
         [f for s in subjects for f in find_map_files(root, s.subject, inputs.filters)]

@@ -1,11 +1,13 @@
 """One call of the app: which steps run, in which order, and what each hands to the next."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
+from rest2task_app.bids.grouping import Grouping
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.models import check_room_for, mark_latest, open_model
-from rest2task_app.errors import InputError
+from rest2task_app.errors import InputError, ResourceError
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.config import chosen_options
 from rest2task_app.reports.dry_run import describe_first_level, describe_maps, describe_study
@@ -30,18 +32,35 @@ def run(settings: Settings) -> None:
         inputs = Inputs.of(settings.inputs, written=(settings.output_dir, settings.cache_dir))
         outputs = Outputs(settings.output_dir, inputs.datasets, not settings.no_reports)
         outputs.check()
-        if outputs.needs_migration and not settings.dry_run:
-            from rest2task_app.derivatives.migration import migrate
-
-            migrate(outputs)
-        store = FeatureStore.at(settings.cache_dir, settings.resources.cache_gb)
-        with Pool(settings.resources) as pool:
-            pipeline = Pipeline(settings, inputs, outputs, store, pool)
-            refused = pipeline.group() if settings.level == "group" else pipeline.participant()
-        if not settings.dry_run:
-            store.trim()
+        writes_group = settings.level == "group" and not settings.dry_run
+        with outputs.alone() if writes_group else nullcontext():
+            refused = _run_steps(settings, inputs, outputs)
     if refused:
         raise InputError("\n".join(map(str, refused)))
+
+
+def _run_steps(settings: Settings, inputs: Inputs, outputs: Outputs) -> list[Exclusion]:
+    if outputs.needs_migration and not settings.dry_run:
+        from rest2task_app.derivatives.migration import migrate
+
+        migrate(outputs)
+    store = FeatureStore.at(settings.cache_dir, settings.resources.cache_gb)
+    resumable = settings.dry_run
+    try:
+        with Pool(settings.resources) as pool:
+            pipeline = Pipeline(settings, inputs, outputs, store, pool)
+            return pipeline.group() if settings.level == "group" else pipeline.participant()
+    except (ResourceError, KeyboardInterrupt):
+        resumable = True
+        raise
+    finally:
+        if not resumable:
+            is_shared = store.root.resolve().is_relative_to(outputs.root.resolve())
+            if is_shared and settings.level == "group":
+                store.forget_series()
+            store.trim()
+        if outputs.record.outdated.exists():
+            print(f"Superseded results were moved to {outputs.record.outdated}.")
 
 
 @dataclass(frozen=True)
@@ -66,21 +85,30 @@ class Pipeline:
     def group(self) -> list[Exclusion]:
         """Train and evaluate, or test or adapt a given model; then analyse the maps."""
         from rest2task_app.bids.references import check_references
-        from rest2task_app.derivatives.evaluation import evaluated_groups
+        from rest2task_app.derivatives.evaluation import evaluated_columns
 
-        steps, analysis = set(self.settings.steps), self.settings.analysis
+        settings, inputs, steps = self.settings, self.inputs, set(self.settings.steps)
+        families, sites = settings.evaluate.fold_groups, settings.evaluate.site_column
+        if not steps & {"evaluate", "adapt"} and steps & set(ANALYSES):
+            earlier = evaluated_columns(self.outputs)
+            families, sites = families or earlier[0], sites or earlier[1]
+        grouping = Grouping.read(
+            inputs.datasets, inputs.labels(), inputs.filters.sessions, families, sites
+        )
+        for option, column in zip(("--fold-groups", "--site-column"), grouping.names, strict=True):
+            if column:
+                print(f"Using {option} {column}.")
         if not steps & set(ANALYSES):
-            self._train()
+            self._train(grouping)
             return []
-        if not (analysis.fold_groups or steps & {"evaluate", "adapt"}):
-            analysis = replace(analysis, fold_groups=evaluated_groups(self.outputs))
         # A wrong reference or column is refused before any training.
-        for files in self.settings.fuse.references:
+        for files in settings.fuse.references:
             check_references(files)
-        phenotypes = Phenotypes.read(self.inputs, analysis)
+        phenotypes = Phenotypes.read(inputs, settings.analysis, grouping)
+        analysis = phenotypes.described(settings.analysis)
         if steps <= set(ANALYSES):
             self._analyse(analysis, phenotypes, None)
-        elif cohort := self._train():  # a dry run of a training has no maps to show yet
+        elif cohort := self._train(grouping):  # a dry run of a training has no maps to show yet
             self._analyse(analysis, phenotypes, cohort)
         return []
 
@@ -90,10 +118,11 @@ class Pipeline:
         settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
         first_level, denoising = settings.first_level, settings.denoising
         plan = glm.plan(inputs, outputs, pool, first_level, denoising, settings.model)
-        if settings.dry_run and plan.outlines:
+        if settings.dry_run:
             print(describe_first_level(plan))
-            return []
+            return [] if plan.outlines else plan.excluded
         plan = glm.fit(outputs, pool, plan, "participant")
+        glm.retire_refused(inputs, outputs, plan)
         glm.report(outputs, pool, plan, cite="predict" not in settings.steps)
         return plan.excluded
 
@@ -106,20 +135,26 @@ class Pipeline:
             predictor = predict.choose_predictor(
                 inputs, outputs, subjects, settings.model, settings.denoising, settings.predict
             )
-        study = prepare.survey_rest(inputs, pool, subjects, predictor, settings.denoising)
+        study = prepare.survey_rest(
+            inputs, pool, subjects, predictor, settings.denoising, settings.predict.lesion_mask
+        )
         if settings.dry_run:
-            bundle = predictor.bundle if predictor else None
-            print(describe_study(on_lattice(study, bundle.grid) if bundle else study))
-            return []
+            if predictor and "predict" in settings.steps:
+                study = predict.foresee(outputs, study, predictor, settings.predict)
+            print(describe_study(study))
+            return [] if study.sessions else study.excluded
         if study.sessions:
             outputs.describe()
         if "prepare" in settings.steps:
             study = prepare.prepare(self.store, pool, study)
         if predictor and "predict" in settings.steps:
-            return predict.predict(outputs, self.store, pool, study, predictor, settings.predict)
+            return predict.predict(
+                inputs, outputs, self.store, pool, study, predictor, settings.predict
+            )
         return study.excluded
 
-    def _train(self) -> Cohort | None:
+    def _train(self, grouping: Grouping) -> Cohort | None:
+        from rest2task_app.study.screening import screened
         from rest2task_app.workflows import adapt, evaluate, features, train
 
         settings, outputs, store, pool = self.settings, self.outputs, self.store, self.pool
@@ -130,13 +165,15 @@ class Pipeline:
             check_room_for(outputs, settings.model, given, adapting)
         options = adapt.options_of(given) if given else chosen_options(settings.train)
 
-        study = self._paired_study(given)
+        study = self._paired_study(given, grouping)
         if settings.dry_run:
             print(describe_study(study))
-            return None
         needs = adapt.needs(adapting) if given else train.needs(scheme, "evaluate" in steps)
-        train.check_size(outputs, study, needs, scheme)
+        train.check_size(outputs, study, needs, scheme, listing=not settings.dry_run)
+        features.check_methods(study, options)
         features.check_disk(outputs, store, study, options, "evaluate" in steps)
+        if settings.dry_run:
+            return None
         outputs.describe()
 
         if given and settings.model:
@@ -148,6 +185,7 @@ class Pipeline:
             methods, regions = features.fit_bases(store, pool, study, options, settings.features)
             shorter = evaluate.shortened(study, methods[0]) if scheme.curves else []
             cohort = features.compute_features(pool, study, [*methods, *shorter], regions)
+        cohort = screened(cohort, methods[0].grid.open())
         train.check_size(outputs, cohort.study, needs, scheme)
         for exclusion in cohort.study.excluded:
             log.warning("Left out: %s", exclusion)
@@ -162,16 +200,17 @@ class Pipeline:
         if train.is_up_to_date(outputs, plan):
             print(f"The models in {outputs.models} are up to date.")
         else:
+            train.make_way(outputs, plan, "train" in steps, scheme)
             evaluation = evaluate.evaluate(outputs, pool, plan, scheme.seed)
             train.save_models(outputs, plan, evaluation, scheme.seed)
             if evaluation and scheme.curves:
                 curves = evaluate.curves(outputs, pool, plan, scheme.seed)
                 evaluation = replace(evaluation, curves=curves)
-            train.write_results(outputs, plan, evaluation, scheme.fold_groups)
+            train.write_results(outputs, plan, evaluation, scheme.seed)
         mark_latest(outputs, plan.saved)
         return plan.cohort
 
-    def _paired_study(self, given: Bundle | None) -> Study:
+    def _paired_study(self, given: Bundle | None, grouping: Grouping) -> Study:
         """Pair each session's rest with its task maps. A dry run only leaves out the GLM's fit."""
         from rest2task_app.study.pairing import pair_maps, survey_with_maps
         from rest2task_app.workflows import glm
@@ -181,10 +220,13 @@ class Pipeline:
             inputs, pool, outputs.root, settings.first_level, settings.denoising, given
         )
         if maps.first_level and not settings.dry_run:
-            maps = replace(maps, first_level=glm.fit(outputs, pool, maps.first_level, "group"))
+            maps = replace(
+                maps, first_level=(fitted := glm.fit(outputs, pool, maps.first_level, "group"))
+            )
+            glm.retire_refused(inputs, outputs, fitted)
         fixed = given.contrasts if given else ()
         study = pair_maps(inputs, study, maps, settings.train.contrasts, fixed)
-        study = grouped(study, inputs.datasets, settings.evaluate.fold_groups)
+        study = grouped(study, grouping)
         return on_lattice(study, given.grid if given else None)
 
     def _analyse(
@@ -196,7 +238,7 @@ class Pipeline:
         from rest2task_app.workflows import features, fuse, traits
 
         settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
-        held_out = list(current_held_out(outputs, inputs.labels(), inputs.filters.sessions))
+        held_out = current_held_out(outputs, inputs.labels(), inputs.filters.sessions)
         survey = map_sets.survey_maps(inputs, outputs.root, held_out, analysis)
         if settings.dry_run:
             print(describe_maps(survey, phenotypes))
@@ -208,8 +250,9 @@ class Pipeline:
                 inputs, self.store, pool, matrix, settings.denoising, settings.features
             )
             findings = traits.predict_traits(pool, matrix, phenotypes, cohort, analysis)
-            write_findings(outputs, findings)
+            write_findings(outputs, findings, analysis.seed)
             write_group_report(outputs)
         if "fuse" in settings.steps:
-            write_findings(outputs, fuse.fuse(pool, matrix, phenotypes, analysis, settings.fuse))
+            findings = fuse.fuse(pool, matrix, phenotypes, analysis, settings.fuse)
+            write_findings(outputs, findings, analysis.seed)
             write_group_report(outputs)

@@ -1,18 +1,27 @@
 """The `train` step: plan which fits a call needs, fit them, and write the models and the report."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.measured import by_task
-from rest2task_app.derivatives.evaluation import Evaluation, write_evaluation
+from rest2task_app.derivatives.evaluation import Evaluation, begin_evaluation, write_evaluation
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.group_report import record_training, write_group_report
 from rest2task_app.derivatives.methods import example_designs, first_level_sentences, write_citation
 from rest2task_app.derivatives.models import is_saved, write_model
+from rest2task_app.derivatives.record import MODELS
+from rest2task_app.derivatives.superseding import (
+    FOLDS,
+    folds_input,
+    retire_other_studies,
+    study_inputs,
+)
 from rest2task_app.derivatives.tables import exclusion_rows, session_row, write_exclusions
 from rest2task_app.errors import InputError
 from rest2task_app.models.adaptation import adapt
@@ -20,6 +29,7 @@ from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.registry import METHODS
 from rest2task_app.reports import methods_text as text
 from rest2task_app.reports.content import GroupContent
+from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import TEST_SHARE, EvaluateSettings
 from rest2task_app.study.folds import Cohort
@@ -27,6 +37,7 @@ from rest2task_app.study.store import FitHandle, MethodHandle, SessionFeatures
 from rest2task_app.study.survey import Study
 
 FEWEST_SUBJECTS = 3
+METHOD = "method "  # starts the name of a method's fit among a plan's inputs
 
 
 @dataclass(frozen=True)
@@ -63,8 +74,44 @@ class Plan:
         first_folds = {candidate.label: candidate.fits[1] for candidate in self.candidates}
         return first_folds | {fit.method.name: fit for fit in self.saved}
 
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """What an earlier result must have been made from, to stay beside this plan's."""
+        sessions = self.cohort.sessions
+        inputs = study_inputs(
+            [s.subject for s in sessions], np.concatenate([s.fingerprints for s in sessions])
+        )
+        inputs["data"] = digest([(s.session.digest, s.maps_key, s.group) for s in sessions])
+        for name, fit in self.main_fits.items():
+            inputs[f"{METHOD}{name}"] = FitHandle.on(fit.method, sessions, fit.start).key
+        if self.candidates:
+            inputs[FOLDS] = folds_input({s.subject: s.fold for s in sessions})
+            inputs["model"] = self.given.card.id if self.given else ""
+        return inputs
+
+    @property
+    def key(self) -> str:
+        """A digest of all that the tables and the report depend on."""
+        study = self.cohort.study
+        fits = {c.label: [fit.key for fit in c.fits.values()] for c in self.candidates}
+        sites = sorted((subject, study.grouping.site(subject)) for subject in study.subjects)
+        return digest(
+            self.inputs, list(fits.items()), self.scheme, sites, exclusion_rows(study.excluded)
+        )
+
+    @property
+    def tests_strangers(self) -> bool:
+        """The estimator's models know their people by the denoised runs, which the command never sees."""
+        return not self.given or bool(self.given.card.sample.input_tasks)
+
     def simulated(self, outputs: Outputs) -> bool:
         return outputs.datasets.simulated or bool(self.given and self.given.card.simulated)
+
+
+def of_method(inputs: Mapping[str, str], name: str) -> dict[str, str]:
+    """Keep of a plan's inputs those that one method's results depend on."""
+    others = [what for what in inputs if what.startswith(METHOD) and what != f"{METHOD}{name}"]
+    return {what: state for what, state in inputs.items() if what not in others}
 
 
 def needs(settings: EvaluateSettings, evaluating: bool) -> tuple[int, int]:
@@ -74,9 +121,13 @@ def needs(settings: EvaluateSettings, evaluating: bool) -> tuple[int, int]:
 
 
 def check_size(
-    outputs: Outputs, study: Study, needs: tuple[int, int], settings: EvaluateSettings
+    outputs: Outputs,
+    study: Study,
+    needs: tuple[int, int],
+    settings: EvaluateSettings,
+    listing: bool = True,
 ) -> None:
-    """Refuse a study that has become too small, and leave the list of who was lost."""
+    """Refuse a study that has become too small. With `listing`, leave the list of who was lost."""
     groups = len({study.groups[subject] for subject in study.subjects})
     if len(study.subjects) < needs[0]:
         message = (
@@ -86,12 +137,18 @@ def check_size(
         if study.excluded:
             message += f" {len(study.excluded)} were left out, such as {study.excluded[0]}"
     elif groups < needs[1]:
-        what = f"values of '{settings.fold_groups}'" if settings.fold_groups else "usable people"
+        column = study.grouping.names[0]
+        what = f"values of '{column}'" if column else "usable people"
         count, parts = (settings.splits, "splits") if settings.splits else (needs[1], "folds")
         message = f"There are {groups} {what}, too few for {count} {parts}. Lower --{parts}, or add people."
+        message += (
+            " If they are no families, give --fold-groups none."
+            if column and not settings.fold_groups
+            else ""
+        )
     else:
         return
-    if study.excluded and not (outputs.group / "folds.tsv").exists():
+    if listing and study.excluded and not outputs.record.get("training"):
         outputs.describe()
         write_exclusions(outputs, study.excluded)
     raise InputError(message)
@@ -105,9 +162,6 @@ def plan_training(
     steps: Collection[str],
 ) -> Plan:
     """Split a cohort into folds, and name the fits of `train` and of `evaluate`."""
-    together = (
-        f", with people of one {settings.fold_groups} in one fold" if settings.fold_groups else ""
-    )
     if settings.splits:
         cohort = cohort.in_folds(settings.splits, settings.seed, TEST_SHARE)
         scheme = f"Each of {settings.splits} random splits held out another {TEST_SHARE:.0%} of the people"
@@ -120,7 +174,7 @@ def plan_training(
     if "evaluate" not in steps:
         return Plan(cohort, "The models were not evaluated.", [], saved)
     candidates = [Candidate(method.name, by_fold(method, cohort.sessions)) for method in methods]
-    return Plan(cohort, f"{scheme}{together}.", candidates, saved)
+    return Plan(cohort, f"{scheme}. {cohort.study.grouping}".strip(), candidates, saved)
 
 
 def by_fold(
@@ -144,6 +198,13 @@ def fit_all(pool: Pool, fits: Iterable[FitHandle], task_bytes: float) -> None:
     list(pool.map(_fit, networks, "Training", math.inf))
 
 
+def make_way(outputs: Outputs, plan: Plan, trains: bool, settings: EvaluateSettings) -> None:
+    """Set aside what a plan's results will supersede, before the first of them is written."""
+    retire_other_studies(outputs, plan.inputs, models=trains and not plan.given)
+    if plan.candidates:
+        begin_evaluation(outputs, digest(plan.key, settings.curves, settings.seed), plan.inputs)
+
+
 def is_up_to_date(outputs: Outputs, plan: Plan) -> bool:
     """Whether a plan evaluates nothing, and its models are in the folder as they are."""
     return not plan.candidates and all(is_saved(outputs, fit) for fit in plan.saved)
@@ -152,15 +213,17 @@ def is_up_to_date(outputs: Outputs, plan: Plan) -> bool:
 def save_models(outputs: Outputs, plan: Plan, evaluation: Evaluation | None, seed: int) -> None:
     """Write each fit on the whole cohort as a bundle, with what the evaluation found of it."""
     summary, sides = (evaluation.summary, evaluation.laterality) if evaluation else (None, {})
-    for fit in plan.saved:
+    for fit in (fit for fit in plan.saved if evaluation or not is_saved(outputs, fit)):
+        inputs = of_method(plan.inputs, fit.method.name)
+        inputs = {what: state for what, state in inputs.items() if what not in (FOLDS, "model")}
         laterality = sides.get(fit.method.name, {})
-        write_model(outputs, plan.cohort, fit, summary, laterality, plan.given, seed)
+        write_model(outputs, plan.cohort, fit, summary, laterality, plan.given, seed, inputs)
 
 
-def write_results(
-    outputs: Outputs, plan: Plan, evaluation: Evaluation | None, fold_groups: str | None
-) -> None:
+def write_results(outputs: Outputs, plan: Plan, evaluation: Evaluation | None, seed: int) -> None:
     """Write the tables, the methods text and the report."""
+    if not evaluation and outputs.record.get("evaluation"):
+        return  # it is of the same people and maps, and says more
     study, methods, main = (
         plan.cohort.study,
         list(plan.main_fits),
@@ -184,10 +247,11 @@ def write_results(
         means=dict(zip(study.contrasts, main.open().mean, strict=True)),
         designs=example_designs(modelled),
         learning=_learning_curves(plan),
+        strangers=plan.tests_strangers,
     )
     if evaluation:
-        write_evaluation(outputs, plan.cohort, evaluation, fold_groups)
-        print(evaluation.summary.conclusion(methods[0]))
+        write_evaluation(outputs, plan.cohort, evaluation, seed)
+        print(evaluation.summary.conclusion(methods[0], plan.tests_strangers))
         sentences += [plan.scheme, text.SCORES]
         shown = {example.contrast for example in evaluation.examples}
         content = replace(
@@ -202,7 +266,10 @@ def write_results(
         )
     write_exclusions(outputs, study.excluded)
     write_citation(outputs, text.methods_text(sentences))
-    record_training(outputs, content)
+    uses = ["evaluation"] if evaluation else [f"{MODELS}/{fit.method.name}" for fit in plan.saved]
+    record_training(
+        outputs, content, digest(plan.key, bool(evaluation and evaluation.curves is not None)), uses
+    )
     write_group_report(outputs)
 
 

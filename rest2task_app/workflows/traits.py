@@ -121,7 +121,9 @@ def _store_gram(features: FeatureSet) -> None:
 
 
 def _sample(phenotypes: Phenotypes, subjects: Sequence[str], seed: int) -> Sample:
-    return Sample(phenotypes.groups(subjects), phenotypes.design(subjects), seed)
+    return Sample(
+        phenotypes.groups(subjects), phenotypes.design(subjects), seed, phenotypes.strata(subjects)
+    )
 
 
 def _predict(

@@ -8,7 +8,6 @@ import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.contract import FitResult, FittedParams, Method, shares
-from rest2task_app.models.ensemble.coarse import Coarse
 from rest2task_app.models.ensemble.flow import FlowViews
 from rest2task_app.models.ensemble.ridge import solve
 from rest2task_app.models.ensemble.spatial import SpatialViews
@@ -87,20 +86,6 @@ class Ensemble(Method):
     def output(self, weights: Arrays, features: Arrays) -> Array:
         views = self.viewer(weights["group"])(features)
         return np.asarray(weights["emphasis"] * _combine(weights["coefficients"], views))
-
-    def predict_coarse(self, fit: FittedParams, rest: Rest) -> Array:
-        """Views are smooth, so a fine volume's are nearly the same in blocks of its voxels."""
-        if (coarse := self._coarse) is None:
-            return super().predict_coarse(fit, rest)
-        features, weights = coarse.features(rest), fit.weights
-        views = coarse.views.viewer(coarse.means(weights["group"]))(features)
-        output = coarse.means(weights["emphasis"]) * _combine(weights["coefficients"], views)
-        known = features["valid"] & np.isfinite(coarse.means(fit.mean))
-        return np.where(known, fit.gain * (output - coarse.means(fit.offset)), np.nan)
-
-    @cached_property
-    def _coarse(self) -> Coarse | None:
-        return Coarse.of(self.views)
 
     def network_contributions(self, fit: FittedParams, features: Arrays) -> Array:
         """Views are linear in the group map, so its networks can be passed through one by one."""

@@ -60,14 +60,8 @@ class SpatialViews(Views):
         }
 
     def transform(self, rest: Rest) -> Arrays:
-        return self.extract_given(rest, self.amplitude(rest))
-
-    def amplitude(self, rest: Rest) -> Array:
-        """The log of each location's amplitude over the usual one; 0 where it is not valid."""
-        return np.asarray(np.nan_to_num(_log_amplitude(rest) - self.basis["amplitude"]))
-
-    def extract_given(self, rest: Rest, amplitude: Array) -> Arrays:
         geometry = self.geometry
+        amplitude = np.nan_to_num(_log_amplitude(rest) - self.basis["amplitude"])
         aligned = align(rest, geometry, self._template, self.basis["weights"])
         covariance = aligned.covariance.astype(float)
         ridge = RESIDUAL_RIDGE * np.diag(covariance).mean() * np.eye(len(covariance))

@@ -1,12 +1,11 @@
 """TADM, which maps each location's series to its activation, and TADM-CGAN, which refines that."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
-from rest2task_app.models.contract import CURVES, FitResult, FittedParams, Method
+from rest2task_app.models.contract import CURVES, FitResult, Method
 from rest2task_app.models.examples import TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
@@ -15,7 +14,6 @@ from rest2task_app.models.tadm.stage import Subjects, Trust, mean_of
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.rest import Rest
 
-SKETCHED_LOCATIONS = 2000
 QUICK_ENCODER = {"points": 128, "heads": 2, "channels": (16, 32), "latent": 16}
 
 
@@ -76,12 +74,6 @@ class Tadm(Method):
 
         maps = deviations(section("regression", weights), features["latent"][:, None])[0]
         return np.asarray(maps * weights["trust"] * features["valid"])
-
-    def predict_coarse(self, fit: FittedParams, rest: Rest) -> Array:
-        """Only locations with signal are encoded, and the encoder is nearly all of the cost."""
-        usable, some = np.flatnonzero(rest.valid), np.zeros_like(rest.valid)
-        some[usable[:: -(-len(usable) // SKETCHED_LOCATIONS)]] = True
-        return super().predict_coarse(fit, replace(rest, valid=some))
 
 
 def _trust(subjects: Subjects, held_out: Array) -> Array:

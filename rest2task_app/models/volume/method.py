@@ -71,6 +71,10 @@ class VolumeNetwork(Method):
             return super().feature_bytes(grid, options, frames)
         return 9 + 2 * frames
 
+    @classmethod
+    def keeps_series(cls, options: VolumeOptions) -> bool:
+        return options.input != "connectivity"
+
     def learn(self, training: TrainingSet) -> FitResult:
         from rest2task_app.models.neural.loop import train
         from rest2task_app.models.neural.task import TrainingTask

@@ -83,7 +83,7 @@ def test_a_model_predicts_the_same_with_every_product_offloaded(
 
     monkeypatch.setattr(device, "SMALLEST_OFFLOAD", 0)
     monkeypatch.setattr(device, "offloaded_product", offloaded)
-    monkeypatch.setattr("rest2task_app.runtime.pool.resolve_device", lambda _: "elsewhere")
+    monkeypatch.setattr("rest2task_app.runtime.device.resolve_device", lambda _: "elsewhere")
     predict("torch")
     assert sent
     assert_same_maps(tmp_path / "torch", tmp_path / "numpy", 1e-2)

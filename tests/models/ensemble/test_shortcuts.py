@@ -8,13 +8,11 @@ import numpy as np
 import pytest
 
 from rest2task_app.api import RestToTask
-from rest2task_app.models.contract import Method
 from rest2task_app.models.examples import Example
 from rest2task_app.models.sample import RestSample
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.matrices import maps_of, rest_of
-from rest2task_app.stats.scores import correlation
 
 SHAPE, FRAMES, NETWORKS = (20, 18, 14), 80, 6
 GRID = VolumeGrid(np.arange(np.prod(SHAPE)), SHAPE, np.diag([2, 2, 2, 1.0]))
@@ -51,17 +49,3 @@ def test_a_fit_makes_each_persons_views_once(trial, tmp_path):
     fit = method.fit(counted, Workspace(prefix=tmp_path / "fit"))
     assert read == list(range(8))
     np.testing.assert_equal(fit.to_arrays(), bundle.fit.to_arrays())
-
-
-@pytest.mark.parametrize("lesion", [False, True])
-def test_a_coarse_prediction_is_the_prediction_in_blocks(trial, lesion):
-    method, fit = trial[0].method, trial[0].fit
-    rest = rest_of(person(50)[0], GRID, 2)[0]
-    valid = ~(lesion & (GRID.voxels < 7).all(1))
-    rest = replace(rest, series=rest.series * valid, valid=valid)
-    voxels = Method.predict_coarse(method, fit, rest).reshape(SHAPE, order="F")
-    expected = voxels.reshape(10, 2, 9, 2, 7, 2).mean((1, 3, 5)).ravel(order="F")
-    coarse = method.predict_coarse(fit, rest)[0]
-    assert correlation(coarse, expected) > 0.9
-    assert np.nanstd(coarse) == pytest.approx(np.nanstd(expected), rel=0.2)
-    assert np.isnan(coarse[0]) == lesion

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from rest2task_app.models.examples import Example
-from rest2task_app.models.tadm import method as first_stage
 from rest2task_app.models.tadm import refiner
 from rest2task_app.models.tadm.stage import Trust
 from rest2task_app.signal.matrices import rest_of
@@ -51,15 +50,6 @@ def test_a_model_applies_to_other_scans(planted, scan):
     predicted = model.set_params(t_r=scan.get("tr", 1)).predict(planted.cohort.X(TEST, **scan))
     assert individual_r(predicted, measured) > 0.4
     assert mean_r(predicted, measured) > mean_r(model.bundle_.fit.mean, measured)
-
-
-def test_a_coarse_prediction_is_the_prediction_at_some_locations(planted, monkeypatch):
-    monkeypatch.setattr(first_stage, "SKETCHED_LOCATIONS", 20)
-    bundle, run = planted.model.bundle_, planted.X[20]
-    coarse = bundle.method.predict_coarse(bundle.fit, rest_of(run, bundle.grid, 1)[0])
-    assert np.isfinite(coarse).sum(1).tolist() == [20, 20]
-    whole = planted.model.predict([run])[0] - bundle.fit.mean
-    np.testing.assert_allclose(coarse[:, ::3], whole[:, ::3], atol=0.1)
 
 
 @pytest.mark.parametrize("part", ["attention", "diffusion"])

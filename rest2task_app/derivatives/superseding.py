@@ -1,0 +1,97 @@
+"""Which earlier results a new one supersedes, beyond the one whose name it takes."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from rest2task_app.arrays import Array
+from rest2task_app.bids.names import find
+from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.derivatives.record import MODELS, Result
+from rest2task_app.runtime.digest import checksum
+from rest2task_app.study.sessions import Session
+
+LESION, FOLDS = "lesion", "folds"  # among a result's inputs
+GONE = "absent"
+
+
+def scan_inputs(session: Session) -> dict[str, str]:
+    """Describe the files of a session's rest and its lesion, which all of its predictions share."""
+    runs = [run.files for run in session.checked]
+    paths = (path for run in runs for path in (run.bold.path, run.mask, run.confounds) if path)
+    lesion = " ".join(sorted(str(checksum(mask.path)) for mask in session.lesions))
+    return {path.name: _state(path) for path in paths} | {LESION: lesion}
+
+
+def retire_predictions(
+    outputs: Outputs,
+    subject: str,
+    desc: str,
+    usable: Collection[Session],
+    refused: Collection[str | None],
+    chosen: Collection[str],
+) -> None:
+    """Retire a subject's predictions whose scan has changed, or that lack a lesion which is now known.
+
+    So are those of the method `desc` for the `refused` sessions, where None stands for all the
+    `chosen` ones. Held-out maps belong to their evaluation, and stay.
+    """
+    record, folder = outputs.record, f"sub-{subject}"
+    predictions = [(name, r) for name, r in record.results(folder) if LESION in r.inputs]
+    if not predictions:
+        return
+    files = find(outputs.datasets.preprocessed / folder, r"\.(nii|gz|gii|tsv)$")
+    states = {file.path.name: _state(file.path) for file in files}
+    lesions = {session.label: scan_inputs(session)[LESION] for session in usable}
+    for name, result in predictions:
+        session = result.inputs.get("session") or None
+        if chosen and session not in chosen:
+            continue
+        is_refused = session in refused or (None in refused and session not in lesions)
+        if is_refused and result.inputs.get("desc") == desc:
+            record.retire(name)
+        now = {file: states.get(file, GONE) for file in result.inputs if "." in file}
+        record.retire_unlike(
+            name, now | ({LESION: lesions[session]} if lesions.get(session) else {})
+        )
+
+
+def study_inputs(subjects: Iterable[str], fingerprints: Array | list[int]) -> dict[str, str]:
+    """Describe who is in a study, in terms that hold in any version and wherever the files are."""
+    return {
+        "subjects": _hashed(sorted(set(subjects))),
+        "runs": _hashed(np.unique(fingerprints).tolist()),
+    }
+
+
+def folds_input(folds: Mapping[str, int]) -> str:
+    """Describe each subject's fold, in the same lasting terms."""
+    return _hashed(sorted(folds.items()))
+
+
+def retire_other_studies(outputs: Outputs, inputs: Mapping[str, str], models: bool) -> None:
+    """Retire the evaluation and held-out maps, and with `models` those too, that had other inputs."""
+    record = outputs.record
+    held_out = [name for name, result in record.results("sub-*") if is_held_out(result)]
+    trained = [name for name, _ in record.results(MODELS)] if models else []
+    for name in ("evaluation", *held_out, *trained):
+        record.retire_unlike(name, inputs)
+
+
+def is_held_out(result: Result) -> bool:
+    """Whether a subject's result holds an evaluation's out-of-fold maps."""
+    return FOLDS in result.inputs
+
+
+def _hashed(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def _state(path: Path) -> str:
+    try:
+        status = path.stat()
+    except OSError:
+        return GONE
+    return f"{status.st_size} bytes at {status.st_mtime_ns}"

@@ -1,0 +1,154 @@
+"""Bring a lesion mask onto a grid, wherever it was drawn, and check what it does there."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import scipy
+from nibabel.affines import apply_affine
+
+from rest2task_app.arrays import Array
+from rest2task_app.errors import InputError
+from rest2task_app.signal.grid import CiftiGrid, DenseGrid, Grid, VolumeGrid
+from rest2task_app.signal.images import DAMAGE, open_image
+from rest2task_app.signal.mesh import STANDARD_VERTICES
+from rest2task_app.signal.warp import Transform
+
+LARGEST_SHARE = 0.5  # of the brain
+GRAYORDINATE_MM = 2.0
+
+
+@dataclass(frozen=True)
+class Route:
+    """The way from a grid's locations, through the subject's T1w image, to a mask's coordinates."""
+
+    to_t1w: Transform | None  # for voxels
+    surfaces: tuple[Path, ...]  # for vertices: the left and right midthickness
+    onward: Transform | None  # unless the mask is on the T1w image itself
+
+    @property
+    def files(self) -> list[Path]:
+        return [*(step.path for step in (self.to_t1w, self.onward) if step), *self.surfaces]
+
+
+@dataclass(frozen=True)
+class Masked:
+    """What a lesion mask did on a grid."""
+
+    name: str
+    inside: Array  # for each location
+    carried: bool  # by the subject's transforms
+    millilitres: float  # of the mask as it was drawn; NaN on a surface
+    within_brain: float  # the share of that which lies on a grid of voxels; otherwise NaN
+
+
+@dataclass(frozen=True)
+class LesionMask:
+    """A binary, labelled or probabilistic mask. Without a route, it is in the grid's own space."""
+
+    path: Path
+    route: Route | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, *(self.route.files if self.route else ())]
+
+    def on(self, grid: Grid) -> Masked:
+        """Find the locations that it covers. Refuse a mask that is empty, inverted or elsewhere."""
+        drawn, source = self._read()
+        if self.route:
+            assert isinstance(source, VolumeGrid)
+            shares = _carried(drawn, source, self.route, grid)
+        else:
+            open_image(self.path).check_fits(grid)
+            shares = grid.take(drawn[None], source)[0][0]
+        # A lesion that is smaller than a voxel takes the voxels that it touches most.
+        inside = (shares >= shares.max() / 2) & (shares > 0)
+        volume, on_grid = _millilitres(drawn, source), _millilitres(shares, grid)
+        if inside.mean() > LARGEST_SHARE:
+            raise InputError(
+                f"the lesion mask {self.path} covers {inside.mean():.0%} of the brain, so it seems "
+                "inverted, or is no lesion mask. Mark the lesion with 1, and all else with 0."
+            )
+        grazes = shares.max() < 0.5 and on_grid < volume / 2
+        if grazes or not (inside.any() or isinstance(grid, CiftiGrid)):
+            raise InputError(
+                f"the lesion mask {self.path} lies outside the brain, and so masks nothing. "
+                "Check its affine, and that its name gives the space that it was drawn in."
+            )
+        return Masked(self.path.name, inside, bool(self.route), volume, on_grid / volume)
+
+    def _read(self) -> tuple[Array, Grid]:
+        """Values count from half the largest, or from 0.5 if that is less."""
+        image = open_image(self.path)
+        if image.frames != 1:
+            raise InputError(f"the lesion mask {self.path} holds {image.frames} maps. Extract one.")
+        values = np.nan_to_num(np.abs(image.read()[0])).clip(0, 1)
+        if not values.any():
+            raise InputError(
+                f"the lesion mask {self.path} is empty, and so masks nothing. "
+                "Draw it again, or remove it if there is no lesion."
+            )
+        return (values >= values.max() / 2).astype(np.float32), image.grid
+
+
+def _millilitres(shares: Array, grid: Grid) -> float:
+    voxel = abs(np.linalg.det(grid.affine)) if isinstance(grid, VolumeGrid) else np.nan
+    return float(shares.sum(dtype=float) * voxel / 1000)
+
+
+def _carried(drawn: Array, source: VolumeGrid, route: Route, grid: Grid) -> Array:
+    """Return the share of each location that lies in the mask."""
+    if isinstance(grid, VolumeGrid):
+        assert route.to_t1w
+        points, owners, size = (
+            route.to_t1w.map(grid.points),
+            np.arange(grid.size),
+            grid.zooms.mean(),
+        )
+    else:
+        assert isinstance(grid, CiftiGrid)
+        (points, owners), size = _members_in_t1w(grid, route), GRAYORDINATE_MM
+    points = route.onward.map(points) if route.onward else points
+    sides = 2 * np.rint((size / source.zooms - 1) / 2).clip(0).astype(int) + 1
+    averaged = scipy.ndimage.uniform_filter(source.image(drawn).dataobj, sides, mode="constant")
+    at = apply_affine(np.linalg.inv(source.affine), points).T
+    values = scipy.ndimage.map_coordinates(averaged, at, order=1, mode="grid-constant").round(4)
+    return np.asarray(np.bincount(owners, values) / np.bincount(owners))
+
+
+def _members_in_t1w(grid: CiftiGrid, route: Route) -> tuple[Array, Array]:
+    """Return where each vertex and voxel of a grid lies in the T1w image, and its column."""
+    axis, surfaces = grid.axis, [_coordinates(path) for path in route.surfaces]
+    members = []  # each a column, and its points
+    voxels = []  # each a column, and its voxels
+    for column, position in enumerate(grid.index.tolist()):
+        if isinstance(grid, DenseGrid):
+            on_surface = axis.vertex[position] >= 0
+            own_voxels = [] if on_surface else [axis.voxel[position]]
+            vertices = {axis.name[position]: [axis.vertex[position]]} if on_surface else {}
+        else:
+            _, own_voxels, vertices = axis[position]
+        for name, numbers in vertices.items():
+            if axis.nvertices[name] != STANDARD_VERTICES:
+                raise InputError(
+                    f"{route.surfaces[0]} cannot place a lesion mask on a mesh of "
+                    f"{axis.nvertices[name]} vertices. Give the mask as a CIFTI file."
+                )
+            members += [(column, *point) for point in surfaces[name.endswith("_RIGHT")][numbers]]
+        voxels += [(column, *voxel) for voxel in own_voxels]
+    if voxels and route.to_t1w:
+        table = np.array(voxels)
+        placed = route.to_t1w.map(apply_affine(axis.affine, table[:, 1:]))
+        members += np.column_stack([table[:, 0], placed]).tolist()
+    table = np.array(members)
+    return table[:, 1:], table[:, 0].astype(int)
+
+
+def _coordinates(surface: Path) -> Array:
+    try:
+        points = nib.GiftiImage.from_filename(surface).agg_data("pointset")
+        return np.reshape(points, (STANDARD_VERTICES, 3))
+    except DAMAGE as error:
+        raise InputError(f"{surface} is no 32k surface ({error}). Copy it again.") from error

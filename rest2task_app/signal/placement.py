@@ -1,0 +1,85 @@
+"""Whether a person's networks lie where a group's do, or displaced, or with left and right swapped.
+
+Each test asks how much of the group's maps the person's resting modes can express, and sets that
+against the same maps in the wrong place.
+"""
+
+import itertools
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from rest2task_app.arrays import Array
+from rest2task_app.signal.grid import VolumeGrid
+from rest2task_app.signal.mirror import counterparts
+from rest2task_app.signal.spots import RADIUS_MM, Spots, unit_columns, without_shared
+
+MOST_FRAMES = 160
+STEP_MM = 12.0  # along each axis
+FEWEST_SPOTS = 200
+FEWEST_MAPS = 8  # to tell a swapped scan from one network that lies on the unusual side
+
+
+class Placement:
+    """A scan's spots, and maps (maps x locations) of the networks or activations of a group."""
+
+    def __init__(self, spots: Spots, maps: Array) -> None:
+        self._spots, grid = spots, spots.grid
+        maps = np.nan_to_num(maps - np.nanmean(maps, 1, keepdims=True))
+        if grid.geometry and grid.is_placed:
+            maps = grid.geometry.smooth(maps, RADIUS_MM / 5**0.5)  # as a spot's average does
+        self._maps = np.ascontiguousarray(maps.T, np.float32)
+        self._other = counterparts(grid)
+
+    def displacement(self) -> tuple[float, Array]:
+        """Return the best fit of shifted maps over that of the maps as they are, and its shift (mm).
+
+        It is below 1 for a scan that is in place, and NaN unless the grid is one of voxels.
+        """
+        grid, spots = self._spots.grid, self._spots
+        ratio, best_shift = np.nan, np.zeros(3)
+        if not isinstance(grid, VolumeGrid):
+            return ratio, best_shift
+        tree = scipy.spatial.KDTree(grid.points, balanced_tree=False)
+        for shift in filter(any, itertools.product((-STEP_MM, 0, STEP_MM), repeat=3)):
+            reach = 0.75 * grid.zooms.max()
+            gaps, there = tree.query(spots.points - shift, distance_upper_bound=reach)
+            if (inside := np.isfinite(gaps)).sum() >= FEWEST_SPOTS:
+                shifted, still = (self._either_side(at, inside) for at in (there, spots.columns))
+                if not shifted / still <= ratio:
+                    ratio, best_shift = shifted / still, np.array(shift)
+        return ratio, best_shift
+
+    def mirroring(self) -> float:
+        """Return Student's t, over the maps, of how much better their mirror images fit.
+
+        One network on the other side, as in a right-dominant person, cannot raise it above 1.
+        """
+        columns = self._spots.columns
+        paired = self._other[columns] >= 0
+        if self._maps.shape[1] < FEWEST_MAPS or paired.mean() < 0.5:
+            return np.nan
+        gains = self._expressed(self._other[columns], paired) - self._expressed(columns, paired)
+        return float(gains.mean() / max(gains.std(ddof=1), 1e-6) * len(gains) ** 0.5)
+
+    @cached_property
+    def _modes(self) -> Array:
+        """Modes x spots, each scaled by how much of a map it passes."""
+        courses = unit_columns(without_shared(self._spots.slow(self._spots.series, MOST_FRAMES)))
+        gram = courses @ courses.T
+        lower = np.linalg.cholesky(gram + (gram.diagonal().mean() + 1e-6) * np.eye(len(gram)))
+        return np.asarray(np.linalg.solve(lower, courses), np.float32)
+
+    def _expressed(self, columns: Array, used: Array) -> Array:
+        """Return each map's share that the modes express, when the spots read it at `columns`."""
+        values = np.zeros((len(used), self._maps.shape[1]), np.float32)
+        values[used] = unit_columns(self._maps[columns[used]])
+        return np.asarray(np.square(self._modes @ values).sum(0))
+
+    def _either_side(self, columns: Array, used: Array) -> float:
+        """A person may have any one network on the other side."""
+        columns = np.where(used, columns, 0)
+        mirrored = np.where(self._other[columns] >= 0, self._other[columns], columns)
+        shares = np.maximum(self._expressed(columns, used), self._expressed(mirrored, used))
+        return max(float(shares.mean()), 1e-9)

@@ -1,0 +1,72 @@
+"""Find the people whose task maps cannot be the same measurement as the others'."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from rest2task_app.arrays import Array
+from rest2task_app.stats.scores import correlation
+
+FEWEST_PEOPLE = 5
+REFERENCE_PEOPLE = 200
+SCALE = 4.0  # times the usual size, or its inverse
+ALIKE = 0.2  # the usual r with the median map, below which a contrast has no common pattern
+REVERSED = -0.35  # of the usual r
+UNRELATED = 0.25  # of the usual r, on average over the contrasts
+APART = 4.0  # robust SDs of r between people
+
+
+def faulty_maps(maps: Sequence[Array], mirror: Array, names: Sequence[str]) -> list[str | None]:
+    """Say what is wrong with each person's maps (runs x contrasts x locations), if anything.
+
+    `mirror` holds the column opposite each one. A map is judged by the better of its two
+    orientations, so that a right-dominant person is not taken for a mistake.
+    """
+    findings: list[str | None] = [None] * len(maps)
+    likeness = np.full((len(maps), len(names)), np.nan)
+    for at, name in enumerate(names):
+        runs = {who: own[np.isfinite(own[:, at]).any(1), at] for who, own in enumerate(maps)}
+        runs = {who: rows for who, rows in runs.items() if len(rows)}
+        if len(runs) >= FEWEST_PEOPLE:
+            for who, share, finding in _compared(runs, mirror):
+                likeness[who, at] = share
+                findings[who] = findings[who] or (finding and f"the map of {name} {finding}")
+
+    known = np.isfinite(likeness)
+    if (judged := np.flatnonzero(known.any(1))).size >= FEWEST_PEOPLE:
+        means = np.nanmean(likeness[judged], 1)
+        for who in judged[(means < UNRELATED) & _far_below(means)]:
+            findings[who] = findings[who] or "the task maps are unlike the other people's"
+    return findings
+
+
+def _compared(runs: dict[int, Array], mirror: Array) -> Iterator[tuple[int, float, str | None]]:
+    """Yield each person, their likeness to the median map as a share of the usual, and any fault."""
+    firsts = np.ma.masked_invalid([rows[0] for rows in runs.values()][:REFERENCE_PEOPLE])
+    median = np.ma.median(firsts / np.ma.maximum(firsts.std(1, keepdims=True), 1e-30), 0).filled(
+        np.nan
+    )
+    sizes = [np.sqrt(np.nanmean(rows.astype(float) ** 2, 1)) for rows in runs.values()]
+    usual_size = max(float(np.median([size[0] for size in sizes])), 1e-30)
+    worst = np.array(
+        [min(_likeness(row, median, mirror) for row in rows) for rows in runs.values()]
+    )
+    usual = float(np.nanmedian(worst)) if np.isfinite(worst).any() else 0
+    shares = worst / usual if usual >= ALIKE else np.full(len(worst), np.nan)
+    plain = [min(correlation(row, median) for row in rows) for rows in runs.values()]
+    for who, size, share, r in zip(runs, sizes, shares, plain, strict=True):
+        ratio, finding = max(size / usual_size, key=lambda v: abs(np.log(max(v, 1e-30)))), None
+        if not 1 / SCALE < ratio < SCALE:
+            finding = f"is {ratio:.2g} times the size of the other people's"
+        elif r < REVERSED * usual and share < UNRELATED:
+            finding = f"seems to have its sign reversed (r = {r:.2f} with the other people's)"
+        yield who, share, finding
+
+
+def _likeness(values: Array, median: Array, mirror: Array) -> float:
+    return max(correlation(values, median), correlation(values[mirror], median))
+
+
+def _far_below(values: Array) -> Array:
+    centre = np.median(values)
+    return np.asarray(values < centre - APART * 1.4826 * np.median(np.abs(values - centre)))

@@ -1,0 +1,92 @@
+"""Give training people a patient's checks, and set their task maps against each other's."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rest2task_app.arrays import Array
+from rest2task_app.models.quality import scan_checks
+from rest2task_app.models.typicality import distances_within
+from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.mirror import counterparts
+from rest2task_app.stats.outliers import faulty_maps
+from rest2task_app.stats.verdict import Check, Verdict, judge
+from rest2task_app.study.folds import Cohort
+from rest2task_app.study.inputs import Exclusion
+from rest2task_app.study.sessions import Session
+from rest2task_app.study.store import SessionFeatures
+
+FEWEST_PEERS = 8  # to tell how far from each other people usually are
+COMPARED_LOCATIONS = 1000  # and their mirror images
+
+
+def screened(cohort: Cohort, grid: Grid) -> Cohort:
+    """Leave out the sessions with a poor scan or faulty maps, and give the others their verdict."""
+    sessions, study = cohort.sessions, cohort.study
+    verdicts = list(map(_verdict, sessions, _distances(cohort)))
+    columns, mirror = _mirrored_sample(grid)
+    maps = [features.measured()[..., columns] for features in sessions]
+    faults = faulty_maps(maps, mirror, list(map(str, study.contrasts)))
+
+    outcomes: list[Session | Exclusion] = []
+    kept, failures = [], unusual_failures([v.checks for v in verdicts])
+    for features, verdict, failed, fault in zip(sessions, verdicts, failures, faults, strict=True):
+        session = features.session
+        if failed:
+            reason = f"{session.runs[0].files.bold.path} fails the check of {failed.name}"
+            outcomes.append(session.excluded(f"{reason}: {failed.finding}."))
+        elif fault:
+            advice = f"Check how the files in {session.map_paths[0].parent} were made."
+            outcomes.append(session.excluded(f"{fault}. {advice}"))
+        else:
+            kept.append(replace(features, verdict=verdict))
+            outcomes.append(session)
+    return replace(cohort, study=study.sifted(outcomes), sessions=kept)
+
+
+def unusual_failures(checks: Sequence[Sequence[Check]]) -> list[Check | None]:
+    """Find, for each session, a check that it fails and most sessions pass.
+
+    What most of a study shares, such as short scans, is its protocol. The evaluation then shows
+    what can be learned from it.
+    """
+    passed: dict[str, int] = defaultdict(int)
+    for check in (check for theirs in checks for check in theirs):
+        passed[check.name] += check.level == "good"
+    failed = (
+        [c for c in theirs if c.level == "poor" and 2 * passed[c.name] > len(checks)]
+        for theirs in checks
+    )
+    return [next(iter(theirs), None) for theirs in failed]
+
+
+def _verdict(features: SessionFeatures, distance: float) -> Verdict:
+    session = features.session
+    checks = scan_checks(session.minutes, session.mean_fd, features.measures, distance)
+    coverage = judge("coverage", features.coverage)
+    if session.lesions and coverage.level == "poor":  # the rest of a brain still has much to teach
+        coverage = replace(coverage, level="caution")
+    return Verdict((*checks, coverage))
+
+
+def _distances(cohort: Cohort) -> Array:
+    """Sites differ, so each session is set against those of its own site, if they are enough."""
+    sites = np.array([cohort.study.grouping.site(s.subject) for s in cohort.sessions])
+    distances = np.full(len(sites), np.nan)
+    for site in np.unique(sites):
+        if len(peers := np.flatnonzero(sites == site)) >= FEWEST_PEERS:
+            theirs = [cohort.sessions[at] for at in peers]
+            minutes = np.array([features.session.minutes for features in theirs])
+            distances[peers] = distances_within([features.profile for features in theirs], minutes)
+    return distances
+
+
+def _mirrored_sample(grid: Grid) -> tuple[Array, Array]:
+    """Choose some locations with their mirror images, and give the place of each one's among them."""
+    other = counterparts(grid)
+    other = np.where(other >= 0, other, np.arange(grid.size))
+    chosen = np.random.default_rng(0).permutation(grid.size)[:COMPARED_LOCATIONS]
+    places = np.arange(2 * len(chosen))
+    return np.concatenate([chosen, other[chosen]]), np.roll(places, len(chosen))
