@@ -17,9 +17,8 @@ from rest2task_app.arrays import Array
 from rest2task_app.settings import Denoising
 from rest2task_app.signal.confounds import Cleaning, plan_cleaning
 from rest2task_app.signal.denoise import denoise
-from rest2task_app.signal.grid import Grid, VolumeGrid
+from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.images import open_image
-from rest2task_app.signal.rest import Rest
 from testdata.shared import script
 
 PEOPLE = 20
@@ -133,15 +132,6 @@ def conntask_ni(work: Path, folder: Path) -> None:
 
 def bold_of(study: Path) -> Path:
     return min(study.glob("fmriprep/sub-*/func/*_bold.nii.gz"))
-
-
-def rest_of(study: Path, grid: Grid) -> Rest:
-    """The first person's, on a part of their run's own grid."""
-    bold = bold_of(study)
-    cleaning = default_cleaning(next(bold.parent.glob("*confounds_timeseries.tsv")))
-    series = open_image(bold).read(grid.index, frames := np.flatnonzero(cleaning.kept))
-    valid = denoise(series, cleaning.design[frames])
-    return Rest(series, valid, TR * frames, np.full(len(frames), TR))
 
 
 def default_cleaning(confounds: Path) -> Cleaning:

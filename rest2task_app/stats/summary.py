@@ -37,7 +37,7 @@ class Summary:
     @classmethod
     def of(cls, rows: pd.DataFrame, seed: int) -> "Summary":
         rows = _complete(rows)
-        dependence = _Dependence.of(rows)
+        dependence = Dependence.of(rows)
         by_contrast = _by_subject(rows)
         by_subject = _by_subject(by_contrast.assign(task=ALL, contrast=ALL))
         both = pd.concat([by_subject, by_contrast])
@@ -89,19 +89,19 @@ def overall_scores(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Return each method's scores over all contrasts, without those that only make sense for one."""
     rows = _complete(rows)
     by_subject = _by_subject(_by_subject(rows).assign(task=ALL, contrast=ALL))
-    table = _intervals(by_subject, seed, _Dependence.of(rows))
+    table = _intervals(by_subject, seed, Dependence.of(rows))
     return table.filter(regex="^(?!task|contrast|mse|ks_d|diagonal_median)")
 
 
 @dataclass(frozen=True)
-class _Dependence:
+class Dependence:
     """How far people's values of individual_r are from being independent."""
 
     free: float  # the share that is left once each fold and site has lost its mean
     allowance: float  # for fits that learned from each other's test people
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> "_Dependence":
+    def of(cls, rows: pd.DataFrame) -> "Dependence":
         scored = rows.dropna(subset="individual_r")
         cells = len(scored.filter(["fold", "site"]).drop_duplicates())
         free = 1 - cells / max(scored["participant_id"].nunique(), 1)
@@ -109,6 +109,12 @@ class _Dependence:
 
     def test(self, values: Array, units: Array) -> dict[str, float]:
         return inference.paired_test(values, units, self.free, self.allowance)
+
+    def interval(self, people: pd.DataFrame) -> Array:
+        """Return the 95% bounds around the mean over people, from the spread between their groups."""
+        test = self.test(people["individual_r"].to_numpy(float), _units(people))
+        reach = test["high"] - test["difference"]
+        return np.asarray(np.clip(people["individual_r"].mean() + np.array([-reach, reach]), -1, 1))
 
 
 def _by_site(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -143,7 +149,7 @@ def _parts(
         yield dict(zip(by, key, strict=True)), part
 
 
-def _intervals(rows: pd.DataFrame, seed: int, dependence: _Dependence) -> pd.DataFrame:
+def _intervals(rows: pd.DataFrame, seed: int, dependence: Dependence) -> pd.DataFrame:
     lines = []
     for line, part in _parts(rows, KEY):
         statistics = (
@@ -152,11 +158,7 @@ def _intervals(rows: pd.DataFrame, seed: int, dependence: _Dependence) -> pd.Dat
         )
         values = np.hstack([inference.with_interval(s, _units(part), seed) for s in statistics])
         scores = dict(zip([*MEANS, "diagonal_median", "ks_d"], values.T, strict=True))
-        test = dependence.test(part["individual_r"].to_numpy(float), _units(part))
-        reach = test["high"] - test["difference"]
-        scores["individual_r"][1:] = np.clip(
-            scores["individual_r"][0] + np.array([-reach, reach]), -1, 1
-        )
+        scores["individual_r"][1:] = dependence.interval(part)
         names = [*MEANS[:3], "diagonal_median", *MEANS[3:5], "ks_d", *MEANS[5:]]
         line |= {name: scores[name][0] for name in names} | {"n": len(part)}
         for name in names:
@@ -165,7 +167,7 @@ def _intervals(rows: pd.DataFrame, seed: int, dependence: _Dependence) -> pd.Dat
     return pd.DataFrame(lines)
 
 
-def _comparisons(rows: pd.DataFrame, dependence: _Dependence) -> pd.DataFrame:
+def _comparisons(rows: pd.DataFrame, dependence: Dependence) -> pd.DataFrame:
     order = sorted(
         rows["method"].unique(), key=lambda method: (method == BASELINE, method == RETEST)
     )

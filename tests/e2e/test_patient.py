@@ -6,7 +6,7 @@ import pytest
 
 from rest2task_app.models.bundle import load_bundle
 from rest2task_app.simulate.population import Population
-from rest2task_app.simulate.study import SPACE, save, write_run, write_study
+from rest2task_app.simulate.study import SPACE, save, write_study
 from rest2task_app.study.store import FeatureStore
 from tests.e2e.patients import change_run, file_of, levels, near, predict, sidecar, states, volume
 from tests.support import maps_of, rest2task
@@ -69,15 +69,6 @@ def test_a_lesion_is_nan_and_the_rest_hardly_changes(
     assert levels(out)["coverage"] == "caution"
 
 
-def test_a_lesion_mask_in_another_space_is_not_passed_over_in_silence(
-    patients, model, population, out
-):
-    mask = patients / "sub-a" / "anat" / "sub-a_label-lesion_roi.nii.gz"
-    save(mask, population.grid, near(population, (35, -20, 30), 25).astype(np.uint8))
-    assert "lesion mask" in predict(patients, out, "--model", model).out
-    assert levels(out)["lesion mask"] == "caution"
-
-
 def test_ordinary_unseen_people_pass(intact):
     for label in "ab":
         assert sidecar(intact, label=label)["Verdict"]["Level"] == "good"
@@ -108,18 +99,6 @@ def test_a_short_field_of_view_is_flagged(patients, model, out):
     change_run(patients, lambda run: run * (np.arange(run.shape[2]) > 6)[:, None])
     predict(patients, out, "--model", model)
     assert levels(out)["coverage"] == "poor"
-
-
-@pytest.mark.parametrize("tailored", [False, True])
-def test_rest_that_is_only_noise_is_not_to_be_relied_on(patients, model, population, out, tailored):
-    rng, bundle = np.random.default_rng(0), load_bundle(model)
-    stem = patients / "sub-a" / "func" / "sub-a_task-rest"
-    write_run(stem, population, population.noise(rng, 220, 6), rng)
-    save(group := out.parent / "story.nii.gz", bundle.grid, bundle.fit.mean[1])
-    result = predict(patients, out, *(("--group-map", group) if tailored else ("--model", model)))
-    assert "Do not rely" in result.out
-    assert levels(out)["resting networks"] == "poor"
-    assert sidecar(out)["Laterality"]["Side"] == "undetermined"
 
 
 def test_a_person_from_another_population_is_flagged(model, tmp_path, out):

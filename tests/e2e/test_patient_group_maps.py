@@ -110,3 +110,50 @@ def test_each_named_map_of_a_cifti_file_is_tailored(patients, group, tmp_path, k
         image = nib.load(file_of(out, f"contrast-{name}_stat-z_desc-tailored*.{kind}scalar.nii"))
         assert image.header.get_axis(1) == axis
         assert 0.85 < np.corrcoef(image.get_fdata()[0], given)[0, 1] < 0.9999
+
+
+def tailored(folder, tmp_path, **images):
+    """Tailor some maps in one call, and return the results by name."""
+    paths, out = [tmp_path / f"{name}.nii.gz" for name in images], tmp_path / "".join(images)
+    for path, image in zip(paths, images.values(), strict=True):
+        image.to_filename(path)
+    predict(folder / "fmriprep", out, "--group-map", *paths)
+    return out, {name: nib.load(file_of(out, f"-{name}_*.nii.gz")).get_fdata() for name in images}
+
+
+def test_infinite_peaks_stay_peaks(newcomers, group, tmp_path):
+    peaks = group.get_fdata() > np.percentile(group.get_fdata(), 99.8)
+    image = nib.Nifti1Image(np.where(peaks, np.inf, group.get_fdata()), group.affine)
+    out, maps = tailored(newcomers, tmp_path, story=image)
+    assert np.isfinite(maps["story"]).all() and sidecar(out)["Coverage"] == 1
+    assert maps["story"][peaks].min() > np.percentile(maps["story"], 98)
+
+
+@pytest.mark.parametrize("absent", [0, np.nan])
+@pytest.mark.parametrize("from_slice", [7, 11])
+def test_a_map_of_part_of_the_brain_lacks_coverage_and_changes_no_other(
+    newcomers, group, tmp_path, absent, from_slice
+):
+    values, brain = group.get_fdata(), group.get_fdata() != 0
+    lacking = brain & (np.arange(values.shape[2]) < from_slice)
+    part = nib.Nifti1Image(np.where(lacking, absent, values), group.affine)
+    out, maps = tailored(newcomers, tmp_path, story=group, part=part)
+    assert np.array_equal(np.isnan(maps["part"]), lacking)
+    assert sidecar(out, "part")["Coverage"] == pytest.approx(
+        1 - lacking.sum() / brain.sum(), abs=1e-3
+    )
+    assert [sidecar(out, name)["Verdict"]["Level"] for name in maps] == ["good", "poor"]
+    for name, image in (("story", group), ("part", part)):
+        np.testing.assert_array_equal(
+            maps[name], tailored(newcomers, tmp_path, **{name: image})[1][name]
+        )
+
+
+@pytest.mark.parametrize("height", [1, 255])
+def test_a_binary_map_comes_out_as_a_probability(newcomers, group, tmp_path, height):
+    active = group.get_fdata() > 3
+    image = nib.Nifti1Image(np.uint8(height * active), group.affine)
+    out, maps = tailored(newcomers, tmp_path, story=image)
+    assert file_of(out, "stat-prob_desc-tailored_statmap.nii.gz")
+    assert (maps["story"].min(), maps["story"].max()) == (0, 1)
+    assert maps["story"][active].mean() > 0.7 > 0.1 > maps["story"][~active].mean()

@@ -1,0 +1,1 @@
+"""How often planted faults are found, and how often sound data are doubted."""
