@@ -8,6 +8,7 @@ import tomllib
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 from nilearn.maskers import NiftiMasker
 from sklearn.base import clone
@@ -128,15 +129,114 @@ def test_a_model_that_names_no_space_is_not_carried_to_other_voxels(images, newc
     assert len(maps_of(tmp_path / "out", "a", "groupmean")) == 3
 
 
-def test_files_give_their_space_and_contrasts(study, tmp_path):
-    folders = sorted(study.glob("fmriprep/sub-*/"))[:3]
-    X = [next(folder.glob("func/*_bold.nii.gz")) for folder in folders]
-    y = [sorted(study.glob(f"statmaps/{folder.name}/func/*run-1*.nii.gz")) for folder in folders]
-    RestToTask("groupmean", TR).fit(X, y).save(tmp_path)
+def test_files_give_their_space_and_contrasts(files, tmp_path):
+    RestToTask("groupmean", TR).fit(*files).save(tmp_path)
     card = json.loads((tmp_path / "model.json").read_text())
     assert card["grid"]["template"] == SPACE
     names = [(contrast["task"], contrast["name"]) for contrast in card["contrasts"]]
     assert names == [("emotion", "faces"), ("language", "story"), ("motor", "hand")]
+
+
+@pytest.fixture(scope="module")
+def files(study):
+    """The rest of three subjects, and both runs of their maps, sorted by task and then by run."""
+    folders = sorted(study.glob("fmriprep/sub-*/"))[:3]
+    X = [next(folder.glob("func/*_bold.nii.gz")) for folder in folders]
+    return X, [sorted(study.glob(f"statmaps/{f.name}/func/*run-*.nii.gz")) for f in folders]
+
+
+def test_files_are_matched_by_their_contrast_and_repeats_are_runs(files):
+    X, y = files
+    shuffled = [y[0], y[1][2:] + y[1][:2], y[2][4:] + y[2][:4]]
+    model = RestToTask("groupmean", TR).fit(X, shuffled)
+    assert [c.name for c in model.bundle_.contrasts] == ["faces", "story", "hand"]
+    voxels = tuple(model.bundle_.grid.voxels.T)
+    maps = np.array([[nib.load(path).get_fdata()[voxels] for path in paths] for paths in y])
+    means = maps.reshape(3, 3, 2, -1).mean((0, 2))
+    assert mean_r(model.bundle_.fit.mean, means) > 0.999
+
+    by_order = RestToTask("groupmean", TR, contrasts=["hand", "faces", "story"]).fit(X, y)
+    assert str(by_order.bundle_.contrasts[0]) == "motor/hand"
+    np.testing.assert_allclose(by_order.bundle_.fit.mean[[1, 2, 0]], model.bundle_.fit.mean)
+
+
+def test_score_and_adapt_match_files_to_the_models_contrasts(model, files):
+    X, y = files
+    firsts = [paths[::2] for paths in y]
+    turned = [paths[::-1] for paths in firsts]
+    loaded = RestToTask.load(model)
+    assert loaded.score(X, turned) == loaded.score(X, pd.DataFrame(firsts)) > 0.2
+    means = [RestToTask.load(model).adapt(X, maps).bundle_.fit.mean for maps in (firsts, turned)]
+    np.testing.assert_array_equal(*means)
+
+
+@pytest.mark.parametrize(
+    ("params", "change", "message"),
+    [
+        ({}, lambda paths: paths[:4], r"y\[2\].*no file of motor/hand"),
+        ({}, lambda paths: [paths[::2], paths[1::2]], r"y\[2\].*one flat list"),
+        ({}, lambda p: [*p[1:], nib.load(p[0]).slicer[:]], r"y\[2\].*names no contrast"),
+        ({"contrasts": ["a", "b", "c"]}, list, r"y\[0\].*emotion/faces \(z\).*none of"),
+        ({"stat": "t"}, list, r"y\[0\].*faces \(z\).*faces \(t\)"),
+    ],
+)
+def test_files_that_do_not_name_the_contrasts_are_refused(files, params, change, message):
+    X, y = files
+    with pytest.raises(InputError, match=message):
+        RestToTask("groupmean", TR, **params).fit(X, [*y[:2], change(y[2])])
+
+
+def test_a_clone_of_a_loaded_model_refits_the_same_kind(arrays, population, tmp_path):
+    mask = population.grid.image(np.ones(population.grid.size))
+    names = {"contrasts": ["a", "x/b", "c"], "stat": ["z", "t", "z"], "space": f"{SPACE}:res-2"}
+    X, y = (values[:3] for values in arrays)
+    first = RestToTask("groupmean", TR, mask=mask, **names).fit(X, y)
+    card = first.bundle_.card
+    assert (card.grid.kind, card.grid.template, card.grid.res) == ("volume", SPACE, "2")
+    first.save(tmp_path)
+    again = clone(RestToTask.load(tmp_path)).fit(X, y)
+    assert again.bundle_.card == card and names.items() <= again.get_params().items()
+    np.testing.assert_array_equal(again.predict(X[:1]), first.predict(X[:1]))
+
+
+def test_a_loaded_model_of_parcels_is_cloned_and_pickled(parcels, tmp_path):
+    first = RestToTask("groupmean", TR).fit(*parcels).save(tmp_path)
+    again = clone(pickle.loads(pickle.dumps(RestToTask.load(tmp_path)))).fit(*parcels)
+    np.testing.assert_array_equal(again.predict(parcels[0][:1]), first.predict(parcels[0][:1]))
+
+
+@pytest.mark.parametrize("state", [None, np.random.RandomState(1), np.int64(3)])
+def test_any_random_state_gives_a_seed_that_repeats_the_fit(parcels, state):
+    X, y = (values[:4] for values in parcels)
+    first = RestToTask(t_r=TR, random_state=state).fit(X, y)
+    again = RestToTask(t_r=TR, random_state=first.bundle_.card.random_seed).fit(X, y)
+    np.testing.assert_array_equal(first.predict(X[:1]), again.predict(X[:1]))
+
+
+def test_an_adapted_card_describes_the_local_sample(parcels, tmp_path):
+    X, y = parcels
+    model = RestToTask("groupmean", TR).fit(X[:8], y[:8]).save(tmp_path)
+    origin, local = model.bundle_.card.id, y[8:].copy()
+    local[0, 1] = np.nan
+    card = model.set_params(t_r=1.2).adapt(X[8:, :100], local).bundle_.card
+    sample = card.sample
+    assert (sample.people, sample.median_rest_minutes, sample.repetition_time) == (4, 2, 1.2)
+    assert [contrast.people for contrast in card.contrasts] == [4, 3, 4]
+    assert (card.adapted_from, card.id) == (origin, "")
+
+
+def test_dataframes_are_arrays_and_a_lone_subject_is_explained(parcels, images):
+    X, y = parcels
+    model = RestToTask("groupmean", TR).fit(*([*map(pd.DataFrame, v)] for v in parcels))
+    expected = RestToTask("groupmean", TR).fit(X, y).predict(X[:1])
+    np.testing.assert_array_equal(model.predict([pd.DataFrame(X[0])]), expected)
+    apart = np.where(np.eye(2, 3, dtype=bool)[..., None], y[:2], np.nan)
+    for lone in ((X[:1], y[:1]), (X[:2], apart)):
+        with pytest.raises(UsageError, match="two subjects or more with a map"):
+            model.score(*lone)
+    for run in (X[0], pd.DataFrame(X[0]), images[0][0], "sub-01_bold.nii.gz"):
+        with pytest.raises(UsageError, match="even of one"):
+            model.predict(run)
 
 
 def test_the_commands_model_is_loaded_with_its_repetition_time(model, images, arrays, population):
@@ -178,6 +278,20 @@ def test_a_censored_frame_has_no_effect_and_the_callers_arrays_stay_as_they_are(
         ({"method": "best"}, None, UsageError, "one of"),
         ({"options": {"depth": 1}}, None, InputError, "no such option"),
         ({"contrasts": ["a", "a", "b"]}, None, UsageError, "3 different names"),
+        ({"stat": ["z", "t"]}, None, UsageError, "stat needs one name, or 3"),
+        ({"space": "MNI152NLin6Asym:2mm"}, None, UsageError, "'2mm' is not cohort-"),
+        ({"random_state": -1}, None, UsageError, "random_state is -1"),
+        ({"mask": np.ones((4, 4, 4))}, None, UsageError, "mask is a ndarray"),
+        ({"mask": nib.Nifti1Image(np.zeros((4, 4, 4)), np.eye(4))}, None, InputError, "is empty"),
+        ({}, lambda X, y: (X, None), UsageError, "y is of type NoneType"),
+        ({}, lambda X, y: (X[:3], [*y[:2], None]), InputError, r"y\[2\].*it is None"),
+        ({}, lambda X, y: ([["a.nii", "b.nii"]] * 12, y), InputError, r"X\[0\].*is one image"),
+        (
+            {},
+            lambda X, y: ([*map(pd.DataFrame, X[:2]), pd.DataFrame(X[2]).iloc[:, ::-1]], y[:3]),
+            InputError,
+            "differ in their columns",
+        ),
         ({}, lambda X, y: (X, y[1:]), UsageError, "one entry for each"),
         ({}, lambda X, y: (X[:2], y[:2]), UsageError, "3 subjects or more"),
         ({}, lambda X, y: ([*X[:3], X[3].T], y[:4]), InputError, r"X\[3\].*shape"),

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rest2task_app.bids.names import BidsFile, parse
+from rest2task_app.bids.names import BidsFile, as_label, parse
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models.card import Card
 
@@ -62,19 +62,17 @@ class Space:
 
     def answers(self, option: str) -> bool:
         """Whether this is a space that `--space` describes."""
-        template, *parts = (
-            option.removeprefix("space-").replace("+", ":cohort-").replace("_", ":").split(":")
-        )
-        if unknown := [
-            p
-            for p in parts
-            if p.partition("-")[0] not in ("cohort", "seg", "res", "den", *KINDS.values(), "volume")
-        ]:
-            raise UsageError(
-                f"--space {option}: '{unknown[0]}' is not cohort-, seg-, res- or den-."
-            )
+        template, parts = _split(option)
         parts_present = {_plain(part) for part in (*self.parts, self.kind)}
         return template == self.template and {_plain(part) for part in parts} <= parts_present
+
+    def described_by(self, option: str) -> "Space":
+        """Take the template and the details that `--space` gives. The kind stays."""
+        template, parts = _split(option)
+        details = dict(part.split("-", 1) for part in parts if "-" in part)
+        known = self if self.template in (template, None) else Space(template, self.kind)
+        labels = {key: as_label(value) or None for key, value in details.items()}
+        return replace(known, template=as_label(template) or None, **labels)  # type: ignore[arg-type]
 
     def resolution_matches(self, other: "Space") -> bool:
         return (_plain(f"-{self.res}"), self.den) == (_plain(f"-{other.res}"), other.den)
@@ -148,6 +146,17 @@ def check_named_space(path: Path, space: Space) -> None:
             f"{path} is in space {named}, but the data are in {space}. "
             "Transform it to that space first; resampling alone would misplace it."
         )
+
+
+def _split(option: str) -> tuple[str, list[str]]:
+    """Split a value of `--space` into its template and parts such as `res-2`."""
+    template, *parts = (
+        option.removeprefix("space-").replace("+", ":cohort-").replace("_", ":").split(":")
+    )
+    for part in parts:
+        if part.partition("-")[0] not in ("cohort", "seg", "res", "den", *KINDS.values(), "volume"):
+            raise UsageError(f"--space {option}: '{part}' is not cohort-, seg-, res- or den-.")
+    return template, parts
 
 
 def _plain(part: str) -> str:

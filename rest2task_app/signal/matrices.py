@@ -18,7 +18,6 @@ from rest2task_app.signal.confounds import drift
 from rest2task_app.signal.denoise import denoise
 from rest2task_app.signal.grid import CiftiGrid, Grid, GridMismatchError, VolumeGrid, cifti_grid
 from rest2task_app.signal.images import open_image, step_of
-from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.rest import Rest, fingerprint
 
 FEWEST_FRAMES = 12
@@ -50,7 +49,7 @@ class Matrix:
     @classmethod
     def of_array(cls, array: Any, grid: Grid) -> "Matrix":
         """Take rows x locations of a grid. Voxels come in the order of nilearn's maskers."""
-        values = np.asarray(array, np.float32)
+        values = as_numbers(array)
         if isinstance(grid, CiftiGrid) and values.shape[-1:] == (grid.positions,):
             grid = grid.whole()
         if values.ndim != 2 or values.shape[1] != grid.size:
@@ -88,7 +87,7 @@ def rest_of(run: Any, grid: Grid, t_r: float | None) -> tuple[Rest, Array]:
 def maps_of(maps: Any, grid: Grid) -> Array:
     """Return one subject's task maps as runs x contrasts x locations. In an image, 0 is no value."""
     images, rows = images_in(maps), []
-    runs: Any = [] if images else np.array(maps, np.float32, ndmin=3)
+    runs: Any = [] if images else np.array(as_numbers(maps), ndmin=3)
     for part in (*map(Matrix.of_image, images), *(Matrix.of_array(run, grid) for run in runs)):
         for values in part.values:
             known = np.isfinite(values) & ((values != 0) | (not images))
@@ -98,8 +97,59 @@ def maps_of(maps: Any, grid: Grid) -> Array:
 
 
 def images_in(maps: Any) -> list[Any]:
-    """List the images among one subject's task maps."""
-    return [maps] if is_image(maps) else [image for image in maps if is_image(image)]
+    """List one subject's task maps if they are images, and nothing if they are numbers."""
+    if is_image(maps):
+        return [maps]
+    listed = isinstance(maps, list | tuple) or getattr(maps, "ndim", None) == 1
+    return list(maps) if listed and all(map(is_image, maps)) else []
+
+
+def grid_of_mask(mask: Any) -> Grid:
+    """Return the locations where an image of one frame is 0.5 or more."""
+    if not is_image(mask):
+        raise UsageError(
+            f"mask is a {type(mask).__name__}, which has no place in the brain. Give a nibabel "
+            "image or a path, such as nibabel.Nifti1Image(array, affine)."
+        )
+    matrix = Matrix.of_image(mask)
+    if len(matrix.values) != 1:
+        raise InputError(f"mask has {len(matrix.values)} frames. Give an image of one.")
+    inside = matrix.values[0] >= 0.5
+    if not inside.any():
+        raise InputError(
+            "mask is empty: no value is 0.5 or more. Give 1 to the locations to model."
+        )
+    return matrix.grid.subset(inside)
+
+
+def mask_of(grid: Grid) -> Any:
+    """Undo `grid_of_mask`."""
+    inside = np.ones(grid.size, np.float32)
+    if isinstance(grid, VolumeGrid):
+        return grid.image(inside)
+    return as_image(inside[None], grid, ["mask"])
+
+
+def as_numbers(values: Any) -> Array:
+    """Take an array, a DataFrame or nested lists of numbers as float32."""
+    if _holds_images(values):
+        raise InputError(
+            "it has images inside a list. A run is one image, and a subject's maps are one image "
+            "or one flat list, in which files that name the same contrast are repeated runs"
+        )
+    try:
+        numbers = np.asarray(values, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"it is neither an image nor an array of numbers ({error})") from error
+    if not numbers.ndim or not numbers.size:
+        raise InputError(f"it is {values!r}, where an image or an array is needed")
+    return numbers
+
+
+def _holds_images(values: Any) -> bool:
+    if isinstance(values, list | tuple):
+        return any(map(_holds_images, values))
+    return is_image(values)
 
 
 def is_image(value: object) -> bool:
@@ -123,12 +173,12 @@ def as_array(maps: Array, grid: Grid, columns: int) -> Array:
     return whole
 
 
-def as_image(maps: Array, grid: Grid, contrasts: Sequence[Contrast]) -> Any:
+def as_image(maps: Array, grid: Grid, names: Sequence[str]) -> Any:
     """Put maps x locations into one NIfTI or CIFTI image, which is 0 outside the grid."""
     if isinstance(grid, VolumeGrid):
         return nib.concat_images([grid.image(values) for values in maps])
     assert isinstance(grid, CiftiGrid)
-    rows = cifti2.ScalarAxis([contrast.name for contrast in contrasts])
+    rows = cifti2.ScalarAxis(names)
     image = nib.Cifti2Image(np.stack(list(map(grid.filled, maps))), (rows, grid.axis))
     image.nifti_header.set_intent(grid.intent)
     return image
