@@ -38,8 +38,8 @@ def _table_beside(path: Path) -> Path | None:
 
 
 def _names(path: Path) -> dict[int, str]:
-    table = read_table(path)
-    column = "label" if "label" in table.columns and "name" not in table.columns else "name"
+    table = read_table(path, "index")
+    column = "label" if table.has("label") and not table.has("name") else "name"
     indices = table.numbers("index")
     if (indices != np.rint(indices)).any() or len(set(indices)) < len(indices):
         raise InputError(f"{path}: column 'index' needs a whole number of its own in each row.")

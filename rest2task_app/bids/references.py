@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids import participants, tables
+from rest2task_app.bids import columns, tables
 from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.errors import InputError
 from rest2task_app.settings import ReferenceFiles
@@ -79,8 +79,8 @@ def _maps(image: Image, grid: Grid) -> tuple[dict[int, Array], dict[int, str]]:
 
 def _networks(path: Path) -> dict[str, list[int]]:
     """The maps of each network, in the order of the table. A map with no network is not used."""
-    table, networks, seen = tables.read_table(path), defaultdict(list), set()
-    indices, names = table.numbers(table.spelled("index")), table.text(table.spelled("network"))
+    table, networks, seen = tables.read_table(path, "index"), defaultdict(list), set()
+    indices, names = table.numbers("index"), table.text("network")
     for line, index, network in zip(table.lines, indices, names, strict=True):
         if not (index >= 1 and index == int(index)) or index in seen:
             raise InputError(
@@ -94,5 +94,5 @@ def _networks(path: Path) -> dict[str, list[int]]:
         raise InputError(
             f"{path} names no network. Give each map a row with its index and network."
         )
-    participants.check_spellings(table, "network", set(networks))
+    columns.check_spellings(table, "network", set(networks))
     return networks

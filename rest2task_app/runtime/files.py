@@ -30,14 +30,19 @@ def check_present(path: Path) -> None:
         raise InputError(f"{path} is empty (0 bytes). Copy it again, or rerun what wrote it.")
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """Read a UTF-8 file of at most `limit` bytes."""
+def check_size(path: Path, limit: int = MAX_TEXT_BYTES) -> None:
+    """Refuse a file that is not present, or has more than `limit` bytes."""
     check_present(path)
     if (size := path.stat().st_size) > limit:
         raise InputError(
             f"{path} is too large: {size:,} bytes, and the limit is {limit:,}. "
             "Keep only the entries that are needed."
         )
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """Read a UTF-8 file of at most `limit` bytes."""
+    check_size(path, limit)
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

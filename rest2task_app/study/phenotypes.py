@@ -16,7 +16,6 @@ from rest2task_app.stats.permutations import can_reach, design_of, without
 from rest2task_app.study.inputs import Exclusion, Inputs
 
 FEWEST_IN_CLASS = 3
-OUTLYING = 5  # times the range of the middle 80%, as a code such as -999 is
 LARGEST = 1e30
 log = logging.getLogger(__name__)
 
@@ -167,13 +166,12 @@ def _regressors(column: Column) -> list[Variable]:
 
 def _number(column: Column) -> Variable:
     values = {subject: float(value) for subject, value in column.values.items()}
-    low, high = np.percentile([*values.values()] or [0], [10, 90])
     for subject, value in values.items():
-        where = f"{column.path}: sub-{subject} has {column.name} {value:g}"
         if abs(value) > LARGEST:
-            raise InputError(f"{where}, beyond {LARGEST:g}. Rescale the column, or write n/a.")
-        if 0 < OUTLYING * (high - low) < max(low - value, value - high):
-            log.warning("%s, far from the others. If that means missing, write n/a.", where)
+            raise InputError(
+                f"{column.path}: sub-{subject} has {column.name} {value:g}, beyond {LARGEST:g}. "
+                "Rescale the column, or write n/a."
+            )
     return Variable(column.name, column.path, values)
 
 

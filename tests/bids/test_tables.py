@@ -109,19 +109,18 @@ def test_only_a_gap_in_the_first_row_is_filled(path, gaps):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"participant_id,site\n01,a\n", "',' and no tab"),
-        (b"participant_id;site\n01;a\n", "';' and no tab"),
-        ("participant_id\tsite\n01\tü\n".encode("cp1252"), "Save it as UTF-8"),
-        ("participant_id\tsite\n01\ta\n".encode("utf-16"), "Save it as UTF-8"),
+        (b"participant_id,site\n01,a,b\n", "line 2 has 3 comma-separated cells"),
+        (b"PK\3\4" + bytes(range(256)), "it may be a workbook"),
         (b"participant_id\tsite\tsite\n01\ta\tb\n", "2 columns named 'site'"),
-        (b"participant_id\tage\tsite\n01\ta\n", "line 2 has 2 cells"),
+        (b"participant_id\tage\tsite\n01\ta\n", "line 2 has 2 tab-separated cells"),
         (b'participant_id\tsite\n01\t"a\n02\tb\n', "line 2.*quotation mark"),
         (b'participant_id\tsite\n01\t"a\n02\tb"\n', "line 2.*quotation mark"),
         (b"participant_id\tsite\n01\ta\nsub-01\tb\n", "line 3.*one value for each person"),
         (b"participant_id\tsite\n01\tOslo\n02\toslo\n", "both 'Oslo' and 'oslo'"),
         (b"participant_id\tsite\n01\t7\n02\t7.0\n", "both '7' and '7.0'"),
         (b"subject\tsite\n01\ta\n", "no column 'participant_id'"),
-        (b"participant_id\tSite\n01\ta\n", "participant_id, Site"),
+        (b"participant_id\tSite\tSITE\n01\ta\tb\n", "both 'Site' and 'SITE'"),
+        (b"participant_id\tTown\n01\ta\n", "participant_id, Town"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_cause(path, content, cause):
@@ -130,11 +129,90 @@ def test_an_ambiguous_table_is_refused_with_its_cause(path, content, cause):
         read_column(Datasets(path.parent), "site", ["01", "02"])
 
 
-@pytest.mark.parametrize("cell", ["1,5", "3 mm", "inf", "1e999", "TRUE"])
+@pytest.mark.parametrize("cell", ["1,5,0", "10²", "3 mm", "inf", "1e999", "TRUE"])
 def test_what_is_not_a_number_is_named(path, cell):
-    path.write_text(f"a\tb\n1\t1\n\n2\t{cell}\n")
+    path.write_text(f"a\tb\n1\t1\n\n2\t{cell}\n", "utf-8")
     with pytest.raises(InputError, match=f"line 4: '{cell}' in column 'b'"):
         read_table(path).numbers("b")
+
+
+PEOPLE = pd.DataFrame(
+    {
+        "participant_id": ["sub-01", "sub-02", "sub-03"],
+        "reaction_time": [1.125, -0.5, np.nan],
+        "town": ["Zürich", "São Paulo; SP", "Orléans, Loiret"],
+    }
+)
+ABOVE = [
+    "",
+    "Memory study, wave 2; final\n\n",
+    'The "memory study{0}{0}\n{0}{0}\n',
+    "# Exported{0}2024-01-31\n# By{0}the lab\n",
+    "{0}Scores{0}\n",
+    "sep={0}\n",
+]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize(("separator", "decimal"), ["\t.", "\t,", ",.", ",,", ";,", ";.", "|."])
+def test_each_saved_form_gives_the_clean_table(path, encoding, separator, decimal):
+    for spell in (str, str.upper, lambda name: name.replace("_", " ").title()):
+        text = PEOPLE.rename(columns=spell).to_csv(index=False, sep=separator, decimal=decimal)
+        for above in ABOVE:
+            path.write_bytes((above.format(separator) + text).encode(encoding))
+            for table in (read_table(path), read_table(path, "participant_id")):
+                assert table.text("participant_id") == PEOPLE.participant_id.tolist()
+                assert table.text("town") == PEOPLE.town.tolist()
+                np.testing.assert_array_equal(table.numbers("ReactionTime"), PEOPLE.reaction_time)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Study\tMemory\nid\tx\na\t1\nb\t2\n",
+        "id   x\na    1\nb    2\n",
+        ",id,x\n0,a,1\n1,b,2\n",
+        "id\tx\na\t1\nb\t2\nTotal\t3\n",
+        "id\tx\na\t1\nb\t2\n\nExported on Monday\nby the lab\n",
+        "```\nid\tx\na\t1\nb\t2\n```\n",
+        'id,x,note,note\na,1,"late,\ntired",\nb,2,,ill\n',
+    ],
+)
+def test_what_surrounds_a_table_is_not_part_of_it(path, text):
+    path.write_text(text)
+    table = read_table(path, "id")
+    assert (table.text("id"), table.numbers("x").tolist()) == (["a", "b"], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x\n1,5\n2,25", [1.5, 2.25]),
+        ("x\n1.234\n987", [1.234, 987]),
+        ("x\n1,234\n0,5", [1.234, 0.5]),
+        ("x\n1,234\n2,345.5", [1234, 2345.5]),
+        ("x\n1.234\n2.345,5", [1234, 2345.5]),
+        ("x\n1\xa0234,5\n2'345.5\n\N{MINUS SIGN}1", [1234.5, 2345.5, -1]),
+        ("x;y\n1,234;a", [1.234]),
+        ("x\ty\n1,234\t0,5", [1.234]),
+        ("x\n1,234\n987", None),
+        ("x\n1,234\n2.5", None),
+        ("x\n12.345\n10,5", None),
+        ("x;y\n1.234;0,5", None),
+    ],
+)
+def test_a_mark_is_read_as_the_table_shows_it_or_not_at_all(path, text, expected):
+    path.write_text(text, "utf-8")
+    if expected:
+        assert read_table(path).numbers("x").tolist() == expected
+    else:
+        with pytest.raises(InputError, match=r"line 2: .* may be \d+\.\d+ or \d+\."):
+            read_table(path).numbers("x")
+
+
+def test_digits_in_a_name_are_not_joined(path):
+    path.write_text("Item 1.1\tother\n1\t2\n")
+    assert read_table(path).has("item_1_1") and not read_table(path).has("item11")
 
 
 def test_an_accent_is_the_same_in_either_composition(path):

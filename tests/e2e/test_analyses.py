@@ -253,14 +253,14 @@ def test_people_who_lack_something_are_left_out_and_listed(maps):
 
 def test_classes_are_told_from_the_others_and_a_rare_one_is_left_out(maps):
     kinds = np.array(["low", "middle", "high"], object)[np.argsort(np.argsort(ABILITY)) // 8]
-    kinds[0] = "unknown"
+    kinds[0] = "other"
     output, result = analyse(
         with_columns(maps, kind=kinds, coded=GROUP + 1.0), "traits --traits kind coded --contrast a"
     )
     areas = table(output, "traits").query("metric == 'auroc'").set_index("level")
     assert areas["n"].to_dict() == {"high": 23, "low": 23, "middle": 23, "2": 24}
     assert (areas.loc[["high", "low", "2"], "value"] > 0.85).all()
-    assert "'unknown' (1)" in result.err
+    assert "'other' (1)" in result.err
 
 
 @pytest.mark.parametrize(
@@ -270,7 +270,8 @@ def test_classes_are_told_from_the_others_and_a_rare_one_is_left_out(maps):
         (None, "traits --traits x", "has no value"),
         (["a"] * 23 + ["b"], "traits --traits x", "too rare: 'b' (1)"),
         ([*range(23), "twelve"], "traits --traits x", "line 25: 'twelve'"),
-        ([f"{n},5" for n in range(PEOPLE)], "traits --traits x", "decimal point"),
+        ([f"{n + 1},500" for n in range(PEOPLE)], "traits --traits x", "may be 1.5 or 1500"),
+        ([-999, *ABILITY[1:]], "traits --traits x --dry-run", "has -999 in 1 of 24 rows"),
         ([*range(23), "1e300"], "traits --traits x", "Rescale"),
         (["a", "b", "NULL"] * 8, "traits --traits x", "If that means missing"),
         (["M", "m", "F"] * 8, "traits --traits x", "both 'M' and 'm'"),
@@ -306,11 +307,8 @@ def test_what_cannot_be_done_is_refused(maps, line, status, cause):
     assert cause in analyse(maps, line, status=status)[1].err
 
 
-def test_a_dry_run_writes_nothing_and_a_code_for_missing_is_noticed(maps):
-    output, result = analyse(
-        with_columns(maps, x=[-999, *ABILITY[1:]]), "traits --traits x --dry-run"
-    )
-    assert "sub-00 has x -999" in result.err
+def test_a_dry_run_writes_nothing(maps):
+    output, result = analyse(maps, "traits --traits ability --dry-run")
     assert "measured: 24 people; t/a, t/b" in result.out and not output.exists()
 
 
