@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rest2task_app.arrays import Array
+from rest2task_app.bids.table_layout import plain_name
 from rest2task_app.bids.tables import read_table
 from rest2task_app.errors import InputError
 from rest2task_app.signal.design import Condition
@@ -74,6 +75,7 @@ class Events:
 
         `column.level` needs no `Factor`, and is all 0 in a run that lacks the level.
         """
+        self._respell(pattern)
         if pattern in self.variables:
             return [pattern]
         for name in [n for n in self.variables if pattern.startswith(f"{n}.")]:
@@ -85,6 +87,16 @@ class Events:
             self.variables[pattern] = pd.Series(0.0, self.lines)
             return [pattern]
         return []
+
+    def _respell(self, pattern: str) -> None:
+        """Rename the column that a name, or `name.level`, asks for in another case or spacing."""
+        for asked in (pattern.partition(".")[0], pattern):
+            if asked in self.variables:
+                return
+            alike = [name for name in self.variables if plain_name(name) == plain_name(asked)]
+            if len(alike) == 1 and self.variables[alike[0]].dtype == object:
+                self.variables[asked] = self.variables.pop(alike[0])
+                return
 
     def require(self, pattern: str) -> list[str]:
         if not (names := self.find(pattern)) and not has_wildcard(pattern):
@@ -131,7 +143,7 @@ class Events:
 
 def read_events(path: Path) -> Events:
     """Read an events table. Rows without an onset or a duration are dropped."""
-    table = read_table(path)
+    table = read_table(path, "onset")
     onsets, durations = table.numbers("onset"), table.numbers("duration")
     if (durations < 0).any():
         row = np.argmax(durations < 0)
@@ -140,7 +152,8 @@ def read_events(path: Path) -> Events:
             "Give it in seconds, as 0 or more."
         )
     timed, lines = np.isfinite(onsets + durations), np.array(table.lines, int)
-    cells = {name: table.text(name) for name in table.columns}
+    standard = {table.spelled(name): name for name in ("onset", "duration", TRIAL_TYPE)}
+    cells = {standard.get(name, name): table.normalized(name) for name in table.columns}
     if len(cells) == 2:
         cells[TRIAL_TYPE] = [ONLY_TYPE] * len(table)
     variables = {name: pd.Series(column, lines, object)[timed] for name, column in cells.items()}
