@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from rest2task_app.bids.datasets import Datasets
-from rest2task_app.bids.participants import Column, participant_tables, read_column
-from rest2task_app.bids.tables import read_table
+from rest2task_app.bids.participants import LABEL, Column, participant_tables, read_column
+from rest2task_app.bids.table_layout import plain_name
+from rest2task_app.bids.tables import read_header
 from rest2task_app.errors import InputError
 
 NONE = "none"  # as the value of either option
@@ -47,7 +49,9 @@ class Grouping:
         names = _column_names(datasets) if None in (fold_groups, site_column) else []
 
         def column(given: str | None, patterns: Sequence[str], option: str) -> Column | None:
-            usual = (n for pattern in patterns for n in names if re.fullmatch(pattern, _plain(n)))
+            usual = (
+                n for pattern in patterns for n in names if re.fullmatch(pattern, plain_name(n))
+            )
             if (name := given or next(usual, NONE)) == NONE:
                 return None
             try:
@@ -104,21 +108,9 @@ class Grouping:
 
 
 def _column_names(datasets: Datasets) -> list[str]:
-    """A table that cannot be read is passed over, unless it seems to tell of families or sites."""
+    """A table of which not even the header can be read is passed over."""
     names: list[str] = []
     for path in participant_tables(datasets):
-        try:
-            names += read_table(path).columns
-        except InputError as error:
-            start = path.read_bytes()[:4096] if path.is_file() else b""
-            words = re.split(r"[\t,;\r\n]", str(start.replace(b"\0", b""), "latin-1"))
-            if any(re.fullmatch("|".join((*FAMILIES, *SITES)), _plain(word)) for word in words):
-                raise InputError(
-                    f"{error} Or do without its families and sites, by --fold-groups {NONE} "
-                    f"--site-column {NONE}."
-                ) from error
+        with suppress(InputError):
+            names += read_header(path, LABEL)
     return names
-
-
-def _plain(name: str) -> str:
-    return re.sub("[^a-z0-9]", "", name.lower())
