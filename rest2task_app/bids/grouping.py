@@ -23,7 +23,7 @@ FAMILIES = (
 )
 SITES = (
     f"(scan|scanning|imaging|mri|study|acquisition|recruitment)?site{NUMBER}?l?|abgdyndesignsite",
-    f"(scan|imaging|mri|study|assessment|ukbiobankassessment)?cent(er|re){NUMBER}?|f?5420|p54i2",
+    f"(scan|imaging|mri|study|assessment|ukbiobankassessment)?cent(er|re){NUMBER}?|f?54 2 0|p54i2",
     f"scanner{NUMBER}?",
 )
 ANSWERS = {"yes", "no", "y", "n", "true", "false", "0", "1"}  # as of a family history
@@ -31,7 +31,10 @@ ANSWERS = {"yes", "no", "y", "n", "true", "false", "0", "1"}  # as of a family h
 
 @dataclass(frozen=True)
 class Grouping:
-    """Each subject's family and site, where the study has them."""
+    """Each subject's family and site, where the study has them.
+
+    In a family column that was recognised, an empty cell means that the subject has no relative.
+    """
 
     families: Column | None = None  # of --fold-groups; a subject without a value is left out
     sites: Column | None = None  # has a value for everybody
@@ -63,8 +66,11 @@ class Grouping:
 
         families = column(fold_groups, FAMILIES, "--fold-groups")
         if families and not fold_groups:
-            is_history = set(map(str.casefold, families.values.values())) <= ANSWERS
-            alone = {subject: f"sub-{subject} alone" for subject in subjects}
+            is_history = (
+                bool(families.values)
+                and set(map(str.casefold, families.values.values())) <= ANSWERS
+            )
+            alone = {subject: f"sub-{subject} alone" for subject in families.listed}
             families = None if is_history else replace(families, values=alone | families.values)
         sites = column(site_column, SITES, "--site-column")
         if sites and len(set(sites.values.values())) > 1:

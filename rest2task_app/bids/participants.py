@@ -24,6 +24,7 @@ class Column:
     path: Path
     values: dict[str, str]  # as text, for each person who has one
     numeric: bool = False  # then equal numbers have equal text
+    listed: frozenset[str] = frozenset()  # the people who have a row, with a value or without
 
 
 def participant_tables(datasets: Datasets) -> list[Path]:
@@ -41,7 +42,8 @@ def read_column(
 ) -> Column:
     """Read a column of labels, such as families or sites."""
     table = _rows_of(_table_with(datasets, name), subjects, sessions)
-    return Column(name, table.path, _by_subject(table, name, labels_of(table, name)))
+    values = _by_subject(table, name, labels_of(table, name))
+    return Column(name, table.path, values, listed=frozenset(_labels(table, LABEL, "sub")))
 
 
 def read_measure(
