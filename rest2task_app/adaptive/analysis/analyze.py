@@ -39,21 +39,20 @@ COLUMNS = {
     "distance": "Mean Euclidean distance from the task before, in the axes' units",
     "distance_sd": "Its standard deviation over runs",
     "runs": "Runs that have this block",
-    "data": "blocks: the measured contrasts. estimates: each person's Gaussian process, whose p is too small",
     "term": "The term that is tested; each axis runs from -1 to 1",
     "coefficient": "Its fixed effect, in percent signal change",
     "chi2": "Likelihood ratio statistic, with 1 degree of freedom",
-    "p": "Its p value, not corrected",
+    "p": "Its p value for this number of people, not corrected over the terms",
     "test": "similarity: to the other people's estimate. beyond_expected: that, less the one to the expected values",
     "network": "The network",
     "region": "The whole network, or one of its clusters with its centre in the space of the maps",
-    "z": "Fisher's z, averaged over voxels, runs and people",
-    "t": "Student's t over people",
+    "z": "Fisher's z of a voxel's own response with the target contrast, averaged over voxels, runs and people",
+    "t": "Student's t over people, allowing for their being in each other's reference",
     "p_corrected": "Two-sided, corrected over the regions by the maximum t of sign flips",
 }
 MAPS = {
-    "z": "Mean over people of Fisher's z",
-    "t": "Student's t over people",
+    "z": "Mean over people of Fisher's z, of the voxel's own response with the target contrast",
+    "t": COLUMNS["t"],
     "logp": "-log10 of the two-sided p, corrected over voxels by the maximum t of sign flips",
 }
 

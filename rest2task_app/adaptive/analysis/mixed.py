@@ -13,30 +13,21 @@ from rest2task_app.adaptive.search.space import TaskSpace
 from rest2task_app.arrays import Array
 
 FEWEST_SUBJECTS = 3
-COLUMNS = ["data", "term", "coefficient", "chi2", "p"]
+COLUMNS = ["term", "coefficient", "chi2", "p"]
 
 
 def mixed_models(group: Group) -> pd.DataFrame:
     """Test each term against the model without it.
 
-    A linear term is tested among linear terms alone.
-
-    `estimates` is the paper's model. Its values are smooth and so not independent, which makes
-    its p too small. `blocks` takes the measured contrasts, and lets the term vary between
-    people.
+    A linear term is tested among linear terms alone. The data are the measured blocks, and the
+    tested term may vary between people.
     """
     if len(group.subjects) < FEWEST_SUBJECTS:
         return pd.DataFrame(columns=COLUMNS)
-    terms, count = _terms(group.space), len(group.space)
+    terms = _terms(group.space)
     linear = terms[[axis for axis in group.space.axes if axis in terms]]
-    estimates = pd.concat(
-        pd.DataFrame({"subject": subject, "task": range(count), "contrast": estimate})
-        for subject, estimate in group.subjects.items()
-    )
     rows = [
-        (data, term, *_test(table, linear if term in linear else terms, term, data == "blocks"))
-        for data, table in (("blocks", group.blocks), ("estimates", estimates))
-        for term in terms
+        (term, *_test(group.blocks, linear if term in linear else terms, term)) for term in terms
     ]
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -50,7 +41,7 @@ def _terms(space: TaskSpace) -> pd.DataFrame:
     return pd.concat([axes, pd.DataFrame(squares | products)], axis=1)
 
 
-def _test(table: pd.DataFrame, terms: pd.DataFrame, term: str, varies: bool) -> tuple[float, ...]:
+def _test(table: pd.DataFrame, terms: pd.DataFrame, term: str) -> tuple[float, ...]:
     values, block_terms = table["contrast"].to_numpy(), terms.iloc[table["task"]]
     design = np.column_stack(
         [np.ones(len(block_terms)), block_terms.drop(columns=term), block_terms[term]]
@@ -58,11 +49,14 @@ def _test(table: pd.DataFrame, terms: pd.DataFrame, term: str, varies: bool) -> 
     scale = values.std()
     if np.linalg.matrix_rank(design) < design.shape[1] or not scale:
         return np.nan, np.nan, np.nan
-    random, subjects = design[:, [0, -1] if varies else [0]], table["subject"].to_numpy()
+    random, subjects = design[:, [0, -1]], table["subject"].to_numpy()
     without, _ = _fit(values / scale, design[:, :-1], subjects, random)
     full, coefficient = _fit(values / scale, design, subjects, random)
     chi2 = float(np.maximum(2 * (full - without), 0))
-    return coefficient * scale, chi2, float(stats.chi2.sf(chi2, 1))
+    # With few people the chi-squared tail is too thin. This F is exact for a test of their slopes.
+    count = len(np.unique(subjects))
+    f = (count - 1) * np.expm1(chi2 / count)
+    return coefficient * scale, chi2, float(stats.f.sf(f, 1, count - 1))
 
 
 def _fit(values: Array, design: Array, subjects: Array, random: Array) -> tuple[float, float]:

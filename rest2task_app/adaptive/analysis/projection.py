@@ -1,12 +1,11 @@
-"""Back-projection: where in the brain the response over the task space is that of the group.
+"""Back-projection: where a voxel's own response to the tasks follows the group's target contrast.
 
 A person is compared with the other people, since their own blocks are in the group's estimate and
-would resemble it in pure noise. That ties people's values together, so each permutation changes the
-signs of people's data and computes the references again.
+would resemble it in pure noise. That ties people's values together, so their covariance is added to
+the standard error of their mean.
 """
 
 import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +15,7 @@ from scipy import sparse, spatial
 
 from rest2task_app.adaptive.analysis.group import Group
 from rest2task_app.adaptive.analysis.runs import Run
-from rest2task_app.adaptive.analysis.voxels import Profiles, unit, voxel_profiles
+from rest2task_app.adaptive.analysis.voxels import Profiles, block_effects, read_layout
 from rest2task_app.adaptive.live.layout import Layout
 from rest2task_app.arrays import Array
 from rest2task_app.signal.grid import VolumeGrid
@@ -58,14 +57,15 @@ class Projection:
 class Reader:
     """One person's runs, each with the weights that take its voxels to the columns of a test."""
 
-    runs: list[tuple[Array, sparse.csr_array]]
+    runs: list[tuple[Profiles, sparse.csr_array]]
 
-    def similarity(self, references: Array) -> Array:
-        """References x columns of Fisher's z, from references x tasks."""
-        directions, total = unit(references, 1).astype(np.float32), 0
-        for profiles, weights in self.runs:
-            total += weights @ np.arctanh((profiles.T @ directions.T).clip(-STRONGEST, STRONGEST))
-        return np.transpose(total / len(self.runs))
+    def similarity(self, reference: Array) -> Array:
+        """Each column's Fisher's z with a value for each task, averaged over the runs."""
+        z = [
+            weights @ np.arctanh(profiles.correlations(reference).clip(-STRONGEST, STRONGEST))
+            for profiles, weights in self.runs
+        ]
+        return np.asarray(np.mean(z, 0, dtype=float))
 
 
 def back_project(runs: list[Run], group: Group, permutations: int, seed: int) -> Projection | None:
@@ -73,22 +73,22 @@ def back_project(runs: list[Run], group: Group, permutations: int, seed: int) ->
     if len(group.subjects) < FEWEST_SUBJECTS:
         return None
     experiment = runs[0].measured.history.experiment
-    profiles = [voxel_profiles(run) for run in runs]
-    layouts = [profile.layout for profile in profiles]
+    layouts = [read_layout(run) for run in runs]
     shared = all(np.array_equal(layout.digest, layouts[0].digest) for layout in layouts)
     orders = [list(run.measured.history.experiment.networks.maps) for run in runs]
     names = [name for name in orders[0] if all(name in order for order in orders)]
     shared = shared and all(order == orders[0] for order in orders)
     regions = _regions(layouts, orders, names, shared)
     grid = _common_grid(layouts) if shared else None
-    readers = [
-        Reader([_reading(profiles[at], [masks[at] for masks in regions.values()], grid)
-                for at, run in enumerate(runs) if run.subject == subject])
-        for subject in group.subjects
-    ]  # fmt: skip
+    readers = {subject: Reader([]) for subject in group.subjects}
+    for at, (run, layout) in enumerate(zip(runs, layouts, strict=True)):
+        weights = _weights(layout, [masks[at] for masks in regions.values()], grid)
+        profiles = Profiles.of(run.measured.tasks, len(group.space), block_effects(run, layout))
+        readers[run.subject].runs.append((profiles, weights))
     signs = sign_flips(len(readers), permutations, seed)
     estimates = np.array(list(group.subjects.values()))
-    tests = permutation_tests(readers, estimates, experiment.space.expected, signs, len(regions))
+    expected = experiment.space.expected
+    tests = permutation_tests(list(readers.values()), estimates, expected, signs, len(regions))
     return Projection(list(regions), grid, tests, len(signs))
 
 
@@ -104,45 +104,47 @@ def permutation_tests(
     readers: list[Reader], estimates: Array, expected: Array | None, signs: Array, regions: int
 ) -> dict[str, Test]:
     """Two-sided max-t tests, in which the regions are one family and the voxels another."""
-
-    def similarities(flips: Array) -> Array:
-        total = flips @ estimates
-        return np.array([
-            reader.similarity(flips[:, [at]] * total - estimates[at])
-            for at, reader in enumerate(readers)
-        ])  # fmt: skip
-
-    observed = similarities(signs[:1])
-    batches = [signs[at : at + BATCH] for at in range(0, len(signs), BATCH)]
-    tests = {SIMILARITY: max_t(observed, map(similarities, batches), regions)}
+    others = estimates.sum(0) - estimates
+    z = np.array([reader.similarity(rest) for reader, rest in zip(readers, others, strict=True)])
+    covariance = _covariance(readers, estimates, z)
+    tests = {SIMILARITY: max_t(z, signs, regions, covariance)}
     if expected is not None:
-        rival = np.array([reader.similarity(expected[None]) for reader in readers])
-        gain, turns = observed - rival, [flips.T[:, :, None].astype("f4") for flips in batches]
-        # Neither fits better if both fit equally, as the paper tests, or if people share nothing.
-        equal = max_t(gain, (turn * gain for turn in turns), regions)
-        empty = (
-            similarities(flips) - turn * rival for flips, turn in zip(batches, turns, strict=True)
-        )
-        p = np.maximum(equal.p, max_t(gain, empty, regions).p)
-        tests[BEYOND_EXPECTED] = Test(equal.mean, equal.t, p)
+        rival = np.array([reader.similarity(expected) for reader in readers])
+        tests[BEYOND_EXPECTED] = max_t(z - rival, signs, regions, covariance)
     return tests
 
 
-def max_t(observed: Array, permuted: Iterable[Array], regions: int) -> Test:
-    """Arrays are people x permutations x columns."""
-    t, p = _t(observed)[0], np.ones(observed.shape[2])
+def _covariance(readers: list[Reader], estimates: Array, z: Array) -> Array:
+    """What people add to the variance of each column's mean by being in each other's reference.
+
+    A pair's covariance is the product of how much each one's z changes without the other.
+    """
+    total, products = estimates.sum(0), np.zeros(z.shape[1])
+    for first, second in itertools.combinations(range(len(readers)), 2):
+        rest = total - estimates[first] - estimates[second]
+        changes = [z[at] - readers[at].similarity(rest) for at in (first, second)]
+        products += changes[0] * changes[1]
+    return np.asarray(2 * products.clip(0) / len(readers) ** 2)
+
+
+def max_t(values: Array, signs: Array, regions: int, covariance: Array | float = 0) -> Test:
+    """Test the means of people x columns. `covariance` is added to the variance of each mean."""
+    count, squares = len(values), np.square(values).mean(0)
+
+    def t_of(means: Array, added: Array | float) -> Array:
+        variance = (squares - np.square(means)) / (count - 1) + added
+        return np.asarray(means / np.sqrt(np.maximum(variance, 1e-18)))
+
+    t, p = t_of(values.mean(0), covariance), np.ones(values.shape[1])
+    batches = [signs[at : at + BATCH] for at in range(0, len(signs), BATCH)]
     families = (slice(regions), slice(regions, None))
     largest = np.hstack([
         [sizes[:, family].max(1, initial=0) for family in families]
-        for sizes in (np.abs(_t(values)) for values in permuted)
+        for sizes in (np.abs(t_of(flips @ values / count, 0)) for flips in batches)
     ])  # fmt: skip
     for family, null in zip(families, np.sort(largest), strict=True):
         p[family] = 1 - np.searchsorted(null, np.abs(t[family]) * (1 - 1e-4)) / len(null)
-    return Test(observed.mean(0)[0], t, p)
-
-
-def _t(values: Array) -> Array:
-    return np.asarray(values.mean(0) * len(values) ** 0.5 / np.maximum(values.std(0, ddof=1), 1e-9))
+    return Test(values.mean(0), t, p)
 
 
 def _regions(
@@ -180,10 +182,8 @@ def _nearest(layout: Layout, grid: VolumeGrid) -> tuple[Array, Array]:
     return distances, voxels
 
 
-def _reading(
-    profiles: Profiles, masks: list[Array], grid: VolumeGrid | None
-) -> tuple[Array, sparse.csr_array]:
+def _weights(layout: Layout, masks: list[Array], grid: VolumeGrid | None) -> sparse.csr_array:
     parts = [sparse.csr_array(np.array([mask / mask.sum() for mask in masks]))]
     if grid:
-        parts.append(selection(_nearest(profiles.layout, grid)[1], profiles.layout.grid.size))
-    return profiles.values, sparse.csr_array(sparse.vstack(parts), dtype=np.float32)
+        parts.append(selection(_nearest(layout, grid)[1], layout.grid.size))
+    return sparse.csr_array(sparse.vstack(parts), dtype=np.float32)

@@ -1,36 +1,61 @@
-"""A Gaussian process for each voxel of a run."""
+"""How each voxel's own response differs between the blocks of a run."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
+from rest2task_app.adaptive.analysis.realignment import remove_false_motion
 from rest2task_app.adaptive.analysis.runs import Run
 from rest2task_app.adaptive.live.layout import Layout
 from rest2task_app.adaptive.live.measurement import percent
-from rest2task_app.adaptive.search.space import TaskSpace
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 from rest2task_app.runtime import files, tensors
 from rest2task_app.signal.images import open_image
 
-LENGTHS = (0.07, 0.15, 0.3, 0.6, 1.5)  # of each axis' span
-SIGNALS = np.geomspace(0.03, 300, 9)  # the kernel's variance, over that of the noise
 CHUNK = 8192  # voxels
+FEWEST_FREE = 2  # degrees of freedom; with 1, every correlation is 1 or -1
+ROUNDING = 1e-9  # a vector that is shorter than this is 0
 
 
 @dataclass(frozen=True, eq=False)
 class Profiles:
-    layout: Layout
-    values: Array  # tasks x voxels, each column of mean 0 and length 1, or all 0
+    """Voxels' responses to a run's blocks, less their level and their trend over the run.
+
+    The search shows good tasks more often, and later. A response that is the same for all tasks,
+    or only fades, would follow the target contrast if its level or trend were left in.
+    """
+
+    design: Array  # degrees of freedom x tasks
+    values: Array  # degrees of freedom x voxels, each column of length 1 or all 0
+
+    @classmethod
+    def of(cls, tasks: Array, task_count: int, effects: Array) -> "Profiles":
+        """From each block's task and blocks x voxels of effects, NaN where not measured."""
+        measured = np.flatnonzero(np.isfinite(effects[:, 0]))
+        trends = np.column_stack([np.ones(len(measured)), np.log1p(measured), measured])
+        trends = trends[:, : len(measured) - FEWEST_FREE]
+        detrend = np.linalg.svd(trends)[0][:, trends.shape[1] :].T
+        design = detrend @ np.eye(task_count)[tasks[measured]]
+        return cls(design, _unit(detrend @ effects[measured]).astype(np.float32))
+
+    def correlations(self, reference: Array) -> Array:
+        """Each voxel's partial correlation over blocks with a value for each task, in any unit."""
+        scaled = reference / (np.abs(reference).max() or 1)
+        return np.asarray(_unit(self.design @ scaled).astype(np.float32) @ self.values)
 
 
-def voxel_profiles(run: Run) -> Profiles:
-    """Estimate each voxel's response against that of the control networks, over the task space."""
+def read_layout(run: Run) -> Layout:
+    """Read where the head and the networks lay in a run."""
     files.check_present(run.files.layout)
     if not tensors.is_whole(run.files.layout):
         raise InputError(f"{run.files.layout} is damaged. Restore it from a copy.")
-    measured, layout = run.measured, Layout.load(run.files.layout)
+    return Layout.load(run.files.layout)
+
+
+def block_effects(run: Run, layout: Layout) -> Array:
+    """Fit the loop's GLM to the corrected volumes: blocks x voxels, in percent signal change."""
+    measured = run.measured
     image, frames = open_image(run.files.bold), measured.numbers[measured.used] - 1
     if image.frames <= frames.max() or image.grid.positions != layout.grid.positions:
         raise InputError(f"{run.files.bold} is not the run that its log describes. Restore it.")
@@ -40,38 +65,14 @@ def voxel_profiles(run: Run) -> Profiles:
             f"{run.files.bold} lacks volumes that the log has: the disk was full during the run. "
             "Leave this person out with --participant-label."
         )
-    weights = measured.history.experiment.networks.weights.clip(max=0)
-    control = percent(measured.means[measured.used]) @ weights
-    seen, parts = measured.contrast.measured, []
-    for start in range(0, series.shape[1], CHUNK):
-        fit = measured.fit(percent(series[:, start : start + CHUNK]) + control[:, None])
-        means = predictions(measured.history.space, measured.tasks[seen], fit.effects[seen])
-        parts.append(unit(means, 0).astype(np.float32))
-    return Profiles(layout, np.hstack(parts))
+    chunks = (series[:, start : start + CHUNK] for start in range(0, series.shape[1], CHUNK))
+    effects = np.hstack([measured.fit(percent(chunk)).effects for chunk in chunks])
+    if measured.history.experiment.processing.motion_correction:
+        mean, in_network = series.mean(0, dtype=float), layout.members.sum(0) > 0
+        effects = remove_false_motion(effects, mean, layout.grid, in_network)
+    return effects
 
 
-def predictions(space: TaskSpace, tasks: Array, values: Array) -> Array:
-    """Tasks x series, from blocks x series. Each series has its type-2 maximum likelihood on a grid."""
-    best, means = np.full(values.shape[1], np.inf), np.zeros((len(space), values.shape[1]))
-    count = len(space.axes)
-    # With more axes, lengths of their own would be too many to try, and to tell from one run.
-    choices = itertools.product(LENGTHS, repeat=count if count <= 2 else 1)
-    for lengths in choices:
-        shared = space.kernel(space.spans * lengths)[:, tasks]
-        strengths, axes = np.linalg.eigh(shared[tasks])
-        rotated, totals = axes.T @ values, SIGNALS[:, None] * strengths.clip(0) + 1
-        misfit = np.maximum(1 / totals @ np.square(rotated), 1e-300)
-        surprise = len(tasks) * np.log(misfit) + np.log(totals).sum(1, keepdims=True)
-        better = surprise.min(0) < best
-        gains = (SIGNALS[:, None] / totals)[surprise.argmin(0)[better]]
-        means[:, better] = shared @ axes @ (gains.T * rotated[:, better])
-        best = np.minimum(best, surprise.min(0))
-    return means
-
-
-def unit(values: Array, axis: int) -> Array:
-    """Centre and scale vectors, so that the product of two is their correlation."""
-    centred = values - values.mean(axis, keepdims=True)
-    return np.asarray(
-        centred / np.maximum(np.linalg.norm(centred, axis=axis, keepdims=True), 1e-30)
-    )
+def _unit(columns: Array) -> Array:
+    lengths = np.linalg.norm(columns, axis=0)
+    return np.asarray(columns / np.where(lengths > ROUNDING, lengths, np.inf))
