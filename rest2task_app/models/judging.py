@@ -15,7 +15,9 @@ from rest2task_app.stats.dominance import Calibration, assess, contradicts
 from rest2task_app.stats.laterality import Laterality, balanced_curve, resting_indices
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL, Check, Level, Verdict, judge
 
-PROMISING = 0.1  # an individual r that more people might have confirmed
+# One contrast has a wide interval. In a model that finds what is individual over all its contrasts,
+# an individual r of this size counts too, if it is over half of the interval's reach.
+SLIGHT = 0.07
 NO_SIDE_WITH = (SILENT, ORIENTATION, "registration")
 
 
@@ -94,13 +96,17 @@ def _judge_model(
         return "caution", "it was never evaluated"
     if np.isnan(low):
         return "caution", "its folds had too few people to test it"
-    if low <= LEAST_INDIVIDUAL:
-        if estimate >= PROMISING and bundle.card.cross_validation.finds_individual:
-            return "caution", "its study was too small to show that it finds what is individual"
+    is_slight = bundle.card.cross_validation.finds_individual and estimate > max(SLIGHT, -low)
+    if low <= LEAST_INDIVIDUAL and not is_slight:
         return "poor", "in cross-validation it knew no more of a person than the group mean does"
     if seen:
         effect = "the maps fit them better than it would a stranger"
         return "caution", f"it was trained on this person, so {effect}"
     if denoised_upstream != bundle.card.sample.denoised_upstream:
         return "caution", "its training rest was denoised by another tool than this rest"
+    if low <= LEAST_INDIVIDUAL:
+        return (
+            "good",
+            f"in cross-validation it found only a little that is individual (r = {estimate:.2f})",
+        )
     return "good", "in cross-validation it found what is individual"

@@ -27,7 +27,7 @@ ALPHA = 0.05
 COLUMNS = {
     "task": "The task's name",
     "mean": "The Gaussian process' estimate of the target contrast, in percent signal change",
-    "sd": "Its posterior standard deviation, with all blocks taken as independent",
+    "sd": "Its posterior standard deviation, joined with the standard error between people",
     "frequency": "The task's share of the blocks after the burn-in",
     "blocks": "Measured blocks",
     "participant_id": "The person",

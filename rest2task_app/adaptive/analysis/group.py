@@ -1,6 +1,6 @@
 """The Gaussian process of the group and of each person, and where the search went."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,13 @@ class Group:
         subjects = {
             name: posterior(space, personal, sample).mean for name, sample in samples.items()
         }
-        return cls(space, blocks, given, posterior(space, given, pooled), subjects)
+        belief = posterior(space, given, pooled)
+        if (
+            len(subjects) > 1
+        ):  # one person's blocks are alike, so the sample of people has an error too
+            between = np.cov(list(subjects.values()), rowvar=False) / len(subjects)
+            belief = replace(belief, covariance=belief.covariance + between)
+        return cls(space, blocks, given, belief, subjects)
 
 
 def frequencies(runs: list[Run]) -> Array:
