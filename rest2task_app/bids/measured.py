@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rest2task_app.bids.names import OF_A_RUN, BidsFile, as_label, find, output_path, sidecar_of
+from rest2task_app.bids.labels import contrast_label
+from rest2task_app.bids.names import OF_A_RUN, BidsFile, find, output_path, sidecar_of
 from rest2task_app.bids.sidecars import read_json
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.stats_model import StatsModel
@@ -40,9 +41,14 @@ class Recipe:
         return cls(FirstLevel(path if model else None, *numbers), about["DummyScans"], model)
 
     @property
+    def stated_high_pass(self) -> float | None:
+        """The cutoff of the stats model, in Hz, which is followed whatever the events."""
+        return self.model.node.model.options.high_pass_filter_cutoff_hz if self.model else None
+
+    @property
     def high_pass(self) -> float:
-        cutoff = self.model.node.model.options.high_pass_filter_cutoff_hz if self.model else None
-        return self.settings.drift_cutoff if cutoff is None else cutoff
+        stated = self.stated_high_pass
+        return self.settings.drift_cutoff if stated is None else stated
 
     @property
     def about(self) -> dict[str, Any]:
@@ -73,7 +79,7 @@ class TaskNames:
     space: Space
 
     def statmap(self, run: RunEntities, contrast: str, stat: str, extension: str) -> Path:
-        what = {"contrast": as_label(contrast), "stat": stat, "desc": MEASURED}
+        what = {"contrast": contrast_label(contrast), "stat": stat, "desc": MEASURED}
         return self._path(**dict(run), **what, suffix="statmap", extension=extension)
 
     def design(self, run: RunEntities) -> Path:

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from rest2task_app.arrays import Array
 from rest2task_app.bids.names import BidsFile, children, parse
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.files import read_text
@@ -48,15 +51,33 @@ def inherited(run: BidsFile, roots: Iterable[Path], suffix: str, extension: str)
     return applying
 
 
-def seconds(sidecars: Iterable[Path], key: str) -> tuple[float, Path] | None:
-    """Read a time from the last sidecar that states it, and that sidecar."""
+def stated(sidecars: Iterable[Path], key: str) -> tuple[Any, Path] | None:
+    """Read a value from the last sidecar that states it, and that sidecar."""
     for path in reversed(list(sidecars)):
         if (value := read_json(path).get(key)) is not None:
-            if (
-                isinstance(value, bool)
-                or not isinstance(value, int | float)
-                or not abs(value) < 1e9
-            ):
-                raise InputError(f"{path}: {key} is {value!r}. Give it as a number of seconds.")
-            return float(value), path
+            return value, path
     return None
+
+
+def seconds(sidecars: Iterable[Path], key: str) -> tuple[float, Path] | None:
+    """Read a time from the last sidecar that states it, and that sidecar."""
+    if not (entry := stated(sidecars, key)):
+        return None
+    value, path = entry
+    if not _is_time(value):
+        raise InputError(f"{path}: {key} is {value!r}. Give it as a number of seconds.")
+    return float(value), path
+
+
+def times(sidecars: Iterable[Path], key: str) -> tuple[Array, Path] | None:
+    """Read a list of times from the last sidecar that states it, and that sidecar."""
+    if not (entry := stated(sidecars, key)):
+        return None
+    values, path = entry
+    if not (isinstance(values, list) and all(map(_is_time, values))):
+        raise InputError(f"{path}: {key} is not a list of numbers. Give its times in seconds.")
+    return np.array(values, float), path
+
+
+def _is_time(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e9

@@ -72,7 +72,7 @@ def first_level_text(settings: FirstLevel) -> str:
         f"{fwhm:g} mm smoothing" if fwhm else "no smoothing",
         "the SPM response and its derivative",
         "motion and tissue regressors",
-        f"a cosine drift below {cutoff:.4g} Hz" if cutoff else "no drift",
+        f"a cosine drift below {cutoff:.4g} Hz (lower for long blocks)" if cutoff else "no drift",
     ]
     censored = (
         f"frames with a displacement of {moved:g} mm or more were" if moved else "no motion was"

@@ -16,6 +16,7 @@ from rest2task_app.signal.images import Image
 
 BLOCK = 16384  # locations fitted at a time
 FRAMES = 32  # smoothed at a time
+LEVEL_STRIDE = 16  # every so-manyth location shows whether a run still has its mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,16 +24,22 @@ class Estimate:
     """One contrast at each location of a grid, NaN where there is no signal."""
 
     grid: Grid
-    effect: Array  # percent of the mean signal
+    effect: Array  # percent of the mean signal; of an F contrast, rows x locations, whitened
     variance: Array
     dof: float
+
+    @property
+    def is_f(self) -> bool:
+        """Whether it is an F contrast, of which only z has a meaning."""
+        return self.effect.ndim == 2
 
     @property
     def z(self) -> Array:
         from nilearn.glm import Contrast
 
-        known, z = np.isfinite(self.effect), np.full(self.grid.size, np.nan)
-        z[known] = Contrast(self.effect[known], self.variance[known], dof=self.dof).z_score()
+        known, z = np.isfinite(self.variance), np.full(self.grid.size, np.nan)
+        effect, test = self.effect[..., known], "F" if self.is_f else "t"
+        z[known] = Contrast(effect, self.variance[known], dof=self.dof, stat_type=test).z_score()
         return z
 
 
@@ -67,6 +74,7 @@ def read_smoothed(
         raise InputError(
             f"{image.path} is constant or NaN throughout the brain. Rerun fMRIPrep for this run."
         )
+    _check_level(image, series[:, inside[usable][::LEVEL_STRIDE]])
     geometry = near.geometry if sigma else None
     for start in range(0, len(series), FRAMES):
         frames = series[start : start + FRAMES]
@@ -80,21 +88,25 @@ def fit_run(
 ) -> dict[str, Estimate]:
     """Scale frames x locations to percent signal, and fit them with AR(1) noise."""
     from nilearn.glm import compute_contrast
-    from nilearn.glm.first_level import mean_scaling, run_glm
+    from nilearn.glm.first_level import run_glm
 
-    columns, locations = design.independent, np.flatnonzero(usable)
+    columns, means = design.independent, series.mean(0, float)
+    locations = np.flatnonzero(usable & (means > 0))
     matrix = design.matrix.to_numpy()[:, columns]
     dof = len(matrix) - len(columns)
     estimates = {
-        name: Estimate(grid, np.full(grid.size, np.nan), np.full(grid.size, np.nan), dof)
-        for name in contrasts
+        name: Estimate(
+            grid, np.full((*weights.shape[:-1], grid.size), np.nan), np.full(grid.size, np.nan), dof
+        )
+        for name, weights in contrasts.items()
     }
     for part in _blocks(len(locations)):
         block = locations[part]
-        labels, fits = run_glm(mean_scaling(series[:, block].astype(float))[0], matrix, "ar1")
+        labels, fits = run_glm(100 * (series[:, block] / means[block] - 1), matrix, "ar1")
         for name, weights in contrasts.items():
-            contrast = compute_contrast(labels, fits, weights[columns], "t")
-            estimates[name].effect[block] = contrast.effect_size()
+            test = "F" if estimates[name].is_f else "t"
+            contrast = compute_contrast(labels, fits, weights[..., columns], test)
+            estimates[name].effect[..., block] = contrast.effect_size()
             estimates[name].variance[block] = contrast.effect_variance()
     return estimates
 
@@ -106,14 +118,24 @@ def fixed_effects(estimates: Sequence[Estimate], lattice: Grid) -> Estimate:
     """
     brains = [lattice.take(np.zeros((1, e.grid.size), np.float32), e.grid)[1] for e in estimates]
     grid = lattice.subset(np.any(brains, axis=0))
-    total = np.zeros((2, grid.size))
+    total = np.zeros((1 + len(np.atleast_2d(estimates[0].effect)), grid.size))
     for estimate in estimates:
-        known = np.isfinite(estimate.effect)
-        values = np.where(known, [estimate.effect, estimate.variance], 0)
+        known = np.isfinite(estimate.variance)
+        values = np.where(known, np.vstack([estimate.effect, estimate.variance]), 0)
         taken, present = grid.take(values, estimate.grid, known)
         total += np.where(present, taken, np.nan)
     count = len(estimates)
-    return Estimate(grid, total[0] / count, total[1] / count**2, sum(e.dof for e in estimates))
+    effect = total[:-1] if estimates[0].is_f else total[0]
+    return Estimate(grid, effect / count, total[-1] / count**2, sum(e.dof for e in estimates))
+
+
+def _check_level(image: Image, sample: Array) -> None:
+    """Effects are in percent of the mean, which a demeaned run has lost."""
+    if np.median(sample.mean(0, float) / sample.std(0, float)) < 1:
+        raise InputError(
+            f"{image.path} varies about 0, so it was probably demeaned or standardised, and has no "
+            "percent signal change. Give the run as fMRIPrep wrote it, or add its mean again."
+        )
 
 
 def _within_reach(grid: Grid, brain: Array, sigma: float) -> Grid:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from rest2task_app.bids.labels import contrast_label
 from rest2task_app.bids.measured import Recipe, by_task, check_alike, glm_sidecar
 from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.task_runs import events_of, task_images
+from rest2task_app.bids.terms import rows_of
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising, FirstLevel
@@ -27,10 +29,11 @@ class Outline:
     """What one session's models are like, and what they will give."""
 
     minutes: dict[str, float]  # usable, of each run
-    contrasts: list[tuple[str, str]]  # task and name
+    contrasts: list[tuple[str, str]]  # task and label
     conditions: list[str]
     maps: dict[Path, Path]  # each z map, with a run that has its positions
     notes: list[str]
+    assumptions: list[str]  # of each task
     largest_run_bytes: float
 
 
@@ -121,6 +124,8 @@ def plan_first_level(
     results = list(zip(sessions, attempts, strict=True))
     outlines = {session: result for session, result in results if isinstance(result, Outline)}
     _check_models(recipes, list(outlines.values()))
+    for assumption in sorted({a for outline in outlines.values() for a in outline.assumptions}):
+        log.warning("%s", assumption)
     for session, sound in outlines.items():
         for note in sound.notes:
             log.warning("%s: %s", session, note)
@@ -131,24 +136,30 @@ def plan_first_level(
 def _outline(output_dir: Path, space: Space, recipes: Recipes, session: TaskSession) -> Outline:
     tasks = model_session(output_dir, space, recipes, session)
     runs = [run for task in tasks for run in task.runs]
-    seconds = {run: run.kept.sum() * run.files.repetition_time(run.image) for run in runs}
+    contrasts = {(t.names.task, name) for t in tasks for run in t.runs for name in run.contrasts}
     return Outline(
-        minutes={run.files.bold.acquisition_label: float(s / 60) for run, s in seconds.items()},
-        contrasts=sorted({(t.names.task, c) for t in tasks for r in t.runs for c in r.contrasts}),
+        minutes={run.files.bold.acquisition_label: run.seconds / 60 for run in runs},
+        contrasts=sorted((task, contrast_label(name)) for task, name in contrasts),
         conditions=sorted({name for run in runs for name in run.responses}),
         maps={path: run for task in tasks for path, run in task.maps(["z"]).items()},
         notes=[note for task in tasks for note in _notes(task)],
+        assumptions=[
+            f"task {task.names.task}: {assumption}."
+            for task in tasks
+            for run in task.runs
+            for assumption in run.assumptions
+        ],
         largest_run_bytes=max(4.0 * run.image.frames * run.image.grid.positions for run in runs),
     )
 
 
 def _notes(task: TaskModel) -> list[str]:
     notes = [f"{run.path.name} is left out: {why}" for run, why in task.left_out.items()]
-    notes += [f"{run.image.path.name}: {note}." for run in task.runs for note in run.notes]
-    if task.names.space.template is None and len(task.runs) > 1:
+    notes += [f"{run.image.path.name}: {note}." for run in task.runs for note in run.warnings]
+    if not task.aligned:
         notes.append(
-            f"the runs of task {task.names.task} name no space, and are combined as they lie. "
-            "fMRIPrep aligns runs with each other only in T1w and standard spaces."
+            f"the runs of task {task.names.task} are each in their own space, and are not combined. "
+            "For a combined map, run fMRIPrep with T1w or a standard space in --output-spaces."
         )
     return notes
 
@@ -161,8 +172,9 @@ def _check_models(recipes: Recipes, outlines: Sequence[Outline]) -> None:
     for path, model in asked.items():
         for part in model.unused:
             log.warning("%s: rest2task does not use %s.", path, part)
-        for name, terms in model.named_contrasts.items():
-            if name not in {name for _, name in estimated}:
+        for name, contrast in model.named_contrasts.items():
+            if contrast_label(name) not in {label for _, label in estimated}:
+                terms = rows_of(contrast)[0]
                 raise InputError(
                     f"{path}: no run can estimate contrast '{name}', of {', '.join(terms)}. The "
                     f"conditions with events are {', '.join(conditions)}. Correct or remove it."

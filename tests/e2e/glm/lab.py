@@ -20,6 +20,7 @@ MASK = np.pad(np.ones((6, 6, 5), bool), 2)
 BLOCKS = {"face": (10, 70, 130), "house": (40, 100, 156)}
 HALVES = np.indices(SHAPE)[0] < 5, np.indices(SHAPE)[0] >= 5  # where each condition responds
 PERCENT = 2.0
+CONTRASTS = {"face", "house", "faceMinusHouse"}  # of BLOCKS, without a stats model
 
 
 def events_text(blocks=BLOCKS, duration=12):
@@ -92,6 +93,27 @@ class Lab:
         table.to_csv(self.confounds(name), sep="\t", index=False)
         self.events(name).write_text(events_text(blocks, duration))
         return name
+
+    def plant(self, name, *courses, noise=0.1):
+        """Replace a run's data: each half of the image follows a time course, in percent."""
+        signal = noise * np.random.default_rng(0).standard_normal((*SHAPE, len(courses[0])))
+        for half, course in zip(HALVES, courses, strict=False):
+            signal[half] += course
+        image = nib.Nifti1Image((1000 + 10 * signal).astype(np.float32), AFFINE)
+        image.to_filename(self.bold(name))
+        table = np.random.default_rng(1).normal(0, 0.001, (len(courses[0]), 6))
+        pd.DataFrame(table, columns=MOTION).to_csv(self.confounds(name), sep="\t", index=False)
+
+    def write_events(self, name, **columns):
+        pd.DataFrame(columns).to_csv(self.events(name), sep="\t", index=False, na_rep="n/a")
+
+    def halves(self, name, contrast, stat="effect"):
+        """A map's mean in each half of the brain."""
+        values = self.map(name, contrast, stat)
+        return [values[MASK & half].mean() for half in HALVES]
+
+    def design_sidecar(self, name):
+        return json.loads(self.path(name, f"{SPACE}_design.json", self.out).read_text())
 
     def set_sidecar(self, name, space=SPACE, **keys):
         path = self.bold(name, space).with_suffix("").with_suffix(".json")

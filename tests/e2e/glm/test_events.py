@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.e2e.glm.lab import BLOCKS, HALVES, MASK, Lab, events_text
+from tests.e2e.glm.lab import BLOCKS, CONTRASTS, HALVES, MASK, Lab, events_text
 
 TASK = "sub-01_task-objects"
 ONE, TWO = f"{TASK}_run-1", f"{TASK}_run-2"
@@ -22,7 +22,9 @@ def clean(tmp_path_factory):
 HARMLESS = {
     "spreadsheet": "\ufeff" + CLEAN.replace("\n", "\r\n") + "\t\t\r\n\r\n",
     "spaces": CLEAN.replace("\t", " \t "),
-    "n/a rows": CLEAN + "20\t1\tn/a\nn/a\tn/a\tface\n33\tn/a\tresponse\n",
+    "no onset": CLEAN + "n/a\tn/a\tface\n",
+    "no duration": CLEAN.replace("70\t12", "70\tn/a"),
+    "rows twice": CLEAN + "\n".join(ROWS[:3]),
     "unsorted": "\n".join([HEADER, *ROWS[::-1]]),
     "more columns": "\n".join([f"rt\t{HEADER}", *(f"n/a\t{row}" for row in ROWS)]),
     "after the end": CLEAN + "400\t12\tface\n420\t12\tgoodbye\n",
@@ -35,7 +37,7 @@ def test_a_harmless_variation_gives_the_clean_maps(lab, clean, kind):
     lab.events(lab.add(ONE)).write_bytes(HARMLESS[kind].encode())
     lab.glm()
     np.testing.assert_allclose(lab.map(ONE, "face"), clean, atol=1e-4)
-    assert lab.contrasts(ONE) == {"face", "house"}
+    assert lab.contrasts(ONE) == CONTRASTS
 
 
 def test_events_are_inherited_and_the_nearest_file_wins(lab, clean):
@@ -57,7 +59,7 @@ def test_events_are_inherited_and_the_nearest_file_wins(lab, clean):
 )
 def test_any_text_names_a_trial_type(lab, clean, labels):
     lab.add(ONE, dict(zip(labels, (FACE, HOUSE), strict=True))), lab.glm()
-    assert lab.contrasts(ONE) == set(labels.values())
+    assert {name for name in lab.contrasts(ONE) if "Minus" not in name} == set(labels.values())
     np.testing.assert_allclose(lab.map(ONE, next(iter(labels.values()))), clean, atol=1e-4)
 
 
@@ -84,9 +86,18 @@ def test_conditions_with_the_same_timing_get_no_map(lab, clean):
     np.testing.assert_allclose(lab.map(ONE, "face"), clean, atol=1e-4)
 
 
-def test_events_that_leave_no_baseline_are_pointed_out(lab):
-    lab.add(ONE, {"tap": (0, 60, 120), "still": (30, 90, 150)}, duration=30)
-    assert "no baseline" in lab.glm().err
+def test_conditions_with_nearly_the_same_timing_get_no_map(lab):
+    lab.add(ONE, BLOCKS | {"sound": np.add(HOUSE, 0.2)})
+    assert "nearly that of other regressors" in lab.glm().err
+    assert lab.contrasts(ONE) == {"face"}
+
+
+def test_a_sentence_is_shortened_in_the_name_and_whole_in_the_sidecar(lab, clean):
+    sentence = "a cue on the wrong side with no answer to the picture after it " * 4
+    lab.add(ONE, {sentence + "left": FACE, sentence + "right": HOUSE}), lab.glm()
+    labels = {lab.sidecar(ONE, label)["Contrast"]: label for label in lab.contrasts(ONE)}
+    assert len(labels) == 3 and max(map(len, labels.values())) <= 100
+    np.testing.assert_allclose(lab.map(ONE, labels[sentence + "left"]), clean, atol=1e-4)
 
 
 UNUSABLE = {
@@ -94,8 +105,17 @@ UNUSABLE = {
     "collision by case": (events_text({"Face": FACE, "face": HOUSE}), "Rename one"),
     "no letters": (events_text({"+": FACE}), "Rename it"),
     "derivative": (events_text({"a": FACE, "a_derivative": HOUSE}), "Rename it"),
-    "milliseconds": (events_text({"face": np.multiply(FACE, 1000)}), "in seconds"),
-    "durations in ms": (events_text(duration=12000), "in seconds"),
+    "onsets in ms": (events_text({"face": np.multiply(FACE, 1000)}), "probably milliseconds"),
+    "durations in ms": (events_text(duration=12000), "probably milliseconds"),
+    "brief in ms": (events_text({"face": range(5, 170, 9)}, 50), "probably milliseconds"),
+    "minutes": (events_text({"face": np.divide(FACE, 60)}, 0.2), "probably minutes"),
+    "onsets in minutes": (events_text({"face": np.divide(FACE, 60)}), "probably minutes"),
+    "volumes": (events_text({"face": (5, 35, 65), "house": (20, 50, 78)}, 6), "90 volumes"),
+    "clock": (events_text({"face": np.add(FACE, 41200)}), "probably clock times"),
+    "end times": (
+        HEADER + "".join(f"\n{t}\t{t + 2}\tface" for t in range(5, 170, 9)),
+        "probably end times",
+    ),
     "comma or thousands": (CLEAN.replace("10\t", "10,500\t"), "decimal point"),
     "negative": (CLEAN.replace("10\t12", "10\t-12"), "line 2"),
     "no onset": (CLEAN.replace("onset", "time"), "no column 'onset'"),

@@ -1,21 +1,15 @@
 """BIDS Stats Models: what is supported is followed, and the rest is refused."""
 
-import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from bids.modeling.transformations import TransformerManager
-from bids.variables import BIDSRunVariableCollection, SparseRunVariable
-from bids.variables.entities import RunInfo
 
-from rest2task_app.bids.events import read_events
 from rest2task_app.bids.stats_model import StatsModel
 from rest2task_app.errors import InputError
 from tests.e2e.glm.lab import BLOCKS, HALVES, MASK, PERCENT, stats_model, weighted
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(mask|contrast given)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(mask|contrast given|approximate fixed)")
 
 TASK = "sub-01_task-objects"
 ONE, TWO = f"{TASK}_run-1", f"{TASK}_run-2"
@@ -113,107 +107,108 @@ def test_averaging_nodes_are_accepted_and_a_dataset_node_is_pointed_out(lab):
         Level="Subject", Model={"Type": "meta", "X": [1]}, DummyContrasts={"Test": "t"}
     )
     model["Nodes"].append({"Level": "Dataset", "Name": "everybody", "Model": {"X": [1, "age"]}})
+    model["Nodes"].append({"Level": "Subject", "Name": "retest", "Model": {"X": ["session"]}})
+    model["Nodes"][0]["Model"]["Options"] = {
+        "Mask": {"desc": "brain"},
+        "LowPassFilterCutoffHz": 0.2,
+    }
     lab.add(ONE)
-    assert "does not use the Dataset node 'everybody'" in lab.glm(*lab.model(model)).err
+    told = lab.glm(*lab.model(model)).err
+    for part in ("Dataset node 'everybody'", "Subject node 'retest'", "Options.Mask", "LowPass"):
+        assert part in told
+    assert "higher" not in told
+
+
+CONVOLVE = {"Name": "Convolve", "Input": ["trial_type.face", "trial_type.house"]}
+BOTH = CONVOLVE["Input"]
+SPELLINGS = {
+    "grouped by subject": stats_model(BOTH, [CONVOLVE], GroupBy=["subject"], DummyContrasts={}),
+    "no contrasts": stats_model(BOTH, [CONVOLVE], GroupBy=["run"]),
+    "output of Convolve": stats_model(
+        ["face", "house"],
+        [FACTOR, CONVOLVE | {"Output": ["face", "house"]}],
+        DummyContrasts={"Conditions": ["face"], "Type": "t"},
+    ),
+    "condition list": stats_model(BOTH, [CONVOLVE], DummyContrasts={"ConditionList": BOTH}),
+    "HRF too": stats_model(
+        (), [CONVOLVE], Model={"X": BOTH, "HRF": {"Variables": BOTH, "Model": "DoubleGamma"}}
+    ),
+    "formula": stats_model(
+        (), [CONVOLVE], Model={"X": [*BOTH, "onset"], "Formula": " + ".join(["1", *BOTH])}
+    ),
+    "draft": {
+        "Steps": [
+            {
+                "level": "run",
+                "transformations": [{"name": "Convolve", "input": BOTH}],
+                "model": {"x": BOTH},
+                "contrasts": [
+                    {"name": "face", "condition_list": BOTH, "weights": [1, 0], "type": "T"}
+                ],
+            },
+            {"Level": "dataset", "AutoContrasts": ["face"]},
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("kind", SPELLINGS)
+def test_the_spellings_of_published_models_give_nilearns_maps(lab, kind):
+    lab.add(ONE), lab.glm(*lab.model(SPELLINGS[kind]))
+    theirs = lab.nilearn([ONE], hrf_model="spm").compute_contrast("face").get_fdata()
+    np.testing.assert_allclose(lab.map(ONE, "face"), theirs, atol=0.1)
+
+
+def test_f_contrasts_are_nilearns_and_have_only_z(lab):
+    either = {"Name": "either", "ConditionList": BOTH, "Weights": [[1, 0], [0, 1], [1, 1]]}
+    unequal = weighted("unequal", face=1, house=-1) | {"Test": "F"}
+    lab.add(ONE, noise=4), lab.add(TWO, noise=4)
+    lab.glm(*lab.model(stats_model(Contrasts=[either, unequal])), reports=True)
+    for name, runs in ((ONE, [ONE]), (TASK, [ONE, TWO])):
+        model = lab.nilearn(runs)
+        face, house = (1.0 * (model.design_matrices_[0].columns == c) for c in BLOCKS)
+        for contrast, rows in {"either": [face, house], "unequal": [face - house]}.items():
+            theirs = model.compute_contrast([np.array(rows)] * len(runs), "F").get_fdata()
+            np.testing.assert_allclose(lab.map(name, contrast), theirs, atol=0.15)
+    assert not list(lab.out.rglob("*stat-effect*"))
+
+
+def test_fir_gives_the_response_at_each_delay(lab):
+    onsets, shape = np.array([10, 32, 58, 80, 108, 130, 158]), [0, 1, 3, 2]
+    course = np.zeros(90)
+    for delay, height in enumerate(shape):
+        course[onsets // 2 + 1 + delay] = height
+    lab.add(ONE, {"face": onsets}, duration=2), lab.plant(ONE, course)
+    convolve = {"Name": "Convolve", "Input": BOTH[0], "Model": "FIR", "FIRDelays": [0, 1, 2, 3]}
+    lab.glm(
+        *lab.model(stats_model(["trial_type.face_?"], [convolve], GroupBy=[])), "--smoothing", 0
+    )
+    heights = [lab.halves(ONE, f"face{delay}")[0] for delay in range(4)]
+    assert heights == pytest.approx(shape, abs=0.05)
 
 
 @pytest.mark.parametrize(
     ("model", "named"),
     [
-        (stats_model(instructions=[{"Name": "Orthogonalize", "Input": "a"}]), "Orthogonalize"),
-        (stats_model(instructions=[FACTOR | {"Constraint": "drop_one"}]), "drop_one"),
+        (stats_model(instructions=[{"Name": "Smooth", "Input": "a"}]), "Smooth"),
         (stats_model(instructions=[{"Name": "Demean", "Input": "a", "GroupBy": "b"}]), "GroupBy"),
         (stats_model(instructions=[{"Name": "Convolve", "Input": "a", "Model": "fir"}]), "fir"),
         (
-            stats_model(instructions=[{"Name": "Filter", "Input": "a", "Query": "a>1 & a<2"}]),
-            "one comparison",
+            stats_model(instructions=[{"Name": "Filter", "Input": "a", "Query": "a.abs() > 1"}]),
+            "only comparisons",
         ),
-        (stats_model(Contrasts=[weighted("a", face=1) | {"Test": "F"}]), "Test"),
-        (stats_model(Contrasts=[weighted("a", face=[1, 0], house=[0, 1])]), "F contrast"),
+        (stats_model(Contrasts=[weighted("a", face=[1, 0], house=[0, 1])]), "Test F"),
         (stats_model(Contrasts=[weighted("a", face=1) | {"Weights": [1, 2]}]), "one weight"),
         (stats_model(Contrasts=[weighted("a", face="1/0")]), "zero"),
         (stats_model(Contrasts=[weighted("a", face=1)] * 2), "one Name"),
-        (stats_model(Contrasts=[]), "neither"),
+        (stats_model(Contrast=[]), "Contrast"),
         (stats_model(["trial_type.face"]), "not in Model.X"),
-        (stats_model(Model={"X": [1], "Formula": "a*b"}), "Formula"),
-        (stats_model(Model={"X": [1], "Options": {"LowPassFilterCutoffHz": 0.1}}), "LowPass"),
-        (stats_model(GroupBy=["subject"], DummyContrasts={}), "GroupBy"),
+        (stats_model(Model={"X": [1], "Formula": "print(a)"}), "Formula"),
+        (stats_model(Model={"X": [1], "Formula": "y ~ a"}), "Formula"),
         (stats_model() | {"Input": {"tsak": "a"}}, "tsak"),
-        (with_node(Level="Run"), "2 nodes"),
-        (with_node(Level="Subject", Model={"X": ["session"]}), "higher"),
-        ({"Name": "draft", "Steps": []}, "Steps"),
+        ({"Name": "empty", "Nodes": []}, "no node of Level Run"),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(model, named):
     with pytest.raises(InputError, match=f"smdl.json.*{named}"):
         StatsModel.of(Path("smdl.json"), model)
-
-
-TABLE = pd.DataFrame(
-    {
-        "onset": [0.0, 10, 20, 30, 40],
-        "duration": 2.0,
-        "trial_type": ["go", "stop", "go", "wait", "go"],
-        "rt": [0.3, 0.5, 0.9, 0.4, 0.6],
-        "correct": [1.0, 0, 1, 1, 0],
-    }
-)
-
-
-def transformed(tmp_path, table, instructions):
-    table.to_csv(path := tmp_path / "events.tsv", sep="\t", index=False, na_rep="n/a")
-    model = StatsModel.of(path, stats_model(["out"], instructions, DummyContrasts={}))
-    condition = model.terms(read_events(path)).conditions["out"]
-    return dict(zip(condition.onsets, condition.amplitudes, strict=True))
-
-
-def step(name, *inputs, **keys):
-    return {"Name": name, "Input": [*inputs], "Output": ["out"]} | keys
-
-
-@pytest.mark.parametrize(
-    "instructions",
-    [
-        [FACTOR, step("Rename", "trial_type.go")],
-        [step("Copy", "rt"), {"Name": "Delete", "Input": ["rt"]}],
-        [step("Demean", "rt"), {"Name": "Select", "Input": ["out"]}],
-        [step("Scale", "rt")],
-        [step("Scale", "rt", Demean=False)],
-        [step("Threshold", "rt", Threshold=0.5, Binarize=True)],
-        [step("Threshold", "rt", Threshold=0.5, Above=False)],
-        [step("Not", "correct")],
-        [FACTOR, step("Product", "trial_type.go", "rt")],
-        [step("Sum", "correct", "rt")],
-        [FACTOR, step("And", "trial_type.go", "correct")],
-        [FACTOR, step("Or", "trial_type.stop", "trial_type.wait")],
-        [step("Filter", "rt", Query="trial_type == 'go'", By="trial_type")],
-        [step("Filter", "rt", Query="rt > 0.45")],
-        [
-            {"Name": "Replace", "Input": ["trial_type"], "Replace": {"wait": "stop"}},
-            FACTOR,
-            step("Copy", "trial_type.stop"),
-        ],
-    ],
-    ids=lambda steps: "-".join(step["Name"] for step in steps),
-)
-def test_transformations_agree_with_pybids(tmp_path, instructions):
-    run = RunInfo({"subject": "01"}, 60, 2, "bold.nii", 30)
-    collection = BIDSRunVariableCollection(
-        [
-            SparseRunVariable(
-                name, TABLE[["onset", "duration"]].assign(amplitude=TABLE[name]), run, "events"
-            )
-            for name in TABLE.columns[2:]
-        ]
-    )
-    theirs = TransformerManager().transform(collection, json.loads(json.dumps(instructions)))["out"]
-    expected = {
-        t: float(v) for t, v in zip(theirs.onset, np.ravel(theirs.values), strict=True) if v
-    }
-    assert transformed(tmp_path, TABLE, instructions) == pytest.approx(expected)
-
-
-def test_a_row_without_a_value_is_left_out_of_a_modulator(tmp_path):
-    table = TABLE.assign(rt=[0.25, 0.5, np.nan, 0.5, 0.75])
-    steps = [FACTOR, {"Name": "Demean", "Input": "rt"}, step("Product", "trial_type.go", "rt")]
-    assert transformed(tmp_path, table, steps) == {0: -0.25, 40: 0.25}

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.e2e.glm.lab import BLOCKS, SPACE, events_text, stats_model
+from tests.e2e.glm.lab import BLOCKS, CONTRASTS, SPACE, events_text, stats_model
 
 TASK = "sub-01_task-objects"
 ONE, TWO = f"{TASK}_run-1", f"{TASK}_run-2"
@@ -16,7 +16,9 @@ def written(lab, pattern="*.nii.gz"):
 def test_a_single_run_without_a_run_entity_gets_one_set_of_maps(lab):
     lab.add(TASK), lab.glm()
     stats = ("z", "effect", "variance")
-    assert set(written(lab)) == {lab.output(TASK, name, stat) for name in BLOCKS for stat in stats}
+    assert set(written(lab)) == {
+        lab.output(TASK, name, stat) for name in CONTRASTS for stat in stats
+    }
 
 
 def test_sessions_are_kept_apart_and_directions_combined(lab):
@@ -45,6 +47,17 @@ def test_a_standard_space_is_preferred_and_a_native_one_can_be_chosen(lab):
     np.testing.assert_array_equal(lab.map(ONE, "face", space="space-T1w"), lab.map(ONE, "face"))
 
 
+@pytest.mark.parametrize("space", ["", "space-boldref"])
+def test_runs_in_their_own_spaces_are_not_combined(lab, space):
+    lab.add(ONE), lab.add(TWO), lab.add(ONE, space=space), lab.add(TWO, space=space), lab.glm()
+    aligned = lab.map(TWO, "face")
+    for path in lab.fmriprep.rglob(f"*{SPACE}*"):
+        path.unlink()
+    assert "are not combined" in lab.glm().err
+    np.testing.assert_array_equal(lab.map(TWO, "face", space=space), aligned)
+    assert not lab.output(TASK, "face", space=space).exists()
+
+
 def test_only_what_changed_is_computed_again(lab):
     lab.add(ONE), lab.add(other := "sub-02_task-objects"), lab.glm()
     before = written(lab)
@@ -53,7 +66,7 @@ def test_only_what_changed_is_computed_again(lab):
     lab.events(other).write_text(events_text({"house": BLOCKS["face"], "tool": BLOCKS["house"]}))
     face = lab.map(other, "face")
     lab.glm()
-    assert lab.contrasts(other) == {"house", "tool"}
+    assert lab.contrasts(other) == {"house", "tool", "houseMinusTool"}
     np.testing.assert_allclose(lab.map(other, "house"), face, atol=1e-4)
     assert written(lab, "sub-01*.nii.gz").items() <= before.items()
     lab.output(ONE, "face").unlink(), lab.glm()
@@ -67,7 +80,7 @@ def test_another_model_replaces_the_maps_of_its_task_alone(lab):
     lab.glm(*lab.model(stats_model() | {"Input": {"task": ["objects"]}}))
     assert lab.contrasts(ONE) == lab.contrasts(TASK) == {"difference"}
     assert not list(lab.out.rglob(f"{TASK}*contrast-face*"))
-    assert lab.contrasts(other) == {"face", "house"}
+    assert lab.contrasts(other) == CONTRASTS
 
 
 def test_a_filtered_run_keeps_its_maps_and_a_deleted_one_loses_them(lab):
@@ -75,7 +88,7 @@ def test_a_filtered_run_keeps_its_maps_and_a_deleted_one_loses_them(lab):
     (path := lab.root / "filter.json").write_text('{"task": {"run": 1}}')
     lab.glm("--bids-filter-file", path)
     np.testing.assert_array_equal(lab.map(TASK, "face"), lab.map(ONE, "face"))
-    assert lab.contrasts(TWO) == {"face", "house"}
+    assert lab.contrasts(TWO) == CONTRASTS
     lab.bold(TWO).unlink(), lab.glm()
     assert not list(lab.out.rglob(f"{TWO}*"))
 
@@ -88,6 +101,7 @@ FAULTS = {
     "no motion": (lambda lab: lab.change_confounds(BAD, lambda t: t.iloc[:, 1:]), "trans_x"),
     "start in ms": (lambda lab: lab.set_sidecar(BAD, StartTime=950), "not milliseconds"),
     "constant": (lambda lab: lab.change_bold(BAD, lambda v: v.fill(7)), "constant or NaN"),
+    "demeaned": (lambda lab: lab.change_bold(BAD, lambda v: np.subtract(v, 1000, v)), "demeaned"),
     "truncated": (lambda lab: (p := lab.bold(BAD)).write_bytes(p.read_bytes()[:9000]), "truncated"),
 }
 
@@ -99,7 +113,7 @@ def test_a_faulty_run_refuses_its_person_and_the_others_finish(lab, kind):
     message = lab.glm(status=65).err
     assert all(part in message for part in ("sub-00: ", BAD, remedy)), message
     assert not (lab.out / "sub-00").exists()
-    assert lab.contrasts(ONE) == {"face", "house"}
+    assert lab.contrasts(ONE) == CONTRASTS
 
 
 def test_a_run_whose_name_is_the_combinations_is_refused(lab):
@@ -116,7 +130,7 @@ def test_a_dry_run_lists_runs_contrasts_and_refusals_and_writes_nothing(lab):
     lab.add(ONE), lab.add(TWO), lab.confounds(lab.add(BAD)).unlink()
     listing = lab.glm("--dry-run").out
     row = next(line for line in listing.splitlines() if "sub-01" in line).split()
-    assert row == ["sub-01", "6.0", ONE[7:], TWO[7:], "objects/face", "objects/house"]
+    assert row == ["sub-01", "6.0", ONE[7:], TWO[7:], *(f"objects/{c}" for c in sorted(CONTRASTS))]
     assert "People left out: 1\nsub-00: " in listing
     assert not lab.out.exists()
 

@@ -1,0 +1,16 @@
+"""A contrast's name as it stands in a file name."""
+
+import hashlib
+
+from rest2task_app.bids.names import as_label
+
+LONGEST_LABEL = 100  # a file name has up to 255 bytes, and its other entities need the rest
+SHORTENED = 40  # characters that are kept of a longer one, before its checksum
+
+
+def contrast_label(name: str, longest: int = LONGEST_LABEL) -> str:
+    """Keep a name's letters and digits; if they are too many, the first ones and a checksum of all."""
+    label = as_label(name)
+    if len(label) <= longest:
+        return label
+    return label[: min(SHORTENED, longest - 8)] + hashlib.sha256(label.encode()).hexdigest()[:8]
