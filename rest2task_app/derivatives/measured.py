@@ -11,10 +11,11 @@ from rest2task_app.bids.statmaps import write_map
 from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
 from rest2task_app.runtime.atomic import write_json, write_with_sidecar
 from rest2task_app.signal.glm import Estimate
-from rest2task_app.study.task_runs import RunModel, TaskModel
+from rest2task_app.study.run_models import RunModel
+from rest2task_app.study.task_runs import TaskModel
 
 MEANINGS = {
-    "z": "The contrast's t statistic, as a z score.",
+    "z": "The contrast's t or F statistic, as a z score.",
     "effect": "The contrast's effect, in percent of the mean signal.",
     "variance": "The variance of the contrast's effect.",
 }
@@ -66,7 +67,7 @@ def write_task(
         _write_design(outputs, task.names.design(run.entities), run, about)
     for entities, name, runs, estimate in measurements:
         sidecar, grid = about | _map_sidecar(outputs, name, runs, estimate), estimate.grid
-        for stat in STATS:
+        for stat in ["z"] if estimate.is_f else STATS:
             path, values = (
                 task.names.statmap(entities, name, stat, grid.extension),
                 getattr(estimate, stat),
@@ -132,7 +133,7 @@ def _write_design(outputs: Outputs, path: Path, run: RunModel, about: dict[str, 
         "NuisanceRegressors": run.nuisance,
         "Contrasts": {
             name: {term: float(w) for term, w in zip(matrix, weights, strict=True) if w}
-            for name, weights in run.contrasts.items()
+            for name, weights in run.contrast_rows.items()
         },
         "Notes": run.notes,
     }

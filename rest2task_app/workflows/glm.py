@@ -23,8 +23,9 @@ from rest2task_app.signal.grid import usual_lattice
 from rest2task_app.study import first_level
 from rest2task_app.study.first_level import FirstLevelPlan, Recipes
 from rest2task_app.study.inputs import Exclusion, Inputs
+from rest2task_app.study.run_models import RunModel
 from rest2task_app.study.survey import space_of_model
-from rest2task_app.study.task_runs import RunModel, TaskModel, TaskSession, model_session
+from rest2task_app.study.task_runs import TaskModel, TaskSession, model_session
 
 
 def plan(
