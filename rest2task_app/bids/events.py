@@ -33,6 +33,11 @@ class Events:
             return np.full(len(self.lines), "", object)
         return np.asarray(self.columns[TRIAL_TYPE].fillna(""), object)
 
+    def agrees_with(self, other: "Events") -> bool:
+        """Whether all events of one table are in the other, as in a run and a shortened copy."""
+        ours, theirs = (set(zip(e.onsets.round(2), e.kinds, strict=True)) for e in (self, other))
+        return ours <= theirs or theirs <= ours
+
 
 def read_events(path: Path) -> Events:
     """Read an events table.

@@ -17,6 +17,7 @@ from rest2task_app.bids.trial_types import mapped_types
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.digest import digest
 from rest2task_app.signal.grid import usual_lattice
+from rest2task_app.signal.images import find_copies
 from rest2task_app.study.inputs import Exclusion, session_label
 from rest2task_app.study.run_models import RunModel, UnusableRunError, model_run
 
@@ -139,7 +140,22 @@ def _model_task(
             task.runs.append(model_run(datasets.preprocessed, run, events, recipe, task_types))
         except UnusableRunError as reason:
             task.left_out[run.bold] = str(reason)
+    _leave_out_copies(task, {events.path: events for events in tables})
     return task
+
+
+def _leave_out_copies(task: TaskModel, tables: Mapping[Path, Events]) -> None:
+    """Count a run that is stored under two names once. The longest copy is kept."""
+    runs = {run.image.path: run for run in sorted(task.runs, key=lambda run: -run.seconds)}
+    for copy, first in find_copies([run.image for run in runs.values()]).items():
+        ours, theirs = (tables[runs[path].events] for path in (copy, first))
+        if not ours.agrees_with(theirs):
+            raise InputError(
+                f"{copy} is the same run as {first.name}, but their events differ, so one of them "
+                "has the wrong image. Restore it, or remove that run."
+            )
+        task.runs.remove(runs[copy])
+        task.left_out[runs[copy].files.bold] = f"it is the same run as {first.name}."
 
 
 def _events(datasets: Datasets, run: Run) -> Events:

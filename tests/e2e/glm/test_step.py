@@ -58,6 +58,15 @@ def test_runs_in_their_own_spaces_are_not_combined(lab, space):
     assert not lab.output(TASK, "face", space=space).exists()
 
 
+def test_a_run_under_two_names_counts_once(lab):
+    lab.add(ONE), lab.add(TWO, seed=ONE), lab.change_bold(TWO, lambda v: np.multiply(v, 2, v))
+    assert f"the same run as {ONE}" in lab.glm().err
+    np.testing.assert_array_equal(lab.map(TASK, "face"), lab.map(ONE, "face"))
+    assert not lab.contrasts(TWO)
+    lab.events(TWO).write_text(events_text({"face": BLOCKS["house"], "house": BLOCKS["face"]}))
+    assert "their events differ" in lab.glm(status=65).err
+
+
 def test_only_what_changed_is_computed_again(lab):
     lab.add(ONE), lab.add(other := "sub-02_task-objects"), lab.glm()
     before = written(lab)
