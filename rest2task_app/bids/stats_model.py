@@ -28,6 +28,7 @@ from rest2task_app.bids.transformations import (
     Section,
     listed,
     lowered,
+    one_by_one,
     plain_key,
 )
 from rest2task_app.bids.variables import Variables, has_wildcard
@@ -91,7 +92,7 @@ class OpenSection(Section):
 
 class Transformations(Section):
     transformer: Literal["pybids-transforms-v1"] = "pybids-transforms-v1"
-    instructions: list[AnyInstruction] = Field(default=[])
+    instructions: Annotated[list[AnyInstruction], BeforeValidator(one_by_one)] = Field(default=[])
 
 
 class Response(Section):

@@ -26,6 +26,9 @@ from rest2task_app.bids.variables import SAMPLING_RATE, Variable, Variables, as_
 from rest2task_app.signal.design import frame_step
 from rest2task_app.signal.responses import FIR
 
+# The keys whose lists do not give one value for each input.
+LISTS = ("input", "output", "target", "by", "groupby", "other", "weights", "firdelays")
+
 
 def listed(value: Any) -> Any:
     """Put a single value into a list."""
@@ -396,11 +399,25 @@ def _with_attribute(variable: Variable, attribute: str, values: pd.Series) -> Va
     return replace(variable, durations=times)
 
 
-def _with_name_key(content: Any) -> Any:
-    """The kind of an instruction is looked up before its keys are respelled."""
-    if isinstance(content, dict) and "name" in content:
-        return {"Name" if key == "name" else key: value for key, value in content.items()}
-    return content
+def one_by_one(instructions: Any) -> Any:
+    """Split each instruction that lists a value for each input, such as `Threshold: [1, 2]`."""
+    if not isinstance(instructions, list):
+        return instructions
+    return [part for instruction in instructions for part in _parts(instruction)]
+
+
+def _parts(instruction: Any) -> list[Any]:
+    if not isinstance(instruction, dict):
+        return [instruction]
+    # The kind of an instruction is looked up before its keys are respelled.
+    content = {"Name" if key == "name" else key: value for key, value in instruction.items()}
+    lists = {key: value for key, value in content.items() if isinstance(value, list)}
+    single = {key: values for key, values in lists.items() if plain_key(key) not in LISTS}
+    paired = single | {k: v for k, v in lists.items() if plain_key(k) in ("input", "output")}
+    if not single or len({len(values) for values in paired.values()}) > 1:
+        return [content]
+    rows = zip(*paired.values(), strict=True)
+    return [content | dict(zip(paired, row, strict=True)) for row in rows] or [content]
 
 
 AnyInstruction: TypeAlias = Annotated[
@@ -420,5 +437,4 @@ AnyInstruction: TypeAlias = Annotated[
     | Filter
     | Joint,
     Field(discriminator="name"),
-    BeforeValidator(_with_name_key),
 ]

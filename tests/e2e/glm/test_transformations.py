@@ -90,6 +90,7 @@ def named(steps):
         [step("Threshold", "rt", Threshold=0.5, Binarize=True)],
         [step("Threshold", "rt", Threshold=0.5, Above=False)],
         [in_place("Demean", "rt"), step("Threshold", "rt", Threshold=0.1, Signed=False)],
+        [in_place("Threshold", "correct", "rt", Threshold=[2, 0.5]), step("Sum", "correct", "rt")],
         [step("Not", "correct")],
         [step("Lag", "rt", Order=0)],
         [step("Orthogonalize", "rt", Other="correct")],
