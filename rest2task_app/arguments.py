@@ -18,7 +18,7 @@ ACTS_ON = {
     ("predict",): ("lesion_mask", "t1w", "explain"),
     ("prepare", "predict"): ("group_map",),
     ("predict", *FITTING, "traits"): ("atlas",),
-    READING_REST: ("task_id", "denoise", "fd_threshold", "high_pass"),
+    READING_REST: ("task_id", "denoise", "fd_threshold", "motion_filter_type", "high_pass"),
     (*READING_REST, "glm"): ("dummy_scans",),
     ("glm", *FITTING): ("stats_model", "smoothing", "task_fd_threshold"),
     ("train", "evaluate"): ("method", "preset", "config"),

@@ -133,6 +133,9 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
                Choice(tuple(STRATEGIES)), "strategy"),
         Option("--fd-threshold MM", "censor frames that moved more; 0 for none "
                f"(default: {default.Denoising.fd_threshold})", Number(float, 0)),
+        Option("--motion-filter-type NAME",
+               "notch (default) filters breathing out of the displacement of rest; none leaves it in",
+               Choice(default.MOTION_FILTERS), "motion_filter"),
         Option("--high-pass HZ", "remove slower drift (default: 1/128)", Number(float, 0, 0.1)),
         Option("--dummy-scans N", "drop this many first frames, besides those that fMRIPrep flags", Number(int, 0)),
     ),

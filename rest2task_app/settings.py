@@ -1,6 +1,6 @@
 """What the user asked for, as typed values. Nothing heavy is imported here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 METHOD_NAMES = ("ensemble", "conntask", "swifun", "brainvolcnn", "tadm", "tadmcgan", "groupmean")
@@ -16,6 +16,7 @@ STEPS = {
 }
 TEST_SHARE = 0.15  # of the people, in each of --splits
 LONGEST_TR = 30.0  # seconds
+MOTION_FILTERS = ("notch", "none")
 DERIVATIVE_NAMES = ("fmriprep", "statmaps", "raw")
 
 STRATEGIES = {
@@ -38,6 +39,19 @@ class Denoising:
     fd_threshold: float = 0.5  # mm; 0 censors nothing
     high_pass: float = 1 / 128  # Hz; 0 removes only the mean and the linear trend
     dummy_scans: int = 0  # dropped in addition to the frames that fMRIPrep flags
+    motion_filter: str = "notch"  # or none; or fallback, which filters only to save a session
+    combined_compcor: bool = True  # False: the table's first components, of whichever mask
+
+    @property
+    def filters_breathing(self) -> bool:
+        return self.motion_filter == "notch"
+
+    def allows(self, stored: "Denoising") -> bool:
+        """Whether these options agree with a model's, apart from what no option can ask for."""
+        asked = replace(self, combined_compcor=stored.combined_compcor)
+        if stored.motion_filter == "fallback":
+            asked = replace(asked, motion_filter="fallback")
+        return asked == stored
 
 
 @dataclass(frozen=True)

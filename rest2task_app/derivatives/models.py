@@ -62,7 +62,7 @@ def open_model(folder: Path, space: str | None, denoising: Denoising | None) -> 
     named = trained_in.template != UNSPECIFIED
     if space and named and not trained_in.answers(space.partition(":res-")[0]):
         raise InputError(f"{folder} is a model for space {trained_in}, not {space}. Drop --space.")
-    if denoising and denoising != card.denoising:
+    if denoising and not denoising.allows(card.denoising):
         raise UsageError(
             f"{folder} was trained with {asdict(card.denoising)}, and prediction prepares rest in the "
             "same way. Drop the denoising options, or train a model with them."

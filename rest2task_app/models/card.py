@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from rest2task_app.settings import Denoising
 
 FORMAT_VERSION = 1
+# How the rest of a model was denoised, if its card does not say.
+UNSTATED_DENOISING = {"motion_filter": "fallback", "combined_compcor": False}
 
 Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9+]+$")]  # these become parts of file names
 
@@ -90,6 +92,11 @@ class Card(Part):
         "a run that the model has seen is recognised."
     )
     sha256: str = Field(default="", pattern=r"^[0-9a-f]*$")  # of the safetensors file
+
+    @field_validator("denoising", mode="before")
+    @classmethod
+    def _as_trained(cls, stored: object) -> object:
+        return UNSTATED_DENOISING | stored if isinstance(stored, dict) else stored
 
     @property
     def id(self) -> str:

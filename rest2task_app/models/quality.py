@@ -66,6 +66,13 @@ def scan_checks(
     yield judge("distance", distance)
 
 
+def confound_checks(missing: Sequence[str]) -> Iterator[Check]:
+    """Say which signals of the denoising strategy a session's confounds lack."""
+    if missing:
+        finding = f"the confounds have no values for {', '.join(missing)}; denoising did without"
+        yield Check("confounds", "caution", finding)
+
+
 def lesion_checks(masks: Sequence[Masked]) -> Iterator[Check]:
     """Say what the lesion masks did."""
     findings, doubtful = [], False

@@ -58,6 +58,8 @@ def denoising_text(denoising: Denoising | None) -> str:
             "The input had been denoised upstream, and only its mean and linear trend were removed."
         )
     censored = f" and frames with a framewise displacement (Power et al. 2012) above {denoising.fd_threshold:g} mm"
+    if denoising.filters_breathing:
+        censored += ", once any breathing was filtered out of the motion parameters,"
     cosines = f", with cosines below {denoising.high_pass:.4g} Hz" if denoising.high_pass else ""
     return (
         f"Non-steady frames{censored if denoising.fd_threshold else ''} were dropped. One projection "

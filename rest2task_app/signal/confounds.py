@@ -8,14 +8,13 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.settings import Denoising
+from rest2task_app.signal.motion import MOTION, displacement_of
 
-MOTION = tuple(f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz")
 TISSUE = ("white_matter", "csf")
 GLOBAL = ("global_signal",)
 COMPCOR = tuple(f"a_comp_cor_{k:02d}" for k in range(5))
-DISPLACEMENT = "framewise_displacement"
+SIGNALS = (*TISSUE, *GLOBAL, *COMPCOR)  # a run that lacks one is denoised without it
 NON_STEADY = re.compile(r"non_steady_state_outlier_?\d+")
-HEAD_RADIUS_MM = 50
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,10 @@ class Strategy:
     expanded: tuple[str, ...] = ()  # used with their derivatives
     plain: tuple[str, ...] = ()
     squares: bool = False  # of the expanded columns and their derivatives
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.expanded, *self.plain)
 
 
 REGRESSORS = {
@@ -44,24 +47,12 @@ class Cleaning:
     kept: Array
     design: Array  # frames x regressors
     displacement: Array  # mm; NaN where the run has no motion estimates
+    missing: tuple[str, ...] = ()  # the strategy's signals that the run lacks
 
 
 def derivative(values: Array) -> Array:
     """Return the backward difference, 0 at the first frame."""
     return np.diff(values, axis=0, prepend=values[:1])
-
-
-def displacement_of(columns: Mapping[str, Array], frames: int) -> Array:
-    """Return framewise displacement (Power et al.
-
-    2012): the table's, or else from its motion columns.
-    """
-    if DISPLACEMENT in columns:
-        return np.concatenate([[0.0], columns[DISPLACEMENT][1:]])
-    if not all(name in columns for name in MOTION):
-        return np.full(frames, np.nan)
-    steps = np.abs(derivative(np.stack([columns[name] for name in MOTION], 1)))
-    return np.asarray(steps[:, :3].sum(1) + HEAD_RADIUS_MM * steps[:, 3:].sum(1))
 
 
 def steady_frames(columns: Mapping[str, Array], frames: int, dummy_scans: int = 0) -> Array:
@@ -87,12 +78,14 @@ def plan_cleaning(
     Derivatives, squares and cosines are always computed, so all fMRIPrep versions agree.
     """
     strategy = REGRESSORS[settings.strategy]
-    regressors = [f(columns[name]) for name in strategy.expanded for f in (np.asarray, derivative)]
+    missing = tuple(name for name in strategy.columns if name in SIGNALS and name not in columns)
+    expanded = [columns[name] for name in strategy.expanded if name not in missing]
+    regressors = [f(values) for values in expanded for f in (np.asarray, derivative)]
     if strategy.squares:
         regressors += [(values - values.mean()) ** 2 for values in regressors]
-    regressors += [columns[name] for name in strategy.plain]
-    displacement = displacement_of(columns, frames)
+    regressors += [columns[name] for name in strategy.plain if name not in missing]
+    displacement = displacement_of(columns, frames, tr if settings.filters_breathing else None)
     steady = steady_frames(columns, frames, settings.dummy_scans)
     kept = steady & ~(displacement > (settings.fd_threshold or np.inf))
     design = np.column_stack([drift(frames, tr, settings.high_pass), *regressors])
-    return Cleaning(steady, kept, design, displacement)
+    return Cleaning(steady, kept, design, displacement, missing)

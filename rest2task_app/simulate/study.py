@@ -10,8 +10,9 @@ import pandas as pd
 
 from rest2task_app.arrays import Array
 from rest2task_app.runtime.atomic import write_json
-from rest2task_app.signal.confounds import DISPLACEMENT, GLOBAL, MOTION, TISSUE, displacement_of
+from rest2task_app.signal.confounds import GLOBAL, TISSUE
 from rest2task_app.signal.grid import VolumeGrid
+from rest2task_app.signal.motion import DISPLACEMENT, MOTION, displacement_of
 from rest2task_app.simulate.population import CONTRASTS, Person, Population, slow_series
 
 SPACE = "space-MNI152NLin2009cAsym"

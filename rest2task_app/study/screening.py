@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.models.quality import scan_checks
+from rest2task_app.models.quality import confound_checks, scan_checks
 from rest2task_app.models.typicality import distances_within
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.mirror import counterparts
@@ -68,7 +68,7 @@ def _verdict(features: SessionFeatures, distance: float) -> Verdict:
     coverage = judge("coverage", features.coverage)
     if session.lesions and coverage.level == "poor":  # the rest of a brain still has much to teach
         coverage = replace(coverage, level="caution")
-    return Verdict((*checks, coverage))
+    return Verdict((*checks, *confound_checks(session.missing_confounds), coverage))
 
 
 def _distances(cohort: Cohort) -> Array:

@@ -44,6 +44,7 @@ class CheckedRun:
     positions: int
     digest: str  # of all that its denoised data depend on
     left_out: str | None  # why, if it is
+    missing_confounds: tuple[str, ...] = ()  # that it is denoised without
 
     @property
     def minutes(self) -> float:
@@ -85,6 +86,10 @@ class Session:
     def mean_fd(self) -> float:
         values = np.concatenate([run.displacement for run in self.runs])
         return float(np.nanmean(values)) if np.isfinite(values).any() else np.nan
+
+    @property
+    def missing_confounds(self) -> list[str]:
+        return sorted({name for run in self.runs for name in run.missing_confounds})
 
     @property
     def denoised_upstream(self) -> bool:
@@ -162,21 +167,23 @@ def check_subject(
 
 def _cleaning(run: Run, frames: int, tr: float, denoising: Denoising) -> Cleaning:
     if run.denoised:
-        return _already_clean(run, frames, tr)
-    strategy = REGRESSORS[denoising.strategy]
-    needed = (*strategy.expanded, *strategy.plain)
+        return _already_clean(run, frames, tr, denoising)
+    needed = REGRESSORS[denoising.strategy].columns
     if run.confounds is None and needed:
         raise InputError(
             f"{run.bold.path} has no confounds table beside it. Copy its "
             "desc-confounds_timeseries.tsv from fMRIPrep's output."
         )
-    columns = read_confounds(run.confounds, frames, needed) if run.confounds else {}
+    columns = {}
+    if run.confounds:
+        columns = read_confounds(run.confounds, frames, needed, (), denoising.combined_compcor)
     return plan_cleaning(columns, frames, tr, denoising)
 
 
-def _already_clean(run: Run, frames: int, tr: float) -> Cleaning:
+def _already_clean(run: Run, frames: int, tr: float, denoising: Denoising) -> Cleaning:
     """Only the mean and the trend go, and the frames that XCP-D filled in by interpolation."""
-    kept, displacement = read_censoring(run.confounds, run.outliers, frames)
+    filtered_at = tr if denoising.filters_breathing else None
+    kept, displacement = read_censoring(run.confounds, run.outliers, frames, filtered_at)
     return Cleaning(np.ones(frames, bool), kept, drift(frames, tr, 0), displacement)
 
 
@@ -196,6 +203,9 @@ def _check_session(
     }
     checked = _without_copies([_check_run(run, denoising) for run in runs])
     session = Session(files.subject, images[0].get("session"), checked, (), (*elsewhere.values(),))
+    if session.minutes < FEWEST_MINUTES and denoising.motion_filter == "fallback":
+        filtered = replace(denoising, motion_filter="notch")
+        return _check_session(files, images, space, filtered, lesion_mask)
     _check_minutes(session)
     lesions = find_lesion_masks(files.datasets, runs[0].bold, lesion_mask)
     for path in (path for lesion in lesions for path in lesion.files):
@@ -225,7 +235,17 @@ def _check_run(run: Run, denoising: Denoising) -> CheckedRun:
     displacement = np.where(cleaning.steady, cleaning.displacement, np.nan).astype(np.float32)
     known_by = digest("run", run.bold.path, run.mask, cleaning.kept, cleaning.design)
     lattice = image.grid.lattice_id, image.grid.positions
-    return CheckedRun(run, denoising, tr, cleaning.kept, displacement, *lattice, known_by, reason)
+    return CheckedRun(
+        run,
+        denoising,
+        tr,
+        cleaning.kept,
+        displacement,
+        *lattice,
+        known_by,
+        reason,
+        cleaning.missing,
+    )
 
 
 def _check_minutes(session: Session) -> None:

@@ -19,11 +19,12 @@ from rest2task_app.bids.stats_model import Terms, default_terms
 from rest2task_app.bids.task_runs import events_of, read_nuisance, start_time
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.digest import digest
-from rest2task_app.signal.confounds import displacement_of, steady_frames
+from rest2task_app.signal.confounds import steady_frames
 from rest2task_app.signal.design import RunDesign, build_design
 from rest2task_app.signal.glm import check_smoothable
 from rest2task_app.signal.grid import usual_lattice
 from rest2task_app.signal.images import Image, open_image
+from rest2task_app.signal.motion import displacement_of
 from rest2task_app.study.inputs import Exclusion, session_label
 
 FEWEST_FREE_FRAMES = 10  # left after the regressors have taken theirs
@@ -161,7 +162,8 @@ def _model_run(datasets: Datasets, run: Run, recipe: Recipe) -> RunModel:
     times = start + run.repetition_time(image) * np.arange(image.frames)
     nuisance, columns = read_nuisance(run, image.frames, terms.confounds)
     steady = steady_frames(columns, image.frames, recipe.dummy_scans)
-    moved = displacement_of(columns, image.frames) >= (recipe.settings.task_fd_threshold or np.inf)
+    displacement = displacement_of(columns, image.frames, run.repetition_time(image))
+    moved = displacement >= (recipe.settings.task_fd_threshold or np.inf)
     kept = steady & ~moved
     if kept.sum() < max(steady.sum() / 2, FEWEST_FREE_FRAMES):
         raise UnusableRunError(

@@ -378,5 +378,6 @@ def _judge(
     if bundle:
         unusual = distance(scan.rest, bundle.typical, bundle.card.sample.median_rest_minutes)
     checks = [*quality.scan_checks(session.minutes, session.mean_fd, measures, unusual)]
+    checks += quality.confound_checks(session.missing_confounds)
     checks += quality.lesion_checks(pooled.lesions)
     return judge_maps(predictor, scan.rest, maps, checks, seen, session.denoised_upstream)

@@ -17,15 +17,10 @@ from rest2task_app.bids.spaces import Space, choose_space
 from rest2task_app.bids.statmaps import choose_contrasts, find_map_files, maps_in, repeats
 from rest2task_app.errors import InputError
 from rest2task_app.settings import Denoising
-from rest2task_app.signal.confounds import (
-    DISPLACEMENT,
-    MOTION,
-    REGRESSORS,
-    displacement_of,
-    plan_cleaning,
-)
+from rest2task_app.signal.confounds import COMPCOR, REGRESSORS, plan_cleaning
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import read_map
+from rest2task_app.signal.motion import DISPLACEMENT, MOTION, displacement_of
 from tests.support import SHARED, maps_of, needs_shared, rest2task
 
 pytestmark = needs_shared
@@ -143,7 +138,7 @@ def test_a_fetched_run_works_and_an_unfetched_one_is_named(name, tmp_path):
 def real_confounds(name, strategy):
     path = LAYOUTS / name / "files" / CONFOUNDS[name]
     table, chosen = pd.read_csv(path, sep="\t"), REGRESSORS[strategy]
-    return table, read_confounds(path, len(table), (*chosen.expanded, *chosen.plain))
+    return table, read_confounds(path, len(table), chosen.columns, combined_compcor=True)
 
 
 @pytest.mark.parametrize("name", CONFOUNDS)
@@ -165,6 +160,24 @@ def test_derived_regressors_span_fmripreps_own(name, tr):
     scaled = design / np.linalg.norm(design, axis=0)
     residual = theirs - scaled @ np.linalg.lstsq(scaled, theirs, rcond=None)[0]
     assert (residual.std() / theirs.std()).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "first"),
+    [
+        ("ds001734", "aCompCor{:02d}", 0),
+        ("ds002790", "a_comp_cor_{:02d}", 0),
+        (
+            "ds005165",
+            "a_comp_cor_{:02d}",
+            82,
+        ),  # 0 to 10 are of the CSF, and 11 to 81 of white matter
+    ],
+)
+def test_acompcor_takes_the_components_of_the_combined_mask(name, pattern, first):
+    table, columns = real_confounds(name, "acompcor")
+    for rank, component in enumerate(COMPCOR):
+        np.testing.assert_allclose(columns[component], table[pattern.format(first + rank)])
 
 
 def test_fmriprep_1_1_flags_its_first_frame():

@@ -91,6 +91,8 @@ def test_prediction_prepares_rest_as_training_did(study, newcomers, tmp_path):
         "fd_threshold": 0.3,
         "high_pass": 1 / 128,
         "dummy_scans": 5,
+        "motion_filter": "notch",
+        "combined_compcor": True,
     }
     assert len(maps_of(tmp_path / "out")) == 6
     np.testing.assert_equal(maps_of(tmp_path / "out"), maps_of(tmp_path / "tested"))

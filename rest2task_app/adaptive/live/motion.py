@@ -13,7 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from rest2task_app.adaptive.live.volumes import Volume
 from rest2task_app.arrays import Array
-from rest2task_app.signal import confounds, geometry, maps
+from rest2task_app.signal import geometry, maps
+from rest2task_app.signal.motion import HEAD_RADIUS_MM
 
 FWHM = 6.0  # mm, of the images that are compared
 POINTS = 6000
@@ -71,7 +72,7 @@ def to_matrix(parameters: Array, centre: Array) -> Array:
 
 def displacement(changes: Array) -> Array:
     """Return framewise displacement in mm, from changes of the six parameters."""
-    return np.asarray(np.abs(changes) @ np.repeat([1, confounds.HEAD_RADIUS_MM], 3))
+    return np.asarray(np.abs(changes) @ np.repeat([1, HEAD_RADIUS_MM], 3))
 
 
 def head_mask(values: Array) -> Array:
