@@ -1,9 +1,11 @@
 """Large matrix products, on the GPU where there is one."""
 
 import ctypes
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,6 +18,7 @@ SMALLEST_OFFLOAD = 1e9  # multiplications; below this the copy to the GPU costs 
 BLOCK = 2**27  # values of an operand that are on the GPU at once
 
 DEVICE: ContextVar[str] = ContextVar("device", default="cpu")
+log = logging.getLogger(__name__)
 
 
 def on_gpu() -> bool:
@@ -23,21 +26,26 @@ def on_gpu() -> bool:
     return DEVICE.get() != "cpu"
 
 
-def resolve_device(name: str) -> str:
-    """Turn `--device` into one that exists. torch takes seconds to load, so ask the driver first."""
+def resolve_device(name: str, default_index: int = 0) -> str:
+    """Turn `--device` into one that works. torch takes seconds to load, so ask the driver first."""
     if name == "cpu" or (name == "auto" and not _has_driver()):
         return "cpu"
     import torch
 
-    index = int(name.partition(":")[2] or 0)
-    if index < torch.cuda.device_count():
+    index, count = int(name.partition(":")[2] or default_index), torch.cuda.device_count()
+    if name == "auto" and not count:
+        return "cpu"
+    if index >= count:
+        raise UsageError(
+            f"--device {name}: PyTorch sees {count} CUDA devices. "
+            "Check the driver and the container's GPU option, or use --device cpu."
+        )
+    if (fault := _fault_of(f"cuda:{index}")) is None:
         return f"cuda:{index}"
     if name == "auto":
+        _warn_of_cpu(fault)
         return "cpu"
-    raise UsageError(
-        f"--device {name}: PyTorch sees {torch.cuda.device_count()} CUDA devices. "
-        "Check the driver and the container's GPU option, or use --device cpu."
-    )
+    raise UsageError(f"--device {name}: {fault} Or use --device cpu.")
 
 
 @contextmanager
@@ -97,6 +105,29 @@ def offloaded_product(left: Array, right: Array, device: str, block: int = BLOCK
 def _movable(part: Array, dtype: DTypeLike) -> Array:
     """torch takes neither read-only arrays nor reversed ones."""
     return np.require(part, dtype, ["W"] if min(part.strides) >= 0 else ["W", "C"])
+
+
+@cache
+def _fault_of(device: str) -> str | None:
+    """Try one small product. torch also counts the GPUs that its build has no code for."""
+    import torch
+
+    try:
+        matrix = torch.ones((2, 2), device=device)
+        (matrix @ matrix).sum().item()
+    except Exception as error:  # its kind depends on whether the driver, CUDA or cuBLAS objects
+        cause = str(error).strip().partition("\n")[0]
+        return (
+            f"PyTorch {torch.__version__} cannot compute on {device} ({cause}). "
+            "Install a build of PyTorch for this GPU and its driver."
+        )
+    return None
+
+
+@cache
+def _warn_of_cpu(fault: str) -> None:
+    """Once, though each task resolves the device."""
+    log.warning("The CPU is used. %s", fault)
 
 
 def _has_driver() -> bool:

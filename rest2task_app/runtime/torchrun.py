@@ -27,8 +27,8 @@ def joined(device: str) -> Iterator[bool]:
     import torch
     from torch import distributed
 
-    if on_gpu := resolve_device(device) != "cpu":
-        local = resolve_device(f"cuda:{os.environ['LOCAL_RANK']}")
+    local = resolve_device(device.partition(":")[0], int(os.environ["LOCAL_RANK"]))
+    if on_gpu := local != "cpu":
         torch.cuda.set_device(local)
         DEVICE.set(local)
     distributed.init_process_group("nccl" if on_gpu else "gloo")

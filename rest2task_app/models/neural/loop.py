@@ -50,6 +50,7 @@ def _accelerator(task: TrainingTask) -> Iterator[Accelerator]:
     if device.on_gpu():
         torch.cuda.set_device(device.DEVICE.get())
         torch.backends.cudnn.benchmark = True
+        compiled = compiled and running.can_compile(device.DEVICE.get())
     exactness = torch.get_float32_matmul_precision()  # which Accelerate lowers when it compiles
     try:
         yield Accelerator(

@@ -1,7 +1,9 @@
 """Between arrays and modules on the run's device."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +18,7 @@ M = TypeVar("M", bound=nn.Module)
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 FEWER_PROCESSES = "Lower --nprocs, as each process loads the network, or use --device cpu."
+log = logging.getLogger(__name__)
 
 
 def resolved(precision: str) -> str:
@@ -28,6 +31,20 @@ def resolved(precision: str) -> str:
     if not on_gpu():
         return "fp32"
     return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+
+
+@cache
+def can_compile(device: str) -> bool:
+    """Try `torch.compile` on one small operation. Triton serves fewer GPUs than torch does."""
+    try:
+        torch.compile(lambda values: values.sin() + 1)(torch.ones(8, device=device)).sum().item()
+    except Exception as error:  # from Dynamo, Inductor, Triton or the C compiler
+        cause = str(error).strip().partition("\n")[0]
+        log.warning("Training is not compiled, as that fails on %s (%s).", device, cause)
+        return False
+    finally:
+        torch.compiler.reset()
+    return True
 
 
 def autocast(precision: str) -> torch.autocast:

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from rest2task_app.errors import ResourceError, UsageError
+from rest2task_app.models.neural import running
 from rest2task_app.runtime import device
 from rest2task_app.runtime.device import DEVICE, offloaded_product, product, resolve_device
 from tests.e2e.runtime.helpers import assert_same_maps
@@ -60,6 +61,47 @@ def test_a_device_that_does_not_exist_is_refused(small, tmp_path):
     options = ("--steps", "prepare", "--device", "cuda:99")
     result = rest2task(small / "fmriprep", tmp_path, "participant", *options, status=2)
     assert "--device cpu" in result.err
+
+
+def failing(message):
+    def call(*arguments, **options):
+        raise RuntimeError(message)
+
+    return call
+
+
+@pytest.fixture
+def one_gpu(monkeypatch):
+    """torch counts one GPU, and what was found out about it is forgotten afterwards."""
+    monkeypatch.setattr(device, "_has_driver", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", lambda shape, device: torch.full(np.empty(shape).shape, 1.0))
+    remembered = device._fault_of, device._warn_of_cpu, running.can_compile
+    for function in remembered:
+        function.cache_clear()
+    yield
+    for function in remembered:
+        function.cache_clear()
+
+
+def test_a_gpu_that_computes_is_chosen(one_gpu):
+    assert resolve_device("auto") == resolve_device("cuda") == "cuda:0"
+
+
+def test_a_gpu_that_torch_cannot_use_is_passed_over(one_gpu, monkeypatch, caplog):
+    monkeypatch.setattr(torch, "ones", failing("CUDA error: no kernel image is available\nmore"))
+    assert resolve_device("auto") == resolve_device("auto") == "cpu"
+    assert caplog.text.count("no kernel image") == 1
+    with pytest.raises(UsageError, match=r"no kernel image is available\).*--device cpu"):
+        resolve_device("cuda")
+
+
+def test_a_gpu_that_triton_cannot_serve_trains_uncompiled(one_gpu, monkeypatch, caplog):
+    monkeypatch.setattr(torch, "compile", lambda function: function)
+    assert running.can_compile("cuda:0")
+    monkeypatch.setattr(torch, "compile", lambda function: failing("too old for Triton"))
+    assert not running.can_compile("cuda:1")
+    assert "too old for Triton" in caplog.text
 
 
 def test_the_default_is_the_gpu_where_there_is_one():
