@@ -1,10 +1,13 @@
 """One volume as a scanner exports it: NIfTI, or a Siemens mosaic or enhanced DICOM file."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from pydicom.pixels import get_decoder
+from pydicom.uid import UID
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
@@ -55,9 +58,12 @@ def _dicom(path: Path) -> Volume:
     check_present(path)
     try:
         with warnings.catch_warnings(action="ignore"):
-            image = dicomwrappers.wrapper_from_file(path)
+            image = dicomwrappers.wrapper_from_file(str(path))  # pydicom's messages need text
+            _check_decodable(path, image.dcm_data.file_meta.TransferSyntaxUID)
             values, affine = image.get_data().astype(np.float32), LPS_TO_RAS @ image.affine
             number, series = int(image.instance_number), str(image.get("SeriesInstanceUID"))
+    except InputError:
+        raise
     except Exception as error:  # what a cut file raises depends on where it was cut
         raise InputError(
             f"{path} is no whole NIfTI or DICOM volume ({error}). Export or copy it again."
@@ -68,3 +74,13 @@ def _dicom(path: Path) -> Volume:
             "Export mosaic or enhanced DICOM, with one file for each volume."
         )
     return Volume(values, affine, number, series)
+
+
+def _check_decodable(path: Path, syntax: UID) -> None:
+    with suppress(NotImplementedError):
+        if get_decoder(syntax).is_available:
+            return
+    raise InputError(
+        f"{path} is compressed as {syntax.name}, which cannot be decoded. "
+        "Export it uncompressed, or as lossless JPEG."
+    )
