@@ -87,10 +87,18 @@ def generators(root: Path) -> list[str]:
 
 
 def _made_by(root: Path, tools: tuple[str, ...]) -> bool:
+    """Only the first entry counts: XCP-D and others go on to list the fMRIPrep that they read."""
     try:
-        return any(name.startswith(tools) for name in generators(root))
+        return any(name.startswith(tools) for name in generators(root)[:1])
     except InputError:  # another tool's folder, whose description need not be sound
         return False
+
+
+def _is_output_of(folder: Path, tools: tuple[str, ...]) -> bool:
+    """A folder's name decides, unless its description names a preprocessor."""
+    if _made_by(folder, sum(PREPROCESSORS, ())):
+        return _made_by(folder, tools)
+    return folder.name.lower().startswith(tools)
 
 
 def _simulated(root: Path) -> bool:
@@ -111,10 +119,7 @@ def _preprocessed(root: Path) -> Path:
         *root.glob("fmriprep/"),
     ]
     for tools in PREPROCESSORS:
-        named = (
-            f for f in sorted(nested) if f.name.lower().startswith(tools) or _made_by(f, tools)
-        )
-        candidates = [folder for folder in named if subjects(folder)]
+        candidates = [f for f in sorted(nested) if _is_output_of(f, tools) and subjects(f)]
         if len(candidates) > 1:
             raise InputError(
                 f"{root} has several preprocessed datasets: {', '.join(map(str, candidates))}. "

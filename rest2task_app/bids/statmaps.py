@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from isal import igzip
 
 from rest2task_app.arrays import Array
@@ -34,7 +35,8 @@ from rest2task_app.signal.maps import Contrast
 
 FILES = r"_statmap\.(nii|nii\.gz|dscalar\.nii|pscalar\.nii)$"
 STATS = ("z", "t", "effect", "beta")  # in order of preference
-HALFPIPE_SPACE = "MNI152NLin2009cAsym"  # of all its maps, whose names leave it out
+# HALFpipe's names leave the space out. Its maps lie on this template's 2 mm voxels, or are native.
+HALFPIPE_SPACE, HALFPIPE_SHAPE = "MNI152NLin2009cAsym", (97, 115, 97)
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,27 @@ def check_map(map_file: MapFile, other: Grid, space: str | None) -> None:
     file, grid = map_file.file, open_image(map_file.path).grid
     if file.get("space") or not isinstance(grid, VolumeGrid):
         return
-    if not (file.get("feature") and space == HALFPIPE_SPACE) and not grid.aligns_with(other):
+    if file.get("feature") and space:
+        _check_halfpipe(file, grid, other, space)
+    elif not grid.aligns_with(other):
         raise InputError(
             f"{file.path} names no space, and its voxels are not those of the other files. If it "
             f"is in theirs, add space-{space or 'LABEL'} to its name; if not, transform it first."
+        )
+
+
+def _check_halfpipe(file: BidsFile, grid: VolumeGrid, other: Grid, space: str) -> None:
+    has_2_mm = np.allclose(np.abs(grid.affine[:3, :3]), 2 * np.eye(3), atol=1e-3)
+    is_standard = has_2_mm and tuple(grid.shape) == HALFPIPE_SHAPE
+    if is_standard and space != HALFPIPE_SPACE:
+        raise InputError(
+            f"{file.path} is in {HALFPIPE_SPACE}, as HALFpipe's maps are, but the runs are in "
+            f"{space}. Give runs in that space, with --space {HALFPIPE_SPACE}."
+        )
+    if not (is_standard or grid.aligns_with(other)):
+        raise InputError(
+            f"{file.path} lies on neither the voxels of HALFpipe's template nor those of the runs, "
+            "so it is in native space. Have HALFpipe compute it in standard space."
         )
 
 
