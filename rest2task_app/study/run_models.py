@@ -18,7 +18,8 @@ from rest2task_app.bids.terms import Contrast, Terms, rows_of
 from rest2task_app.bids.timing import frame_times
 from rest2task_app.bids.variables import Variables
 from rest2task_app.errors import InputError
-from rest2task_app.signal.confounds import displacement_of, steady_frames
+from rest2task_app.signal.confounds import steady_frames
+from rest2task_app.signal.motion import displacement_of
 from rest2task_app.signal.design import RunDesign, build_design, frame_step, sparing_cutoff
 from rest2task_app.signal.glm import check_smoothable
 from rest2task_app.signal.images import Image, open_image
@@ -114,9 +115,9 @@ def model_run(
     run of the task.
     """
     image = _checked_image(run, recipe)
-    kept = _kept_frames(run, image.frames, recipe)
     timing = frame_times(run, image, root)
     times, step = timing.times, frame_step(timing.times)
+    kept = _kept_frames(run, image.frames, step, recipe)
     check_units(events, image.frames, times[-1] - timing.start + step)
     confounds = confound_names(run) if recipe.model else []
     variables = partial(
@@ -215,10 +216,10 @@ def _checked_image(run: Run, recipe: Recipe) -> Image:
     return image
 
 
-def _kept_frames(run: Run, frames: int, recipe: Recipe) -> Array:
+def _kept_frames(run: Run, frames: int, tr: float, recipe: Recipe) -> Array:
     columns = read_motion(run, frames)
     steady = steady_frames(columns, frames, recipe.dummy_scans)
-    moved = displacement_of(columns, frames) >= (recipe.settings.task_fd_threshold or np.inf)
+    moved = displacement_of(columns, frames, tr) >= (recipe.settings.task_fd_threshold or np.inf)
     kept = steady & ~moved
     if kept.sum() < max(steady.sum() / 2, FEWEST_FREE_FRAMES):
         raise UnusableRunError(
