@@ -21,6 +21,7 @@ ACTS_ON = {
     READING_REST: ("task_id", "denoise", "fd_threshold", "motion_filter_type", "high_pass"),
     (*READING_REST, "glm"): ("dummy_scans",),
     ("glm", *FITTING): ("stats_model", "smoothing", "task_fd_threshold"),
+    FITTING: ("pair_sessions",),
     ("train", "evaluate"): ("method", "preset", "config"),
     ("evaluate", "adapt"): ("folds",),
     ("evaluate",): ("splits", "curves"),

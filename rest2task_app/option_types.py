@@ -52,6 +52,14 @@ def bids_label(key: str) -> Callable[[str], str]:
     return parse
 
 
+def session_pair(text: str) -> tuple[str, str]:
+    """Parse REST=TASK, the labels of two sessions."""
+    rest, separator, task = text.partition("=")
+    if not separator:
+        raise ValueError(f"'{text}' is not REST=TASK, the labels of two sessions")
+    return bids_label("ses")(rest), bids_label("ses")(task)
+
+
 def path(text: str) -> Path:
     """Make a path absolute, since workers on a cluster have another working directory."""
     return Path(text).expanduser().absolute()

@@ -6,7 +6,15 @@ from typing import Any
 
 from rest2task_app import settings as default
 from rest2task_app.errors import UsageError
-from rest2task_app.option_types import Choice, Number, bids_label, derivative, device, path
+from rest2task_app.option_types import (
+    Choice,
+    Number,
+    bids_label,
+    derivative,
+    device,
+    path,
+    session_pair,
+)
 from rest2task_app.settings import FUSIONS, MEASURED, METHOD_NAMES, PRESETS, STEPS, STRATEGIES
 
 
@@ -102,6 +110,9 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
                Choice(PRESETS)),
         Option("--config FILE", "TOML that overrides the preset", path),
         Option("--contrast NAME ...", "contrasts to learn, as NAME or TASK/NAME (default: all)", str, "contrasts"),
+        Option("--pair-sessions REST=TASK ...",
+               "which session's task maps go with which session's rest (default: its own, or the only others)",
+               session_pair),
         Option("--folds N", f"of the cross-validation (default: {default.EvaluateSettings.folds})", Number(int, 2)),
         Option("--splits N", "evaluate on N random 70/15/15 splits, in place of the folds",
                Number(int, 1, int(1 / default.TEST_SHARE))),

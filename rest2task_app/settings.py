@@ -94,6 +94,7 @@ class InputSettings:
     filter_file: Path | None = None
     tasks: tuple[str, ...] = ()
     space: str | None = None
+    pair_sessions: tuple[tuple[str, str], ...] = ()  # each session of rest with one of task maps
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ class Filters:
     tasks: tuple[str, ...]
     sessions: tuple[str, ...]
     queries: dict[str, dict[str, Any]]  # by kind of file
+    pairs: tuple[tuple[str, str], ...] = ()  # of --pair-sessions
 
     @classmethod
     def of(cls, settings: InputSettings) -> "Filters":
@@ -38,7 +39,7 @@ class Filters:
                     f"{settings.filter_file}: '{kind}' is {query!r}. Give an object whose keys are "
                     "pybids entities, such as session, acquisition, direction, run or desc."
                 )
-        return cls(settings.tasks, settings.sessions, queries)
+        return cls(settings.tasks, settings.sessions, queries, settings.pair_sessions)
 
     def is_input(self, run: BidsFile) -> bool:
         """Whether predictions are made from this run's task."""
@@ -47,7 +48,8 @@ class Filters:
     def keeps(self, file: BidsFile, kind: str) -> bool:
         session = file.get("session")
         of_all_sessions = session is None and kind == "statmap"
-        if self.sessions and session not in self.sessions and not of_all_sessions:
+        paired = [task for rest, task in self.pairs if rest in self.sessions and kind != "bold"]
+        if self.sessions and session not in (*self.sessions, *paired) and not of_all_sessions:
             return False
         query = self.queries.get(kind, {})
         return all(_matches(file, name, query[name]) for name in query.keys() - {"datatype"})

@@ -23,6 +23,7 @@ from rest2task_app.study.first_level import FirstLevelPlan
 from rest2task_app.study.inputs import Exclusion, Inputs
 from rest2task_app.study.sessions import Session
 from rest2task_app.study.survey import Study, space_of_model, space_of_rest, survey
+from rest2task_app.study.task_sessions import SessionPairing, explain_undecided, log_crossings
 
 Files = dict[str, list[BidsFile]]  # by subject
 FEWEST_OWNERS = 3  # of a contrast
@@ -89,8 +90,10 @@ def survey_with_maps(
         )
     runs = [image for session in sessions for image in session.images]
     study = surveyed(file for file in (*runs, *kept) if file.get("space"))
-    usable = {(session.subject, session.label) for session in study.sessions}
-    sessions = [session for session in sessions if (session.subject, session.label) in usable]
+    pairing, usable = SessionPairing.of(study, inputs.filters.pairs), defaultdict(list)
+    for rest in study.sessions:
+        usable[rest.subject].append(rest)
+    sessions = [s for s in sessions if any(pairing.may_pair(r, s.label) for r in usable[s.subject])]
     for file in kept:
         files[str(file.get("subject"))].append(file)
     plan = glm.plan_first_level(pool, output_dir, study.space, recipes, sessions)
@@ -112,10 +115,13 @@ def pair_maps(
     for file in map(parse, computed):
         if inputs.filters.keeps(file, "statmap"):
             files[str(file.get("subject"))].append(file)
+    pairing = SessionPairing.of(study, inputs.filters.pairs)
     if plan:
-        study = _without_failures(study, plan, files)
+        study = _without_failures(study, plan, files, pairing)
 
-    offers = {s: _Offer.of(s, study.space, files[s.subject], stand_ins) for s in study.sessions}
+    offers = {
+        s: _Offer.of(s, study.space, files[s.subject], stand_ins, pairing) for s in study.sessions
+    }
     owned: dict[str, set[Contrast]] = defaultdict(set)
     for session, offer in offers.items():
         owned[session.subject] |= {map_file.contrast for map_file in offer.maps}
@@ -128,6 +134,10 @@ def pair_maps(
             measured = offers[session].measurements(session, study.space, contrasts)
         except InputError as error:
             return session.excluded(error)
+        if undecided := offers[session].undecided:
+            if not any(measured):
+                return session.excluded(explain_undecided(session, undecided))
+            log.warning("%s: %s", session, explain_undecided(session, undecided))
         if not any(measured):
             return session.excluded(_why_none(study.space, contrasts, files[session.subject]))
         if absent := [c for c, runs in zip(contrasts, measured, strict=True) if not runs]:
@@ -135,7 +145,9 @@ def pair_maps(
             log.warning("%s has no map of %s; its other contrasts are used.", session, names)
         return replace(session, maps=measured)
 
-    return replace(study.sifted(map(paired, study.sessions)), contrasts=contrasts)
+    study = study.sifted(map(paired, study.sessions))
+    log_crossings(study.sessions)
+    return replace(study, contrasts=contrasts)
 
 
 @dataclass(frozen=True)
@@ -144,6 +156,7 @@ class _Offer:
 
     maps: list[MapFile]
     unreadable: dict[BidsFile, InputError]  # files of which even the contrasts are unknown
+    undecided: list[MapFile]  # of other sessions, which it could get in more than one way
 
     @classmethod
     def of(
@@ -152,6 +165,7 @@ class _Offer:
         space: Space,
         files: Sequence[BidsFile],
         stand_ins: Mapping[Path, Path],
+        pairing: SessionPairing,
     ) -> "_Offer":
         maps, unreadable = [], {}
         for file in (file for file in files if space.admits(Space.of(file))):
@@ -159,11 +173,11 @@ class _Offer:
                 stand_in = stand_ins.get(file.path)
                 maps += [replace(m, stand_in=stand_in) for m in statmaps.maps_in(file)]
             except InputError as error:
-                if file.get("session") in (session.label, None):
+                if not file.get("session") or pairing.may_pair(session, file.get("session")):
                     unreadable[file] = error
-        maps = statmaps.of_session(statmaps.with_tasks(maps), session.label)
+        maps, undecided = pairing.select(session, statmaps.with_tasks(maps))
         runs = [run.files.bold for run in session.runs]
-        return cls([m for m in maps if not any(map(m.measured_in, runs))], unreadable)
+        return cls([m for m in maps if not any(map(m.measured_in, runs))], unreadable, undecided)
 
     def check_readable(self, contrasts: Sequence[Contrast]) -> None:
         """Refuse a bad file only if it might be used."""
@@ -191,13 +205,18 @@ def _find_maps(inputs: Inputs, root: Path, subjects: Sequence[SubjectFiles]) -> 
     }
 
 
-def _without_failures(study: Study, plan: FirstLevelPlan, files: Files) -> Study:
-    failures = {(exclusion.subject, exclusion.session): exclusion for exclusion in plan.excluded}
+def _without_failures(
+    study: Study, plan: FirstLevelPlan, files: Files, pairing: SessionPairing
+) -> Study:
+    failures = defaultdict(list)
+    for exclusion in plan.excluded:
+        failures[exclusion.subject].append(exclusion)
 
     def checked(session: Session) -> Session | Exclusion:
-        if failure := failures.get((session.subject, session.label)):
-            return failure
-        if any(file.get("session") == session.label for file in files[session.subject]):
+        failed = (f for f in failures[session.subject] if pairing.may_pair(session, f.session))
+        if failure := next(failed, None):
+            return session.excluded(failure.reason)
+        if any(pairing.may_pair(session, file.get("session")) for file in files[session.subject]):
             return session
         return session.excluded(
             f"{session.runs[0].files.bold.path.parent} has no task run with events that the "
