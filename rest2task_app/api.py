@@ -12,13 +12,14 @@ import nibabel as nib
 import pandas as pd
 
 from rest2task_app.arguments import to_settings
-from rest2task_app.bids import datasets, sidecars
+from rest2task_app.bids import sidecars
 from rest2task_app.bids.names import BidsFile, find, sidecar_of
 from rest2task_app.errors import InputError, ResourceError, UsageError
 from rest2task_app.estimator import RestToTask
 from rest2task_app.models.bundle import CARD, load_bundle
 from rest2task_app.models.card import Card, Score
 from rest2task_app.settings import Settings
+from rest2task_app.study.inputs import Inputs
 from rest2task_app.workflows.run import run
 
 __all__ = ["Model", "Prediction", "RestToTask", "load", "train"]
@@ -77,9 +78,7 @@ class Model:
         run(settings)
         written = (
             _prediction(file)
-            for subject in datasets.subjects(
-                datasets.locate(settings.inputs).preprocessed, settings.inputs.participants
-            )
+            for subject in Inputs.of(settings.inputs).labels()
             for file in find(settings.output_dir / f"sub-{subject}", r"_statmap\..*nii")
             if file.get("desc") == self.card.method and file.get("stat") != "sd"
         )

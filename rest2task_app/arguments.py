@@ -115,6 +115,13 @@ def _check_combinations(given: Mapping[str, Any]) -> None:
         "--folds has no effect beside --splits, or on a --model that is only tested.": (
             "folds" in has and ("splits" in has or (model and "adapt" not in steps))
         ),
+        "--manifest lists the runs, so -d fmriprep has no effect.": (
+            "manifest" in has and "fmriprep" in dict(given.get("derivatives", ()))
+        ),
+        "--manifest lists task maps, not events, so it does not go with glm or its options.": (
+            "manifest" in has
+            and ("glm" in steps or has & {"stats_model", "smoothing", "task_fd_threshold"})
+        ),
         "--explain needs a swifun or brainvolcnn --model.": has >= {"explain", "group_map"},
         "--steps adapt needs the --model to adapt.": "adapt" in steps and not model,
         "--curves needs a cross-validation: the evaluate step, without --model.": (

@@ -81,6 +81,7 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
                path, "filter_file"),
         Option("-d --derivatives NAME=DIR ...",
                "other folders: fmriprep, statmaps (task maps) or raw (events, participants.tsv)", derivative),
+        Option("--manifest FILE", "a table of runs and task maps, for a dataset that is not in BIDS", path),
         Option("--task-id LABEL ...", "the runs to predict from (default: tasks that start with rest)",
                bids_label("task"), "tasks"),
         Option("--space LABEL", "the space to use where there are several, such as fsLR or MNI152NLin6Asym:res-2"),

@@ -95,6 +95,7 @@ class InputSettings:
     tasks: tuple[str, ...] = ()
     space: str | None = None
     pair_sessions: tuple[tuple[str, str], ...] = ()  # each session of rest with one of task maps
+    manifest: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Which folders hold the preprocessed runs, the raw dataset and the task maps."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,38 @@ PREPROCESSORS = (("fmriprep", "nibabies"), ("xcp",))  # in order of preference
 
 
 @dataclass(frozen=True)
+class Manifest:
+    """The table that lists the files of a dataset that is not in BIDS."""
+
+    path: Path
+    root: Path  # BIDS_DIR
+    participants: tuple[str, ...] = ()  # whose files are looked at; none: everybody's
+    space: str | None = None  # of `--space`, for the rows that state none
+
+
+@dataclass(frozen=True)
 class Datasets:
     """The input folders of a call."""
 
     preprocessed: Path
     raw: Path | None = None
     statmaps: Path | None = None
+    manifest: Manifest | None = field(default=None, repr=False)  # other rows change no result
+
+    @property
+    def runs_source(self) -> Path:
+        """The folder or the manifest that the runs are found by."""
+        return self.manifest.path if self.manifest else self.preprocessed
+
+    @property
+    def maps_source(self) -> Path:
+        """The folder or the manifest that given task maps are found by."""
+        return self.statmaps or self.runs_source
 
     @property
     def by_name(self) -> dict[str, Path]:
-        named = {"fmriprep": self.preprocessed, "raw": self.raw, "statmaps": self.statmaps}
+        runs = "data" if self.manifest else "fmriprep"
+        named = {runs: self.preprocessed, "raw": self.raw, "statmaps": self.statmaps}
         return {name: root for name, root in named.items() if root}
 
     @property
@@ -43,9 +65,14 @@ def locate(settings: InputSettings, written: Iterable[Path] = ()) -> Datasets:
     for folder in (root, *given.values()):
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder. Check the path, and any container mounts.")
-    preprocessed = given.get("fmriprep") or _preprocessed(root)
-    raw = given.get("raw") or _raw(root, preprocessed)
-    datasets = Datasets(preprocessed, raw, given.get("statmaps"))
+    if table := settings.manifest:
+        table = table.parent.resolve() / table.name
+        manifest = Manifest(table, root, settings.participants, settings.space)
+        datasets = Datasets(root, given.get("raw"), given.get("statmaps"), manifest)
+    else:
+        preprocessed = given.get("fmriprep") or _preprocessed(root)
+        raw = given.get("raw") or _raw(root, preprocessed)
+        datasets = Datasets(preprocessed, raw, given.get("statmaps"))
     for folder in written:
         _check_apart(folder.resolve(), root, datasets)
     return datasets

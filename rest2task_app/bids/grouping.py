@@ -6,7 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from rest2task_app.bids.datasets import Datasets
-from rest2task_app.bids.participants import LABEL, Column, participant_tables, read_column
+from rest2task_app.bids.participants import (
+    LABEL,
+    Column,
+    manifest_traits,
+    participant_tables,
+    read_column,
+)
 from rest2task_app.bids.table_layout import plain_name
 from rest2task_app.bids.tables import read_header
 from rest2task_app.errors import InputError
@@ -115,7 +121,8 @@ class Grouping:
 
 def _column_names(datasets: Datasets) -> list[str]:
     """A table of which not even the header can be read is passed over."""
-    names: list[str] = []
+    manifest = manifest_traits(datasets)
+    names = list(manifest.columns) if manifest else []
     for path in participant_tables(datasets):
         with suppress(InputError):
             names += read_header(path, LABEL)

@@ -1,6 +1,7 @@
-"""A contrast's name as it stands in a file name."""
+"""Names of contrasts, people and sessions, as they stand in a file name."""
 
 import hashlib
+import re
 
 from rest2task_app.bids.names import as_label
 
@@ -14,3 +15,9 @@ def contrast_label(name: str, longest: int = LONGEST_LABEL) -> str:
     if len(label) <= longest:
         return label
     return label[: min(SHORTENED, longest - 8)] + hashlib.sha256(label.encode()).hexdigest()[:8]
+
+
+def label_in(cell: str, key: str) -> str:
+    """Read a label in a table: `sub-01` is 01, pandas' `100307.0` is 100307, and `P_01` is P01."""
+    label = re.sub(r"^(\d+)[.,]0$", r"\1", re.sub(f"(?i)^{key}[-_ ]", "", cell))
+    return label if re.fullmatch(r"[-_ \d]+", label) else re.sub("[-_ ]", "", label)

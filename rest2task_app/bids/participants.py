@@ -1,13 +1,14 @@
 """Columns of `participants.tsv` and of the tables in `phenotype/`."""
 
 import logging
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rest2task_app.bids.columns import labels_of, measures_of
 from rest2task_app.bids.datasets import Datasets
+from rest2task_app.bids.labels import label_in
+from rest2task_app.bids.manifest_rows import read_manifest
 from rest2task_app.bids.names import children
 from rest2task_app.bids.table_layout import plain_name
 from rest2task_app.bids.tables import Table, read_header, read_table
@@ -29,12 +30,18 @@ class Column:
 
 def participant_tables(datasets: Datasets) -> list[Path]:
     """List `participants.tsv` and the phenotype tables of each dataset. The first takes precedence."""
-    paths = []
-    for root in filter(None, (datasets.raw, datasets.preprocessed, datasets.statmaps)):
+    paths, manifest = [], datasets.manifest
+    beside = manifest.path.parent if manifest else None
+    for root in filter(None, (datasets.raw, datasets.preprocessed, beside, datasets.statmaps)):
         participants = [path for path in children(root) if path.stem.lower() == "participants"]
         for files in (participants, children(root / "phenotype")):
             paths += [path for end in EXTENSIONS for path in files if path.suffix.lower() == end]
     return list(dict.fromkeys(paths))
+
+
+def manifest_traits(datasets: Datasets) -> Table | None:
+    """Read the manifest, if there is one: its other columns describe the people."""
+    return read_manifest(datasets.manifest.path) if datasets.manifest else None
 
 
 def read_column(
@@ -57,6 +64,8 @@ def read_measure(
 
 def _table_with(datasets: Datasets, name: str) -> Table:
     """Read the first table of participants that has the column. Faults in the others do no harm."""
+    if (manifest := manifest_traits(datasets)) and manifest.has(name):
+        return manifest
     seen, faults = [], []
     for path in participant_tables(datasets):
         try:
@@ -94,7 +103,7 @@ def _rows_of(table: Table, subjects: Collection[str], sessions: Collection[str])
 
 
 def _labels(table: Table, column: str, entity: str) -> list[str]:
-    return [re.sub(f"(?i)^{entity}[-_ ]", "", label or "") for label in table.text(column)]
+    return [label_in(label or "", entity) for label in table.text(column)]
 
 
 def _by_subject(table: Table, name: str, cells: Sequence[str | None]) -> dict[str, str]:

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from rest2task_app.bids.datasets import Datasets
 from rest2task_app.bids.filters import Filters
+from rest2task_app.bids.lesions import find_lesion_masks
 from rest2task_app.bids.names import BidsFile, best, children, find, sidecar_of
 from rest2task_app.bids.sidecars import inherited, seconds
 from rest2task_app.bids.spaces import NATIVE, Space
 from rest2task_app.errors import InputError
 from rest2task_app.settings import LONGEST_TR
 from rest2task_app.signal.images import Image
+from rest2task_app.signal.lesion import LesionMask
 
 IMAGE = r"\.(nii|nii\.gz|dtseries\.nii|ptseries\.nii)"
 TABLE = r"(timeseries|regressors|confounds|motion|outliers)\.tsv"
@@ -32,13 +34,16 @@ class Run:
     confounds: Path | None  # XCP-D's motion table, for a denoised run
     outliers: Path | None  # the frames that XCP-D censored
     sidecars: tuple[Path, ...]
+    tr: float | None = None  # as a manifest states it
 
     @property
     def denoised(self) -> bool:
         return _denoised(self.bold)
 
     def repetition_time(self, image: Image) -> float:
-        """The sidecar's, else the CIFTI series axis's. NIfTI headers are too often wrong."""
+        """The manifest's, the sidecar's or the CIFTI axis's. NIfTI headers are too often wrong."""
+        if self.tr:
+            return self.tr
         tr, source = seconds(self.sidecars, "RepetitionTime") or (image.step, self.bold.path)
         if tr is None:
             raise InputError(
@@ -94,6 +99,10 @@ class SubjectFiles:
             if not any(_concatenates(image, other) for other in in_space):
                 variants[image.acquisition].append(image)
         return [self._pair(_only(files, space), space) for files in variants.values()]
+
+    def lesion_masks(self, run: BidsFile, given: Path | None) -> tuple[LesionMask, ...]:
+        """Return the mask of `--lesion-mask`, or else those that the person has for a run."""
+        return find_lesion_masks(self.datasets, run, given)
 
     def explain_absence(self, filters: Filters, space: Space | None) -> InputError:
         """Why this person has no run to predict from."""

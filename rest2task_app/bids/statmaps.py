@@ -15,6 +15,7 @@ from isal import igzip
 from rest2task_app.arrays import Array
 from rest2task_app.bids.datasets import subject_folders
 from rest2task_app.bids.filters import Filters
+from rest2task_app.bids.listed import ListedFile
 from rest2task_app.bids.names import (
     BidsFile,
     as_label,
@@ -37,6 +38,9 @@ FILES = r"_statmap\.(nii|nii\.gz|dscalar\.nii|pscalar\.nii)$"
 STATS = ("z", "t", "effect", "beta")  # in order of preference
 # HALFpipe's names leave the space out. Its maps lie on this template's 2 mm voxels, or are native.
 HALFPIPE_SPACE, HALFPIPE_SHAPE = "MNI152NLin2009cAsym", (97, 115, 97)
+HCP_NAME = re.compile(
+    r"^\w+_tfMRI_\w+_level2_(.+)_hp\d+_s\d.*"
+)  # of a map; it starts with the person
 
 
 @dataclass(frozen=True)
@@ -119,13 +123,15 @@ def maps_in(file: BidsFile, fallback: str | None = None) -> list[MapFile]:
     name = file.get("contrast") or fallback
     task, stat = file.get("task") or UNSPECIFIED, file.get("stat") or "z"
     try:
-        image = open_image(file.path)
+        image = file.open() if isinstance(file, ListedFile) else open_image(file.path)
     except InputError:
-        if name is None:
+        if name is None or isinstance(file, ListedFile):
             raise
         return [MapFile(file, 0, Contrast(task, as_label(name), stat))]  # refused if it is used
     names = [name] if image.frames == 1 and name else image.names
-    labels = [as_label(name) for name in names]
+    labels = [as_label(HCP_NAME.sub(r"\1", name)) for name in names]
+    if isinstance(file, ListedFile):
+        file.check_contrasts(labels, image.frames)
     if len(labels) != image.frames or not all(labels):
         raise InputError(
             f"{file.path} holds {image.frames} maps without a name for each. Save one contrast "
@@ -137,7 +143,9 @@ def maps_in(file: BidsFile, fallback: str | None = None) -> list[MapFile]:
             raise InputError(
                 f"{file.path}: the maps {clashing} would all be contrast-{label}. Rename them."
             )
-    return [MapFile(file, row, Contrast(task, label, stat)) for row, label in enumerate(labels)]
+    maps = [MapFile(file, row, Contrast(task, label, stat)) for row, label in enumerate(labels)]
+    is_chosen = isinstance(file, ListedFile) and name
+    return [m for m in maps if not is_chosen or m.contrast.name == as_label(str(name))]
 
 
 def with_tasks(maps: Sequence[MapFile]) -> list[MapFile]:

@@ -7,7 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from rest2task_app.arrays import Array
+from rest2task_app.bids.datasets import Datasets
+from rest2task_app.bids.listed import ListedFile
+from rest2task_app.bids.manifest import listed_runs
 from rest2task_app.bids.names import find
+from rest2task_app.bids.runs import Run
+from rest2task_app.bids.spaces import Space
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.record import MODELS, Result
 from rest2task_app.runtime.digest import checksum
@@ -19,10 +24,9 @@ GONE = "absent"
 
 def scan_inputs(session: Session) -> dict[str, str]:
     """Describe the files of a session's rest and its lesion, which all of its predictions share."""
-    runs = [run.files for run in session.checked]
-    paths = (path for run in runs for path in (run.bold.path, run.mask, run.confounds) if path)
+    states = {k: v for run in session.checked for k, v in _run_states(run.files).items()}
     lesion = " ".join(sorted(str(checksum(mask.path)) for mask in session.lesions))
-    return {path.name: _state(path) for path in paths} | {LESION: lesion}
+    return states | {LESION: lesion}
 
 
 def retire_predictions(
@@ -42,8 +46,7 @@ def retire_predictions(
     predictions = [(name, r) for name, r in record.results(folder) if LESION in r.inputs]
     if not predictions:
         return
-    files = find(outputs.datasets.preprocessed / folder, r"\.(nii|gz|gii|tsv)$")
-    states = {file.path.name: _state(file.path) for file in files}
+    states = _present_states(outputs.datasets, subject)
     lesions = {session.label: scan_inputs(session)[LESION] for session in usable}
     for name, result in predictions:
         session = result.inputs.get("session") or None
@@ -83,6 +86,28 @@ def retire_other_studies(outputs: Outputs, inputs: Mapping[str, str], models: bo
 def is_held_out(result: Result) -> bool:
     """Whether a subject's result holds an evaluation's out-of-fold maps."""
     return FOLDS in result.inputs
+
+
+def _run_states(run: Run) -> dict[str, str]:
+    if isinstance(run.bold, ListedFile):
+        return _listed_states(run.bold)
+    return {path.name: _state(path) for path in (run.bold.path, run.mask, run.confounds) if path}
+
+
+def _listed_states(run: ListedFile) -> dict[str, str]:
+    """Outside BIDS, the files of different runs share names, and a row says how they are read."""
+    label = f"ses-{run.get('session')}_{run.acquisition_label}_space-{Space.of(run)}"
+    paths = run.path, run.mask, run.confounds
+    states = [path and _state(path) for path in paths]
+    return {f"{label}/{run.path.name}": repr((*states, run.tr, run.get("desc")))}
+
+
+def _present_states(datasets: Datasets, subject: str) -> dict[str, str]:
+    if datasets.manifest:
+        runs = listed_runs(datasets.manifest, subject)
+        return {name: state for run in runs for name, state in _listed_states(run).items()}
+    files = find(datasets.preprocessed / f"sub-{subject}", r"\.(nii|gz|gii|tsv)$")
+    return {file.path.name: _state(file.path) for file in files}
 
 
 def _hashed(value: object) -> str:

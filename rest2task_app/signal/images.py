@@ -52,6 +52,11 @@ class Image:
         return step_of(self.rows)
 
     @property
+    def nominal_step(self) -> float:
+        """The time between frames in a volume's header, which is often unset, or in milliseconds."""
+        return float(self.header["pixdim"][4]) if self.rows is None else 0.0
+
+    @property
     def names(self) -> list[str]:
         """The names of a CIFTI file's maps."""
         return [str(name) for name in getattr(self.rows, "name", ())]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rest2task_app.bids import statmaps
 from rest2task_app.bids.held_out import HeldOut
+from rest2task_app.bids.manifest import no_listed_maps
 from rest2task_app.bids.measured import check_alike
 from rest2task_app.bids.names import BidsFile, flat
 from rest2task_app.bids.spaces import NATIVE, Space, choose_space
@@ -56,7 +57,7 @@ def survey_maps(
     """
     wanted, labels, datasets = settings.maps, inputs.labels(), inputs.datasets
     folders = defaultdict[str, Path](lambda: output_dir)
-    folders[MEASURED] = datasets.statmaps or datasets.preprocessed
+    folders[MEASURED] = datasets.maps_source
     files = _measured_files(inputs, output_dir, labels) if MEASURED in wanted or not wanted else {}
     held_out = [m for m in held_out if (m.method in wanted if wanted else m.method != BASELINE)]
     first = wanted[0] if wanted else MEASURED
@@ -105,8 +106,8 @@ def _measured_files(
 ) -> dict[str, list[BidsFile]]:
     """Look in the folder that training reads, or else among the maps of the `glm` step."""
     given = inputs.datasets.statmaps
-    for root in [given] if given else [inputs.datasets.preprocessed, output_dir]:
-        files = {label: statmaps.find_map_files(root, label, inputs.filters) for label in labels}
+    for root in [given] if given else [inputs.datasets.runs_source, output_dir]:
+        files = {label: inputs.maps_of(label, root) for label in labels}
         if any(files.values()):
             return files
     if given:
@@ -148,6 +149,8 @@ def _all_repeats(maps: Sequence[MapFile], contrast: Contrast, space: Space) -> t
 
 
 def _absent(name: str, folder: Path) -> InputError:
+    if name == MEASURED and folder.is_file():
+        return no_listed_maps(folder)
     if name == MEASURED:
         return InputError(
             f"{folder} has no usable *_statmap file of these people. Name the folder of task maps "

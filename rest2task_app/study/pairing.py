@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rest2task_app.bids import statmaps
+from rest2task_app.bids.manifest import no_listed_maps
 from rest2task_app.bids.measured import check_alike, glm_sidecar
 from rest2task_app.bids.names import BidsFile, flat, parse
 from rest2task_app.bids.runs import SubjectFiles
@@ -59,7 +60,7 @@ def survey_with_maps(
         space = space_of_rest(inputs, subjects, map(Space.of, measurements))
         return survey(inputs, pool, subjects, space, denoising or Denoising())
 
-    root = inputs.datasets.statmaps or inputs.datasets.preprocessed
+    root = inputs.datasets.maps_source
     files = _find_maps(inputs, root, subjects)
     if given := flat(files):
         if first_level != FirstLevel():
@@ -74,6 +75,8 @@ def survey_with_maps(
             f"{root} has no *_statmap file of these people. Name the folder of task maps with "
             "-d statmaps=DIR, or drop that option to compute them from task runs."
         )
+    if inputs.datasets.manifest:
+        raise no_listed_maps(root)
 
     written = flat(_find_maps(inputs, output_dir, subjects))
     earlier = [file for file in written if file.get("desc") == MEASURED]
@@ -198,7 +201,7 @@ class _Offer:
 
 def _find_maps(inputs: Inputs, root: Path, subjects: Sequence[SubjectFiles]) -> Files:
     """The `glm` step's maps of runs that name no space are in none, and are passed over."""
-    files = {s.subject: statmaps.find_map_files(root, s.subject, inputs.filters) for s in subjects}
+    files = {s.subject: inputs.maps_of(s.subject, root) for s in subjects}
     return {
         subject: [file for file in theirs if file.get("space") or not glm_sidecar(file)]
         for subject, theirs in files.items()
@@ -242,7 +245,10 @@ def _listed(contrasts: Sequence[Contrast]) -> str:
 def _why_none(space: Space, contrasts: Sequence[Contrast], files: Sequence[BidsFile]) -> str:
     needed = _listed(contrasts) or "any contrast"
     if not files:
-        return f"no task map was found. Add *_statmap files of {needed} to the statmaps folder."
+        return (
+            f"no task map was found. Add *_statmap files of {needed} to the statmaps folder, or "
+            "list such maps in the manifest."
+        )
     return (
         f"no task map of {needed} is in space {space}, in this session, and from another run than "
         f"the input (found: {files[0].path} and {len(files) - 1} more). Compute such maps, "

@@ -19,10 +19,10 @@ from rest2task_app.bids.timing import frame_times
 from rest2task_app.bids.variables import Variables
 from rest2task_app.errors import InputError
 from rest2task_app.signal.confounds import steady_frames
-from rest2task_app.signal.motion import displacement_of
 from rest2task_app.signal.design import RunDesign, build_design, frame_step, sparing_cutoff
 from rest2task_app.signal.glm import check_smoothable
 from rest2task_app.signal.images import Image, open_image
+from rest2task_app.signal.motion import displacement_of
 
 FEWEST_FREE_FRAMES = 10  # left after the regressors have taken theirs
 

@@ -10,7 +10,6 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.confounds import read_censoring, read_confounds
 from rest2task_app.bids.filters import Filters
-from rest2task_app.bids.lesions import find_lesion_masks
 from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.runs import Run, SubjectFiles, in_other_spaces
 from rest2task_app.bids.spaces import Space
@@ -207,7 +206,7 @@ def _check_session(
         filtered = replace(denoising, motion_filter="notch")
         return _check_session(files, images, space, filtered, lesion_mask)
     _check_minutes(session)
-    lesions = find_lesion_masks(files.datasets, runs[0].bold, lesion_mask)
+    lesions = files.lesion_masks(runs[0].bold, lesion_mask)
     for path in (path for lesion in lesions for path in lesion.files):
         check_present(path)
     return replace(session, lesions=lesions)

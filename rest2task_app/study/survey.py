@@ -68,10 +68,10 @@ def space_of_rest(
 ) -> Space:
     """Choose among the spaces of the resting runs, by `--space` and the spaces of the task maps."""
     spaces = [Space.of(image) for subject in subjects for image in subject.images(inputs.filters)]
-    if not spaces:
+    if not spaces or (inputs.datasets.manifest and not any(space.template for space in spaces)):
         first = subjects[0]
         raise InputError(f"sub-{first.subject}: {first.explain_absence(inputs.filters, None)}")
-    return choose_space(spaces, inputs.space, inputs.datasets.preprocessed, maps)
+    return choose_space(spaces, inputs.space, inputs.datasets.runs_source, maps)
 
 
 def space_of_model(inputs: Inputs, subjects: Sequence[SubjectFiles], bundle: Bundle) -> Space:
@@ -86,7 +86,7 @@ def space_of_model(inputs: Inputs, subjects: Sequence[SubjectFiles], bundle: Bun
         if s.kind == grid.kind and (inputs.space or grid.aligns_with(open_image(runs[s].path).grid))
     ]
     return choose_space(
-        alike, inputs.space, inputs.datasets.preprocessed, what=f"run on the model's {grid}"
+        alike, inputs.space, inputs.datasets.runs_source, what=f"run on the model's {grid}"
     )
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import check_named_space
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.errors import InputError
@@ -139,7 +138,7 @@ def rest_alone(
     settings: FeatureSettings,
 ) -> Cohort | None:
     """Read the rest of the subjects of an analysis, if they have any, as a training would."""
-    subjects = [SubjectFiles.read(inputs.datasets, label) for label in matrix.subjects]
+    subjects = [inputs.files_of(label) for label in matrix.subjects]
     if not (subjects := [files for files in subjects if files.images(inputs.filters)]):
         return None
     try:

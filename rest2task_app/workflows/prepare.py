@@ -5,7 +5,6 @@ from pathlib import Path
 
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.statmaps import find_map_files
 from rest2task_app.errors import ResourceError
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising
@@ -26,12 +25,9 @@ def survey_rest(
     """Check the runs in the predictor's space, or without one, in the space that training would take."""
     if predictor:
         return survey(inputs, pool, subjects, predictor.space, predictor.denoising, lesion_mask)
-    root = inputs.datasets.statmaps
-    maps = (
-        [f for s in subjects for f in find_map_files(root, s.subject, inputs.filters)]
-        if root
-        else []
-    )
+    datasets, maps = inputs.datasets, []
+    if datasets.statmaps or datasets.manifest:
+        maps = [f for s in subjects for f in inputs.maps_of(s.subject, datasets.maps_source)]
     space = space_of_rest(inputs, subjects, map(Space.of, maps))
     return survey(inputs, pool, subjects, space, denoising or Denoising())
 

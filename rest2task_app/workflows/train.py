@@ -131,7 +131,7 @@ def check_size(
     groups = len({study.groups[subject] for subject in study.subjects})
     if len(study.subjects) < needs[0]:
         message = (
-            f"Only {len(study.subjects)} people of {outputs.datasets.preprocessed} have usable rest "
+            f"Only {len(study.subjects)} people of {outputs.datasets.runs_source} have usable rest "
             f"and task maps, and {needs[0]} are needed."
         )
         if study.excluded:
