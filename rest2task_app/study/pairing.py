@@ -138,9 +138,10 @@ def pair_maps(
         except InputError as error:
             return session.excluded(error)
         if undecided := offers[session].undecided:
+            explanation = explain_undecided(session, undecided, offers[session].maps)
             if not any(measured):
-                return session.excluded(explain_undecided(session, undecided))
-            log.warning("%s: %s", session, explain_undecided(session, undecided))
+                return session.excluded(explanation)
+            log.warning("%s: %s", session, explanation)
         if not any(measured):
             return session.excluded(_why_none(study.space, contrasts, files[session.subject]))
         if absent := [c for c, runs in zip(contrasts, measured, strict=True) if not runs]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rest2task_app.bids.statmaps import MapFile, of_session
+from rest2task_app.errors import UsageError
 from rest2task_app.study.sessions import Session
 from rest2task_app.study.survey import Study
 
@@ -27,6 +28,13 @@ class SessionPairing:
             resting[session.subject].add(session.label)
         for exclusion in study.excluded:
             resting[exclusion.subject].add(exclusion.session)
+        present = {label for labels in resting.values() for label in labels}
+        if chosen and study.sessions and not any(rest in present for rest, _ in chosen):
+            sessions = ", ".join(sorted(f"ses-{label}" for label in present if label)) or "none"
+            raise UsageError(
+                f"--pair-sessions names no session that has rest (those that do: {sessions}). "
+                "Put the session of the rest before the = sign."
+            )
         return cls(chosen, resting)
 
     def may_pair(self, session: Session, label: Label) -> bool:
@@ -61,11 +69,12 @@ class SessionPairing:
         return [task for rest, task in self.chosen if rest == session.label] or [session.label]
 
 
-def explain_undecided(session: Session, maps: Sequence[MapFile]) -> str:
-    """Say which maps were not paired with a session's rest, and how to choose."""
+def explain_undecided(session: Session, maps: Sequence[MapFile], paired: Sequence[MapFile]) -> str:
+    """Say which maps were not paired with a session's rest, and how to add them to those that were."""
     labels = sorted({str(map_file.file.get("session")) for map_file in maps})
     contrasts = ", ".join(sorted({str(map_file.contrast) for map_file in maps}))
-    choice = f"--pair-sessions {session.label}={labels[0]}"
+    partners = {map_file.file.get("session") or session.label for map_file in paired} | {labels[0]}
+    choice = " ".join(["--pair-sessions", *sorted(f"{session.label}={p}" for p in partners)])
     return (
         f"the maps of {contrasts} are in ses-{' and ses-'.join(labels)}, such as "
         f"{maps[0].file.path}, and can be paired with this person's rest in more than one way. "
