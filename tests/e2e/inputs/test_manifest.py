@@ -70,30 +70,22 @@ def dry_run(root, model, rows, *options):
     return rest2task(*call, *write(root, rows), *options).out
 
 
-def test_a_study_gives_the_maps_of_its_bids_form(study, newcomers, root, tmp_path):
-    labels, bids, output = [f"0{n}" for n in range(1, 7)], tmp_path / "bids", tmp_path / "out"
+def test_a_study_gives_the_maps_of_its_bids_form(study, trained, newcomers, clean, root, tmp_path):
+    labels = table(trained, "folds").participant_id.str.removeprefix("sub-")
     rows = [row | {"age": 20 + int(s)} for s in labels for row in out_of_bids(study, root, s)]
-    manifest = write(root, rows[::-1])[1]
-    options = {"method": "conntask", "folds": 2, "no_reports": True}
-    statmaps = {"statmaps": study / "statmaps"}
-    twin = api.train(
-        study / "fmriprep", bids, derivatives=statmaps, participant_label=labels, **options
-    )
-    model = api.train(root, output, manifest=manifest, **options)
-    assert len(expected := maps_of(bids, desc="conntask")) == 18
-    np.testing.assert_equal(maps_of(output, desc="conntask"), expected)
-    pd.testing.assert_frame_equal(table(output, "metrics"), table(bids, "metrics"))
+    manifest, output = write(root, rows[::-1])[1], tmp_path / "out"
+    model = api.train(root, output, manifest=manifest, folds=3, no_reports=True)
+    assert len(maps_of(trained)) == 45
+    np.testing.assert_equal(maps_of(output), maps_of(trained))
+    pd.testing.assert_frame_equal(table(output, "metrics"), table(trained, "metrics"))
 
     traits = ("--steps", "traits", "--traits", "age", "--dry-run", "--manifest", manifest)
-    assert re.search(r"measured: 6 .*\n  age: 6", rest2task(root, output, "group", *traits).out)
+    assert re.search(r"measured: 15 .*\n  age: 15", rest2task(root, output, "group", *traits).out)
 
     write(root, out_of_bids(newcomers, root, "a"))
-    ours = model.predict(root, output, manifest=manifest, no_reports=True)
-    theirs = twin.predict(newcomers / "fmriprep", bids, participant_label="a", no_reports=True)
-    assert len(ours) == 3 and "bids:data:a/func.nii.gz" in ours[0].sidecar["Sources"]
-    np.testing.assert_equal(
-        *({p.path.name: p.image.get_fdata() for p in of} for of in (ours, theirs))
-    )
+    predictions = model.predict(root, output, manifest=manifest, no_reports=True)
+    np.testing.assert_equal([prediction.image.get_fdata() for prediction in predictions], clean)
+    assert "bids:data:a/func.nii.gz" in predictions[0].sidecar["Sources"]
 
 
 FORMS = {
@@ -292,4 +284,4 @@ def test_a_column_for_each_contrast_and_fsls_motion(study, root, tmp_path):
     sidecars = sorted(output.glob("sub-01/func/*_stat-z_*.json"))
     assert len(sidecars) == 3 and "task-motor" in sidecars[2].name
     assert json.loads(sidecars[0].read_text())["Denoising"] == "done upstream"
-    assert "motion" in json.dumps(json.loads(sidecars[0].read_text())["Verdict"]).lower()
+    assert table(output, "people").mean_fd.between(0.03, 0.5).all()
