@@ -36,6 +36,10 @@ class ListedFile(BidsFile):
         padded = re.sub(r"\d+", lambda digits: digits[0].zfill(12), str(self.path))
         return [*super().order, ("path", padded)]
 
+    def within(self, other: BidsFile) -> bool:
+        """No listed file sums up others: a map without a label is one more repeat."""
+        return self.acquisition == other.acquisition
+
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Name the row in any refusal."""

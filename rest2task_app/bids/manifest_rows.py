@@ -30,6 +30,7 @@ COLUMNS = {
     "contrast": (),
     "stat": (),
 }
+IMAGE_COLUMNS = ("bold", "mask", "lesion_mask", "statmap")
 CONTRAST_COLUMN = re.compile(r"(?:stat|task[ _]?)?map[ _:]+(.+)", re.IGNORECASE)
 IMAGE_FILE = re.compile(r".*\.(nii|gii|img|hdr)(\.gz)?", re.IGNORECASE)
 SECONDS = {"": 1.0, "s": 1.0, "sec": 1.0, "second": 1.0, "ms": 0.001}
@@ -59,6 +60,8 @@ def read_manifest(path: Path) -> Table:
     names: dict[str, str] = {}
     for name, others in COLUMNS.items():
         present = [table.spelled(it) for it in (name, *others) if table.has(it)]
+        if name in IMAGE_COLUMNS and not table.has(name):  # `lesion` may be a trait
+            present = [column for column in present if _holds_images(table, column)]
         if len(present) > 1 and not table.has(name):
             raise InputError(
                 f"{path} has both '{present[0]}' and '{present[1]}', and either may be the "
@@ -86,6 +89,8 @@ def read_rows(path: Path) -> list[Row]:
         cells = {name: cell for name, column in text.items() if (cell := column[at])}
         if not (subject := subjects[at]):
             raise InputError(f"{path}, line {line} has no {LABEL}. Give it in every row.")
+        if any("\0" in cell for cell in cells.values()):
+            raise InputError(f"{path}, line {line} has a null character. Save the table again.")
         named = {"statmap": cells.get("contrast", "")} | wide
         maps = tuple((cells[name], contrast) for name, contrast in named.items() if name in cells)
         rows.append(Row(line, subject, sessions[at], tr, cells, maps))

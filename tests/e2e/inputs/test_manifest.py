@@ -14,7 +14,11 @@ import pytest
 from nibabel import cifti2
 
 from rest2task_app import api
+from rest2task_app.bids.datasets import Manifest
+from rest2task_app.bids.manifest import listed_maps, listed_runs
 from rest2task_app.bids.names import parse
+from rest2task_app.bids.spaces import Space
+from rest2task_app.bids.statmaps import maps_in, repeats
 from rest2task_app.signal.motion import MOTION
 from rest2task_app.simulate.study import TR
 from tests.e2e.inputs.folders import RestRun, edit_header, load, predict, save, save_cifti
@@ -222,6 +226,18 @@ def test_faulty_maps_and_the_tables_of_people(study, root, tmp_path):
     listing = rest2task(root, tmp_path / "out", "group", *options).out
     assert "Using --fold-groups family_id" in listing and "Usable: 5 people" in listing
     assert re.search(r"sub-01: .*line 3: there is no file.*\nsub-02: .*line 10: .*native", listing)
+
+
+def test_repeats_and_runs_count_with_or_without_a_label(rows, root):
+    third_person(root)
+    maps = [{"statmap": f"a/zstat{n}.nii.gz", "contrast": "motor/hand"} for n in (8, 9, 10)]
+    second = {"bold": "c/func.nii.gz", "confounds": "c/nuisance.tsv"}
+    alone = {"participant_id": "a", "run": "2", "lesion": "none known"}
+    listed = [rows[0] | maps[0] | {"run": "1"}, rows[0] | second | maps[1], alone | maps[2]]
+    manifest = Manifest(write(root, listed)[1], root)
+    assert [run.get("run") for run in listed_runs(manifest, "a")] == ["2", "1"]
+    files = [m for file in listed_maps(manifest, "a") for m in maps_in(file)]
+    assert len(repeats(files, files[0].contrast, Space.of(files[0].file))) == 3
 
 
 def test_results_follow_their_rows(rows, root, model, clean, tmp_path):
