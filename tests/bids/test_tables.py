@@ -94,7 +94,7 @@ def test_labels_and_values_are_text(path, values, random):
 
 
 @seeded
-@given(st.sets(st.integers(0, 5)))
+@given(st.sets(st.integers(0, 5), max_size=4))  # a column with no value but 0 is an empty signal
 def test_only_a_gap_in_the_first_row_is_filled(path, gaps):
     path.write_text(
         "CSF\tdvars\n" + "".join(f"{'n/a' if k in gaps else k}\tn/a\n" for k in range(6))

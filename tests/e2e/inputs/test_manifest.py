@@ -78,7 +78,7 @@ def test_a_study_gives_the_maps_of_its_bids_form(study, trained, newcomers, clea
     labels = table(trained, "folds").participant_id.str.removeprefix("sub-")
     rows = [row | {"age": 20 + int(s)} for s in labels for row in out_of_bids(study, root, s)]
     manifest, output = write(root, rows[::-1])[1], tmp_path / "out"
-    model = api.train(root, output, manifest=manifest, folds=3, no_reports=True)
+    model = api.train(root, output, manifest=manifest, folds=3, no_reports=True, nprocs=1)
     assert len(maps_of(trained)) == 45
     np.testing.assert_equal(maps_of(output), maps_of(trained))
     pd.testing.assert_frame_equal(table(output, "metrics"), table(trained, "metrics"))
@@ -87,7 +87,7 @@ def test_a_study_gives_the_maps_of_its_bids_form(study, trained, newcomers, clea
     assert re.search(r"measured: 15 .*\n  age: 15", rest2task(root, output, "group", *traits).out)
 
     write(root, out_of_bids(newcomers, root, "a"))
-    predictions = model.predict(root, output, manifest=manifest, no_reports=True)
+    predictions = model.predict(root, output, manifest=manifest, no_reports=True, nprocs=1)
     np.testing.assert_equal([prediction.image.get_fdata() for prediction in predictions], clean)
     assert "bids:data:a/func.nii.gz" in predictions[0].sidecar["Sources"]
 
