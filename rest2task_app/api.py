@@ -19,6 +19,7 @@ from rest2task_app.estimator import RestToTask
 from rest2task_app.models.bundle import CARD, load_bundle
 from rest2task_app.models.card import Card, Score
 from rest2task_app.settings import Settings
+from rest2task_app.signal.matrices import Hemispheres
 from rest2task_app.workflows.run import run
 
 __all__ = ["Model", "Prediction", "RestToTask", "load", "train"]
@@ -41,14 +42,14 @@ class Prediction:
 
     @property
     def image(self) -> Any:
-        """The map, as a nibabel image."""
-        return nib.load(self.path)
+        """The map, as a nibabel image; on a surface, one as `left` and one as `right`."""
+        return _load(self.path)
 
     @property
     def sd(self) -> Any:
         """The standard deviation of its error against one measured run, as a nibabel image."""
         start, _, end = self.path.name.rpartition("_stat-")
-        return nib.load(self.path.with_name(f"{start}_stat-sd_{end.partition('_')[2]}"))
+        return _load(self.path.with_name(f"{start}_stat-sd_{end.partition('_')[2]}"))
 
     @property
     def sidecar(self) -> dict[str, Any]:
@@ -80,7 +81,7 @@ class Model:
             for subject in datasets.subjects(
                 datasets.locate(settings.inputs).preprocessed, settings.inputs.participants
             )
-            for file in find(settings.output_dir / f"sub-{subject}", r"_statmap\..*nii")
+            for file in find(settings.output_dir / f"sub-{subject}", r"_statmap\..*[gn]ii")
             if file.get("desc") == self.card.method and file.get("stat") != "sd"
         )
         return [p for p in written if self._made(p, settings)]
@@ -122,6 +123,10 @@ def _settings(
     if refused := [name for name in COMMAND_ONLY if name in options]:
         raise UsageError(f"{', '.join(refused)}: this is an option of the command only.")
     return to_settings(bids_dir, output_dir, level, **options, **fixed)
+
+
+def _load(path: Path) -> Any:
+    return Hemispheres.load(path) if path.suffix == ".gii" else nib.load(path)
 
 
 def _prediction(file: BidsFile) -> Prediction:

@@ -15,6 +15,8 @@ TRANSFORMS_TO_TEMPLATE = r"_from-T1w_to-.*\.h5$"
 IMAGES = r"_(desc-preproc_T1w|T1w_preproc)\.nii(\.gz)?$"
 ANATOMICAL = r"_(T1w|T2w|FLAIR|T1w_preproc)\.nii(\.gz)?$"
 SURFACES = r"_space-fsLR_den-32k_.*midthickness\.surf\.gii$"
+NATIVE_SURFACES = r"_hemi-[LR]_midthickness\.surf\.gii$"
+FSAVERAGE_SPHERES = r"_hemi-[LR](_space-fsaverage)?_desc-reg_sphere\.surf\.gii$"
 
 
 @dataclass(frozen=True)
@@ -65,12 +67,26 @@ def find_transform(
 
 def find_surfaces(root: Path, subject: str, session: str | None) -> tuple[Path, Path]:
     """Find the subject's left and right midthickness, on the fsLR mesh and in T1w coordinates."""
-    files = list(find(folder := root / f"sub-{subject}", SURFACES))
+    ending = "space-fsLR_den-32k_midthickness"
+    return _hemispheres(root / f"sub-{subject}", session, SURFACES, ending)
+
+
+def find_native_surfaces(
+    root: Path, subject: str, session: str | None
+) -> tuple[tuple[Path, Path], tuple[Path, Path]]:
+    """Find the subject's own left and right midthickness, and their spheres on fsaverage."""
+    folder = root / f"sub-{subject}"
+    spheres = _hemispheres(folder, session, FSAVERAGE_SPHERES, "desc-reg_sphere")
+    return _hemispheres(folder, session, NATIVE_SURFACES, "midthickness"), spheres
+
+
+def _hemispheres(folder: Path, session: str | None, pattern: str, ending: str) -> tuple[Path, Path]:
+    files = list(find(folder, pattern))
     left, right = ([f for f in files if f"_hemi-{side}_" in f.path.name] for side in "LR")
     if not (left and right):
         raise InputError(
-            f"{folder} has no anat/*_hemi-L_space-fsLR_den-32k_midthickness.surf.gii and its right "
-            "counterpart. Copy them from the output of fMRIPrep 23.1 or later."
+            f"{folder} has no anat/*_hemi-L_{ending}.surf.gii and its right counterpart. "
+            "Copy them from the output of fMRIPrep 23.1 or later."
         )
     return _of_session(left, session).path, _of_session(right, session).path
 

@@ -6,10 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from rest2task_app.bids.anatomy import anatomical_images, find_surfaces, find_transform
+from rest2task_app.bids.anatomy import (
+    anatomical_images,
+    find_native_surfaces,
+    find_surfaces,
+    find_transform,
+)
 from rest2task_app.bids.datasets import Datasets
-from rest2task_app.bids.names import BidsFile, best, children, find, parse
-from rest2task_app.bids.spaces import NATIVE, Space, check_named_space
+from rest2task_app.bids.names import MAP_ENDING, BidsFile, best, children, find, parse
+from rest2task_app.bids.spaces import FSAVERAGE, NATIVE, Space, check_named_space
 from rest2task_app.errors import InputError
 from rest2task_app.signal.grid import CiftiGrid, Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
@@ -17,8 +22,7 @@ from rest2task_app.signal.lesion import LesionMask, Route
 from rest2task_app.signal.warp import Transform
 
 KINDS = "lesion|tumou?r|glioma|resection|cavity|edema|stroke|infarct"
-IMAGES = r"\.(nii|nii\.gz|dscalar\.nii|pscalar\.nii)$"
-MASKS = rf"(?i)(roi|mask|msk|seg|segmentation|(?:{KINDS})s?){IMAGES}"
+MASKS = rf"(?i)(roi|mask|msk|seg|segmentation|(?:{KINDS})s?){MAP_ENDING}$"
 FOLDERS = f"(?i){KINDS}|mask|manual|seg"  # among the raw dataset's derivatives
 ON_ANATOMY = (*NATIVE, "orig", "FLAIR")
 SUBCORTEX = "MNI152NLin6Asym"  # the template of a CIFTI file's voxels
@@ -64,7 +68,7 @@ def _placed(datasets: Datasets, run: BidsFile, mask: BidsFile, by_option: bool) 
         check_named_space(mask.path, space)
         return LesionMask(mask.path)
     drawn_in = _space_of(datasets, run, mask, by_option)
-    if space.kind == "volume" and drawn_in == space.label:
+    if space.is_voxels and drawn_in == space.label:
         return LesionMask(mask.path)
     try:
         return LesionMask(mask.path, _route(datasets.preprocessed, run, mask, drawn_in))
@@ -85,22 +89,27 @@ def _space_of(datasets: Datasets, run: BidsFile, mask: BidsFile, by_option: bool
     on_anatomy = any(_drawn_on(grid, open_image(image).grid) for image in images)
     of_run = open_image(run.path).grid
     if _drawn_on(grid, of_run) or (not on_anatomy and (by_option or grid.aligns_with(of_run))):
-        return space.label if space.kind == "volume" else SUBCORTEX
+        return space.label if space.is_voxels else SUBCORTEX
     return "orig"
 
 
 def _route(root: Path, run: BidsFile, mask: BidsFile, drawn_in: str) -> Route:
     grid, space = open_image(run.path).grid, Space.of(run)
     whose = root, str(run.get("subject")), mask.get("session") or run.get("session")
-    if isinstance(grid, CiftiGrid):
-        surfaces = find_surfaces(*whose) if grid.axis.nvertices else ()
-        to_t1w = None if grid.axis.affine is None else find_transform(*whose, SUBCORTEX)
+    to_t1w, surfaces, spheres = None, tuple[Path, ...](), tuple[Path, ...]()
+    if space.is_voxels:
+        to_t1w = find_transform(*whose, space.label)
     else:
-        surfaces, to_t1w = (), find_transform(*whose, space.label)
+        if space.template in FSAVERAGE:
+            surfaces, spheres = find_native_surfaces(*whose)
+        elif not isinstance(grid, CiftiGrid) or grid.axis.nvertices:
+            surfaces = find_surfaces(*whose)
+        if space.in_table or (isinstance(grid, CiftiGrid) and grid.axis.affine is not None):
+            to_t1w = find_transform(*whose, SUBCORTEX)
     if drawn_in not in ON_ANATOMY:
-        return Route(to_t1w, surfaces, find_transform(*whose, drawn_in, to_t1w=False))
+        return Route(to_t1w, surfaces, find_transform(*whose, drawn_in, to_t1w=False), spheres)
     onward = None if drawn_in == "T1w" else _to_raw_scan(root / f"sub-{whose[1]}", mask)
-    return Route(to_t1w, surfaces, onward)
+    return Route(to_t1w, surfaces, onward, spheres)
 
 
 def _to_raw_scan(folder: Path, mask: BidsFile) -> Transform | None:

@@ -14,7 +14,7 @@ from rest2task_app.errors import InputError
 from rest2task_app.settings import MEASURED, Denoising, FirstLevel
 
 STATS = ("z", "effect", "variance")
-FILES = rf"(desc-{MEASURED}_statmap\.(nii\.gz|[dp]scalar\.nii)|design\.tsv)$"
+FILES = rf"(desc-{MEASURED}_statmap\.(nii\.gz|[dp]scalar\.nii|func\.gii)|design\.tsv)$"
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,13 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from rest2task_app.bids.entities import build_name, entities_in
+from rest2task_app.runtime.parts import is_second_part, parts_of
 
 Entities: TypeAlias = Mapping[str, str | int]
 
@@ -23,15 +24,17 @@ RESPELLINGS = (
     (r"_bold(_space-[^_]+)_brainmask\.", r"\1_desc-brain_mask."),
     (r"_T1w_preproc\.", "_desc-preproc_T1w."),
     (r"_T1w_space-([^_]+)_target-T1w_warp\.", r"_from-\1_to-T1w_mode-image_xfm."),
+    (r"_bold_space-([^_]+)([LR])\.func\.gii", r"_hemi-\2_space-\1_bold.func.gii"),
     # fMRIPrep 1.2 to 20.1, early XCP-D, HALFpipe
     (r"_desc-confounds_regressors\.", "_desc-confounds_timeseries."),
+    (r"(_space-[^_]+_hemi-[LR])\.func\.gii", r"\1_bold.func.gii"),
     (r"_atlas-", "_seg-"),
     (r"_desc-residual_smooth_", "_desc-denoisedSmoothed_"),
     (r"_desc-residual_", "_desc-denoised_"),
     (r"_taskcontrast-", "_contrast-"),
     (r"_space-([^_+]+)\+([^_]+)", r"_space-\1_cohort-\2"),
 )
-SPACE = "[_space-{space}][_cohort-{cohort}][_seg-{seg}][_res-{res}][_den-{den}]"
+SPACE = "[_hemi-{hemi}][_space-{space}][_cohort-{cohort}][_seg-{seg}][_res-{res}][_den-{den}]"
 FUNCTIONAL = (
     "sub-{subject}[/ses-{session}]/func/sub-{subject}[_ses-{session}]_task-{task}"
     "[_acq-{acquisition}][_ce-{ceagent}][_dir-{direction}][_run-{run}]"
@@ -44,7 +47,13 @@ GROUP_MAP = (
     + "_contrast-{contrast}[_trait-{trait}][_level-{level}][_fusion-{fusion}][_ref-{ref}]"
     "[_comp-{comp}]_desc-{desc}[_copy-{copy}]_{suffix}{extension}"
 )
-EXTENSION = re.compile(r"(\.[dp](tseries|scalar|label))?\.\w+(\.gz)?$|$")
+EXTENSION = re.compile(
+    r"(\.[dp](tseries|scalar|label)|\.(func|shape|label|time)(?=\.gii))?\.\w+(\.gz)?$|$"
+)
+# The endings of files that hold one series, and of those that hold maps.
+VOLUMES_AND_SURFACES = r"(nii|img|hdr|((func|shape|label|time)\.)?gii)(\.gz)?"
+SERIES_ENDING = rf"\.({VOLUMES_AND_SURFACES}|[dp]tseries\.nii)"
+MAP_ENDING = rf"\.({VOLUMES_AND_SURFACES}|[dp]scalar\.nii)"
 log = logging.getLogger(__name__)
 
 
@@ -92,12 +101,17 @@ def parse(path: Path) -> BidsFile:
 
 def output_path(root: Path, **entities: object) -> Path:
     """Name a file in a subject's `func` folder. Entities that are None are left out."""
-    return root / build_name(FUNCTIONAL, entities)
+    return root / build_name(FUNCTIONAL, _with_side(entities))
 
 
 def group_map_name(**entities: object) -> str:
     """Name a map of an analysis. Entities that are None are left out."""
-    return build_name(GROUP_MAP, entities)
+    return build_name(GROUP_MAP, _with_side(entities))
+
+
+def _with_side(entities: dict[str, object]) -> dict[str, object]:
+    """A GIFTI map goes by its left hemisphere's file."""
+    return entities | {"hemi": "L" if str(entities["extension"]).endswith(".gii") else None}
 
 
 def sidecar_of(path: Path) -> Path:
@@ -105,8 +119,17 @@ def sidecar_of(path: Path) -> Path:
     return path.with_name(path.name.partition(".")[0] + ".json")
 
 
+def with_sidecars(paths: Iterable[Path]) -> list[Path]:
+    """List every file of some maps or tables: both hemispheres of a surface, and the sidecars."""
+    files = [part for path in paths for part in parts_of(path)]
+    return [*files, *map(sidecar_of, files)]
+
+
 def find(folder: Path, pattern: str) -> Iterator[BidsFile]:
-    """Find the files below a folder whose names match, unfetched links included and dot files not."""
+    """Find the files below a folder whose names match, unfetched links included and dot files not.
+
+    Of an image in two files, the first stands for both.
+    """
     wanted, seen = re.compile(pattern), set()
     for parent, folders, names in os.walk(folder, onerror=_warn, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
@@ -117,8 +140,9 @@ def find(folder: Path, pattern: str) -> Iterator[BidsFile]:
             f for f in folders if not f.startswith(".") and f not in ("figures", "log")
         )
         for name in sorted(names):
-            if not name.startswith(".") and wanted.search(name):
-                yield parse(Path(parent, name))
+            matches = not name.startswith(".") and wanted.search(name)
+            if matches and not is_second_part(path := Path(parent, name)):
+                yield parse(path)
 
 
 def children(folder: Path, start: str = "", end: str = "") -> list[Path]:

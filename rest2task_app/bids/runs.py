@@ -9,16 +9,17 @@ from pathlib import Path
 
 from rest2task_app.bids.datasets import Datasets
 from rest2task_app.bids.filters import Filters
-from rest2task_app.bids.names import BidsFile, best, children, find, sidecar_of
-from rest2task_app.bids.sidecars import inherited, seconds
+from rest2task_app.bids.formats import find_unread, preference
+from rest2task_app.bids.names import SERIES_ENDING, BidsFile, best, children, find, sidecar_of
+from rest2task_app.bids.sidecars import inherited, seconds, sidecars_of_source
 from rest2task_app.bids.spaces import NATIVE, Space
 from rest2task_app.errors import InputError
 from rest2task_app.settings import LONGEST_TR
 from rest2task_app.signal.images import Image
 
-IMAGE = r"\.(nii|nii\.gz|dtseries\.nii|ptseries\.nii)"
 TABLE = r"(timeseries|regressors|confounds|motion|outliers)\.tsv"
-FILES = rf"_task-.*_((bold|preproc|timeseries|mask|brainmask|boldref){IMAGE}|{TABLE})$"
+IMAGE = rf"(bold|preproc|timeseries|mask|brainmask|boldref){SERIES_ENDING}"
+FILES = rf"_task-.*(_{IMAGE}|_{TABLE}|[-.][LR]\.func\.gii)$"
 DESCRIPTIONS = (None, "preproc", "denoised")  # smoothed and other variants are read only on request
 VARIANTS = ("desc", "reconstruction", "echo", "part", "res", "den")
 
@@ -71,7 +72,8 @@ class SubjectFiles:
         return [
             file
             for file in self.files
-            if file.get("suffix") in ("bold", "timeseries") and file.get("extension") != ".tsv"
+            if file.get("suffix") in ("bold", "timeseries")
+            and (file.get("extension") != ".tsv" or (file.get("seg") and file.get("space")))
         ]
 
     def images(self, filters: Filters, inputs: bool = True) -> list[BidsFile]:
@@ -108,6 +110,8 @@ class SubjectFiles:
             )
         elif images := self.images(filters):
             return in_other_spaces(images, space)
+        elif unread := find_unread(folder, r"_task-.*_(bold|timeseries)\.", filters.is_input):
+            reason = unread
         elif not series and any(f.get("desc") in ("hmc", "coreg") for f in self.files):
             reason = (
                 f"{folder} has transforms and reference images but no preprocessed BOLD, as "
@@ -143,6 +147,8 @@ class SubjectFiles:
 
         suffix = bold.get("suffix") or "bold"
         sidecars = inherited(bold, self.datasets.metadata_roots, suffix, ".json")
+        if bold.get("extension") == ".tsv":
+            sidecars = [*sidecars_of_source(bold, self.datasets.metadata_roots), *sidecars]
         beside_run = sidecar_of(bold.path)
         if beside_run not in sidecars and os.path.lexists(
             beside_run
@@ -183,9 +189,9 @@ def _concatenates(whole: BidsFile, run: BidsFile) -> bool:
 def _only(variants: Sequence[BidsFile], space: Space) -> BidsFile:
     """The one file of an acquisition: echoes combined, at the study's resolution."""
 
-    def merit(file: BidsFile) -> tuple[bool, ...]:
+    def merit(file: BidsFile) -> tuple[int, ...]:
         resolution = Space.of(file).resolution_matches(space)
-        return file.get("echo") is None, resolution, file.get("extension") == ".nii.gz"
+        return file.get("echo") is None, not Space.of(file).in_table, resolution, preference(file)
 
     first, *others = best(variants, merit)
     if not others:
@@ -212,6 +218,7 @@ def _closest(files: Sequence[BidsFile], bold: BidsFile) -> Path | None:
             [f.get(name) == bold.get(name) for name in ("reconstruction", "res", "echo", "part")],
             f.get("part") in (None, "mag"),
             f.path.name.endswith(("timeseries.tsv", ".gz")),
+            preference(f),
             f.get("desc") is None,
         ),
     )

@@ -48,6 +48,13 @@ def inherited(run: BidsFile, roots: Iterable[Path], suffix: str, extension: str)
     return applying
 
 
+def sidecars_of_source(table: BidsFile, roots: Iterable[Path]) -> list[Path]:
+    """List the sidecars of the run that parcel time series were taken from, which state its timing."""
+    beside = map(parse, children(table.path.parent, end="_bold.json"))
+    dense = [f.path for f in beside if f.acquisition == table.acquisition and not f.get("seg")]
+    return [*inherited(table, roots, "bold", ".json"), *dense]
+
+
 def seconds(sidecars: Iterable[Path], key: str) -> tuple[float, Path] | None:
     """Read a time from the last sidecar that states it, and that sidecar."""
     for path in reversed(list(sidecars)):

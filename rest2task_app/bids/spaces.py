@@ -1,37 +1,68 @@
 """The space of a file, and the choice of one space for a study."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rest2task_app.bids.names import BidsFile, as_label, parse
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models.card import Card
+from rest2task_app.signal import fsaverage
+from rest2task_app.signal.grid import Grid, SurfaceGrid
 
 NATIVE = (
     *(None, "T1w", "T2w", "anat", "func", "boldref"),
     *("fsnative", "individual", "scanner", "native"),
 )
 UNSPECIFIED = "unspecified"  # the template or the task, where no name gave one
-KINDS = {"d": "grayordinates", "p": "parcels"}  # by the first letter of a CIFTI extension
+KINDS = {  # by extension; any other is a volume's
+    "grayordinates": r"\.d\w+\.nii",
+    "parcels": r"\.p\w+\.nii|\.tsv",
+    "surface": r".*\.gii(\.gz)?",
+}
+SURFACE_TEMPLATES = ("fs", "onavg", "dhcp")  # how their names start
+FSAVERAGE = {name: f"{round(vertices / 1000)}k" for vertices, name in fsaverage.NAMES.items()}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Space:
-    """Files of equal spaces can be brought onto one grid; `res` and `den` are only preferences."""
+    """Files of equal spaces can be brought onto one grid.
+
+    `res`, `den` and the choice among fsaverage's meshes are only preferences.
+    """
 
     template: str | None
-    kind: str  # volume, grayordinates or parcels
+    kind: str  # volume, grayordinates, surface or parcels
     cohort: str | None = None
     seg: str | None = None
-    res: str | None = field(default=None, compare=False)
-    den: str | None = field(default=None, compare=False)
+    res: str | None = None
+    den: str | None = None
+    in_table: bool = field(default=False, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Space) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[str | None, ...]:
+        return self._family, self.kind, self.cohort, self.seg
+
+    @property
+    def _family(self) -> str | None:
+        return (
+            "fsaverage" if self.kind == "surface" and self.template in FSAVERAGE else self.template
+        )
 
     @classmethod
     def of(cls, file: BidsFile) -> "Space":
         extension = file.get("extension") or ""
-        kind = KINDS.get(extension[1:2], "volume") if extension.count(".") > 1 else "volume"
-        return cls(file.get("space"), kind, *map(file.get, ("cohort", "seg", "res", "den")))
+        kind = next((k for k, form in KINDS.items() if re.fullmatch(form, extension)), "volume")
+        cohort, seg, res, den = map(file.get, ("cohort", "seg", "res", "den"))
+        return cls(file.get("space"), kind, cohort, seg, res, den, extension == ".tsv")
 
     @classmethod
     def of_model(cls, card: Card) -> "Space":
@@ -56,14 +87,48 @@ class Space:
         """As `--space` takes it."""
         return ":".join([str(self.template), *self.parts])
 
+    @property
+    def is_voxels(self) -> bool:
+        """Whether its locations are a template's voxels, or parcels of them."""
+        of_surface = str(self.template).startswith(SURFACE_TEMPLATES)
+        return self.kind == "volume" or (self.kind == "parcels" and not of_surface)
+
+    @property
+    def is_second_choice(self) -> bool:
+        """Whether tools write it beside a fuller form of the same data."""
+        return self.kind == "surface" or self.in_table
+
+    def on(self, grid: Grid) -> "Space":
+        """Name the very mesh that a grid has, among those of fsaverage."""
+        if not (
+            self._family == "fsaverage" and isinstance(grid, SurfaceGrid) and grid.is_fsaverage
+        ):
+            return self
+        name = fsaverage.NAMES[grid.counts[0]]
+        return self if self._density == FSAVERAGE[name] else replace(self, template=name, den=None)
+
+    @property
+    def _density(self) -> str | None:
+        den = self.den or FSAVERAGE.get(str(self.template))
+        return f"{round(int(den) / 1000)}k" if den and den.isdigit() else den
+
     def admits(self, other: "Space") -> bool:
         """Whether a map belongs here. Some tools leave the space out of their names."""
-        pairs = (
-            (self.template, other.template),
-            (self.cohort, other.cohort),
-            (self.seg, other.seg),
-        )
-        return self.kind == other.kind and all(theirs in (ours, None) for ours, theirs in pairs)
+        pairs = zip(self._identity, other._identity, strict=True)
+        return all(theirs in (ours, None) for ours, theirs in pairs)
+
+    def converts(self, other: "Space") -> bool:
+        """Whether a map of another kind can be brought here: parcellated, or between CIFTI and GIFTI."""
+        if self.kind == "parcels":
+            possible = other.kind != "parcels" and other.is_voxels == self.is_voxels
+        else:
+            possible = {self.kind, other.kind} == {"grayordinates", "surface"}
+        return possible and self.admits(replace(other, kind=self.kind, seg=None))
+
+    def maps_among(self, files: Sequence[BidsFile]) -> list[BidsFile]:
+        """Keep the maps that belong here, or if none does, those that can be converted."""
+        own = [file for file in files if self.admits(Space.of(file))]
+        return own or [file for file in files if self.converts(Space.of(file))]
 
     def answers(self, option: str) -> bool:
         """Whether this is a space that `--space` describes."""
@@ -80,7 +145,7 @@ class Space:
         return replace(known, template=as_label(template) or None, **labels)  # type: ignore[arg-type]
 
     def resolution_matches(self, other: "Space") -> bool:
-        return (_plain(f"-{self.res}"), self.den) == (_plain(f"-{other.res}"), other.den)
+        return _plain(f"-{self.res}") == _plain(f"-{other.res}") and self._density == other._density
 
 
 def choose_space(
@@ -92,6 +157,8 @@ def choose_space(
     native: Collection[str | None] = (),
 ) -> Space:
     """Choose the one space of a study, or refuse if there is none or the choice is ambiguous.
+
+    GIFTI surfaces and parcel tables are chosen only where nothing else will do.
 
     Parameters
     ----------
@@ -105,6 +172,21 @@ def choose_space(
         The native spaces that will do where no standard one is allowed.
     """
     spaces, maps = list(spaces), list(maps)
+    first, first_maps = ([s for s in of if not s.is_second_choice] for of in (spaces, maps))
+    if first_maps or not maps:
+        with suppress(InputError):
+            return _choose(first, option, where, first_maps, what, native)
+    return _choose(spaces, option, where, maps, what, native)
+
+
+def _choose(
+    spaces: Sequence[Space],
+    option: str | None,
+    where: object,
+    maps: Sequence[Space],
+    what: str,
+    native: Collection[str | None],
+) -> Space:
     present = ", ".join(sorted({str(s) for s in spaces if s.template not in NATIVE})) or "none"
     allowed = [space for space in spaces if option is None or space.answers(option)]
     candidates = [space for space in allowed if space.template not in NATIVE]
@@ -119,6 +201,8 @@ def choose_space(
             "with --output-spaces."
         )
     votes = {space: sum(map(space.admits, maps)) for space in set(candidates)}
+    if not any(votes.values()):
+        votes = {space: sum(map(space.converts, maps)) for space in votes}
     if maps and not any(votes.values()):
         theirs = ", ".join(sorted({f"{space} ({space.kind})" for space in maps}))
         raise InputError(
@@ -159,7 +243,7 @@ def _split(option: str) -> tuple[str, list[str]]:
         option.removeprefix("space-").replace("+", ":cohort-").replace("_", ":").split(":")
     )
     for part in parts:
-        if part.partition("-")[0] not in ("cohort", "seg", "res", "den", *KINDS.values(), "volume"):
+        if part.partition("-")[0] not in ("cohort", "seg", "res", "den", *KINDS, "volume"):
             raise UsageError(f"--space {option}: '{part}' is not cohort-, seg-, res- or den-.")
     return template, parts
 

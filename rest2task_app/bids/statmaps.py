@@ -14,7 +14,9 @@ from isal import igzip
 from rest2task_app.arrays import Array
 from rest2task_app.bids.datasets import subject_folders
 from rest2task_app.bids.filters import Filters
+from rest2task_app.bids.formats import preference
 from rest2task_app.bids.names import (
+    MAP_ENDING,
     BidsFile,
     as_label,
     best,
@@ -27,12 +29,13 @@ from rest2task_app.bids.names import (
 from rest2task_app.bids.spaces import UNSPECIFIED, Space
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.runtime.atomic import sweep, write_with_sidecar
+from rest2task_app.runtime.parts import is_second_part, parts_of
 from rest2task_app.settings import METHOD_NAMES, TAILORED
 from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import Contrast
 
-FILES = r"_statmap\.(nii|nii\.gz|dscalar\.nii|pscalar\.nii)$"
+FILES = rf"_statmap{MAP_ENDING}$"
 STATS = ("z", "t", "effect", "beta")  # in order of preference
 HALFPIPE_SPACE = "MNI152NLin2009cAsym"  # of all its maps, whose names leave it out
 
@@ -62,7 +65,8 @@ class MapFile:
 
 def find_map_files(root: Path, subject: str, filters: Filters) -> list[BidsFile]:
     """Find a subject's activation maps. Predictions are never taken for measurements."""
-    loose = [parse(p) for p in children(root, f"sub-{subject}_") if re.search(FILES, p.name)]
+    paths = (p for p in children(root, f"sub-{subject}_") if re.search(FILES, p.name))
+    loose = [parse(path) for path in paths if not is_second_part(path)]
     filed = [file for folder in subject_folders(root, subject) for file in find(folder, FILES)]
     return [
         file
@@ -187,9 +191,9 @@ def _is_copy(map_file: MapFile, first: MapFile) -> bool:
 
 
 def _only(files: Sequence[BidsFile], space: Space) -> BidsFile:
-    def merit(file: BidsFile) -> tuple[bool, ...]:
+    def merit(file: BidsFile) -> tuple[int, ...]:
         resolution = Space.of(file).resolution_matches(space)
-        return file.get("space") is not None, resolution, file.get("extension") == ".nii.gz"
+        return file.get("space") is not None, resolution, preference(file)
 
     first, *others = best(files, merit)
     rivals = others or [f for f in files if f.get("desc") != first.get("desc")]
@@ -209,9 +213,9 @@ def _is_named(contrast: Contrast, name: str) -> bool:
 
 
 def write_map(path: Path, grid: Grid, values: Array, name: str, sidecar: dict[str, Any]) -> None:
-    """Write one value for each location of a grid, with a sidecar. CIFTI also stores the `name`."""
-    content = grid.encode(values, name)
-    if path.suffix == ".gz":
-        content = igzip.compress(content, compresslevel=1, mtime=0)
+    """Write one value for each location of a grid, with a sidecar. CIFTI and GIFTI store the `name`."""
     sweep(path.parent)
-    write_with_sidecar(path, content, sidecar_of(path), sidecar)
+    for part, content in zip(parts_of(path), grid.encode(values, name), strict=True):
+        if part.suffix == ".gz":
+            content = igzip.compress(content, compresslevel=1, mtime=0)
+        write_with_sidecar(part, content, sidecar_of(part), sidecar)

@@ -20,13 +20,14 @@ QUERIES: tuple[dict[str, Any], ...] = (
     {"suffix": "T1w", "extension": ".nii.gz", "desc": None},
     {"suffix": "inflated", "extension": ".surf.gii"},
 )
+TRANSFORM = {"suffix": "xfm", "extension": ".h5"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="rest2task-templates",
         description="Download the anatomy that reports draw maps on from TemplateFlow, into "
-        "TEMPLATEFLOW_HOME (default: ~/.cache/templateflow). No map or score depends on it.",
+        "TEMPLATEFLOW_HOME (default: ~/.cache/templateflow). No map or score depends on that.",
     )
     parser.add_argument(
         "templates",
@@ -35,15 +36,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="TEMPLATE",
         help=f"names in TemplateFlow (default: {' '.join(USUAL)})",
     )
-    names = parser.parse_args(argv).templates
-    return exit_status(lambda: _fetch(names))
+    parser.add_argument(
+        "--transforms",
+        action="store_true",
+        help="also the transforms between MNI152NLin6Asym and MNI152NLin2009cAsym, which carry a "
+        "--group-map from one into the other",
+    )
+    arguments = parser.parse_args(argv)
+    return exit_status(lambda: _fetch(arguments.templates, arguments.transforms))
 
 
-def _fetch(names: Sequence[str]) -> None:
+def _fetch(names: Sequence[str], transforms: bool) -> None:
     """The client writes in place, so it downloads elsewhere: a cut connection damages nothing."""
-    from rest2task_app.reports.anatomy import template_home
+    from rest2task_app.bids.templates import OTHER_MNI152, template_home
 
-    home = template_home()
+    home, warped = template_home(), OTHER_MNI152 if transforms else {}
     os.environ["TEMPLATEFLOW_HOME"] = str(home)
     try:
         from templateflow import TemplateFlowClient  # its import writes to that folder
@@ -53,9 +60,11 @@ def _fetch(names: Sequence[str]) -> None:
             client = TemplateFlowClient(scratch, use_datalad=False)
             client.cache.ensure()
             for folder in Path(scratch).glob("tpl-*/"):
-                if folder.name.removeprefix("tpl-") not in names:
+                if folder.name.removeprefix("tpl-") not in (*names, *warped):
                     shutil.rmtree(folder)  # indexing the whole archive takes seconds
-            for name, query in [(name, _query(client, name)) for name in names]:
+            queries = [(name, _query(client, name)) for name in names]
+            queries += [(to, {"from": start, **TRANSFORM}) for start, to in warped.items()]
+            for name, query in queries:
                 _copy_missing(client, name, query, home)
     except (OSError, RuntimeError) as error:
         raise ResourceError(

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.names import as_label, group_map_name, sidecar_of
+from rest2task_app.bids.names import as_label, group_map_name, sidecar_of, with_sidecars
 from rest2task_app.bids.statmaps import write_map
 from rest2task_app.derivatives.columns import ANALYSIS_TABLES
 from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
@@ -38,7 +38,9 @@ class Findings:
     ) -> str:
         """Add a map and return its file's name, which differs from the others in any file system."""
         labels = {key: as_label(text)[:60] or "unnamed" for key, text in entities.items() if text}
-        shared = self.matrix.space.entities | {"extension": self.matrix.grid.extension}
+        shared = self.matrix.space.on(self.matrix.grid).entities | {
+            "extension": self.matrix.grid.extension
+        }
         parts = {"task": contrast.task, "contrast": contrast.name, **shared, **labels}
         name, copy = group_map_name(**parts), 1
         while name.lower() in map(str.lower, self.maps):
@@ -69,7 +71,7 @@ def write_findings(outputs: Outputs, findings: Findings, seed: int) -> None:
     ]
     tables = {table: rows.to_csv() for table, rows in findings.tables.items()}
     key = digest(read, tables, findings.methods_text, exclusion_rows(excluded), seed)
-    record.begin(name, key, [*files, *map(sidecar_of, files)], record.owners(read))
+    record.begin(name, key, with_sidecars(files), record.owners(read))
     for path, (values, sidecar) in zip(maps, findings.maps.values(), strict=True):
         write_map(path, grid, values, sidecar_of(path).stem, sidecar)
     for table, columns in ANALYSIS_TABLES[name].items():

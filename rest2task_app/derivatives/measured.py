@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from rest2task_app.bids.measured import FILES, STATS, RunEntities, glm_sidecar
-from rest2task_app.bids.names import OF_A_RUN, BidsFile, find, parse, sidecar_of
+from rest2task_app.bids.names import OF_A_RUN, BidsFile, find, parse, sidecar_of, with_sidecars
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.statmaps import write_map
 from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
 from rest2task_app.runtime.atomic import write_json, write_with_sidecar
+from rest2task_app.runtime.parts import parts_of
 from rest2task_app.signal.glm import Estimate
 from rest2task_app.study.task_runs import RunModel, TaskModel
 
@@ -26,7 +27,7 @@ def is_measured(outputs: Outputs, task: TaskModel, level: str) -> bool:
     """Whether a task's outputs are there, from these inputs. The participant level claims them."""
     result = outputs.record.current(_name(task), task.digest)
     if result and level == "participant" and result.notes["level"] == "group":
-        for path in _files(task):
+        for path in (part for file in _files(task) for part in parts_of(file)):
             write_json(sidecar_of(path), glm_sidecar(parse(path)) | {"AnalysisLevel": level})
         outputs.record.finish(_name(task), level=level)
     return bool(result)
@@ -54,7 +55,7 @@ def write_task(
     others = [file.path for file in earlier if file.path not in (*kept, *planned)]
     for name in set(outputs.record.owners(others)) - {_name(task)}:
         outputs.record.retire(name)
-    outputs.record.begin(_name(task), task.digest, _described(planned), keep=_described(kept))
+    outputs.record.begin(_name(task), task.digest, with_sidecars(planned), keep=with_sidecars(kept))
 
     about = GENERATED_BY | {
         "AnalysisLevel": level,
@@ -91,7 +92,7 @@ def result_of_measured(file: BidsFile) -> str:
     shared = (
         p
         for p in parts
-        if p.partition("-")[0] not in (*OF_A_RUN.values(), "contrast", "stat", "desc")
+        if p.partition("-")[0] not in (*OF_A_RUN.values(), "hemi", "contrast", "stat", "desc")
     )
     return f"{subject}/{'_'.join(shared)}_measured"
 
@@ -102,10 +103,6 @@ def _name(task: TaskModel) -> str:
 
 def _files(task: TaskModel) -> list[Path]:
     return [*task.maps(), *(task.names.design(run.entities) for run in task.runs)]
-
-
-def _described(files: Sequence[Path]) -> list[Path]:
-    return [*files, *map(sidecar_of, files)]
 
 
 def _map_sidecar(

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.names import output_path, sidecar_of
+from rest2task_app.bids.names import output_path, sidecar_of, with_sidecars
 from rest2task_app.bids.sidecars import read_json
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import write_map
 from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
 from rest2task_app.derivatives.superseding import is_held_out
 from rest2task_app.runtime.digest import checksum
+from rest2task_app.runtime.parts import present_parts
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.lesion import LesionMask
@@ -44,7 +45,8 @@ class Destination:
         whose = {"subject": self.session.subject, "session": self.session.label}
         what = {"task": contrast.task, "contrast": contrast.name, "stat": contrast.stat}
         kind = {"desc": self.desc, "suffix": "statmap", "extension": self.grid.extension}
-        return output_path(self.outputs.root, **whose, **what, **kind, **self.space.entities)
+        where = self.space.on(self.grid).entities
+        return output_path(self.outputs.root, **whose, **what, **kind, **where)
 
     def sidecar(self, contrast: Contrast) -> dict[str, Any]:
         """Read the sidecar of a map that is there already, or return nothing."""
@@ -90,7 +92,7 @@ class Destination:
     def files(self, contrasts: Sequence[Contrast]) -> list[Path]:
         """List the maps, uncertainty maps and sidecars that some contrasts can have."""
         maps = [self.path(kind) for contrast in contrasts for kind in (contrast, sd_of(contrast))]
-        return [*maps, *map(sidecar_of, maps)]
+        return with_sidecars(maps)
 
     @contextmanager
     def recording(
@@ -116,7 +118,7 @@ class Destination:
         sources += [path for lesion in session.lesions for path in lesion.files]
         upstream = session.denoised_upstream
         return {
-            "Sources": [uri(path) for path in sources if path],
+            "Sources": [uri(part) for path in sources if path for part in present_parts(path)],
             **GENERATED_BY,
             "Denoising": "done upstream" if upstream else asdict(session.runs[0].denoising),
             "UsableMinutes": round(session.minutes, 2),

@@ -11,6 +11,7 @@ from rest2task_app.bids.names import find
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.record import MODELS, Result
 from rest2task_app.runtime.digest import checksum
+from rest2task_app.runtime.parts import present_parts
 from rest2task_app.study.sessions import Session
 
 LESION, FOLDS = "lesion", "folds"  # among a result's inputs
@@ -42,7 +43,7 @@ def retire_predictions(
     predictions = [(name, r) for name, r in record.results(folder) if LESION in r.inputs]
     if not predictions:
         return
-    files = find(outputs.datasets.preprocessed / folder, r"\.(nii|gz|gii|tsv)$")
+    files = find(outputs.datasets.preprocessed / folder, r"\.(nii|gz|gii|img|tsv)$")
     states = {file.path.name: _state(file.path) for file in files}
     lesions = {session.label: scan_inputs(session)[LESION] for session in usable}
     for name, result in predictions:
@@ -91,7 +92,7 @@ def _hashed(value: object) -> str:
 
 def _state(path: Path) -> str:
     try:
-        status = path.stat()
+        statuses = [part.stat() for part in present_parts(path)]
     except OSError:
         return GONE
-    return f"{status.st_size} bytes at {status.st_mtime_ns}"
+    return ", ".join(f"{status.st_size} bytes at {status.st_mtime_ns}" for status in statuses)

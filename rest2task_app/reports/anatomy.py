@@ -13,6 +13,8 @@ from scipy import spatial
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
+from rest2task_app.bids.templates import is_fetched, template_home
+from rest2task_app.signal import fsaverage
 from rest2task_app.signal.mesh import RADIUS_MM, sphere
 
 SUBCORTEX = {"fsLR": "MNI152NLin6Asym"}  # the volume space of a surface space's voxels
@@ -38,6 +40,11 @@ def cached_surface(space: Space, hemisphere: str, vertices: int) -> tuple[Array,
     return None
 
 
+def fsaverage_surface(hemisphere: str, vertices: int) -> tuple[Array, Array]:
+    """Make the points and triangles of fsaverage's inflated hemisphere L or R."""
+    return fsaverage.surface("infl", hemisphere == "R", vertices), fsaverage.triangles(vertices)
+
+
 def spherical_surface(hemisphere: str, vertices: int) -> tuple[Array, Array]:
     """Make the points and triangles of a sphere that stands for hemisphere L or R."""
     points, faces = _left_sphere(vertices)
@@ -54,23 +61,15 @@ def _left_sphere(vertices: int) -> tuple[Array, Array]:
     return widened, spatial.ConvexHull(points).simplices
 
 
-def template_home() -> Path:
-    """Return TemplateFlow's folder."""
-    home = os.environ.get("TEMPLATEFLOW_HOME") or os.path.expanduser("~/.cache/templateflow")  # noqa: PTH111
-    return Path(home)
-
-
 def _fetched(template: str, **query: Any) -> Path | None:
     """Ask TemplateFlow's client for a file, among those that have been fetched.
 
-    The others are empty, or links to nothing. The client is shown only links to the fetched ones,
-    since it would take seconds to index the whole archive, and its import would fill an empty folder.
+    The client is shown only links to those, since it would take seconds to index the whole archive,
+    and its import would fill an empty folder.
     """
     home = template_home()
     files = (home / f"tpl-{template}").rglob("tpl-*.g[iz]*")
-    if not (
-        fetched := [path for path in files if os.access(path, os.R_OK) and path.stat().st_size]
-    ):
+    if not (fetched := list(filter(is_fetched, files))):
         return None
     os.environ["TEMPLATEFLOW_HOME"] = str(home)
     from templateflow import TemplateFlowClient

@@ -1,8 +1,6 @@
 """How the locations of a grid are drawn: on the cortex, in slices, or failing both as tiles."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from rest2task_app.bids.spaces import Space
 from rest2task_app.reports import anatomy
 from rest2task_app.reports.panels import NONE, Panel, spacing, spread, surface_panel, tile_panel
 from rest2task_app.reports.slices import Box
-from rest2task_app.signal.grid import CiftiGrid, Grid, ParcelGrid, VolumeGrid
+from rest2task_app.signal.grid import AxisGrid, Grid, SurfaceGrid, VolumeGrid
 from rest2task_app.signal.mesh import place_vertices
 
 CORTEX = {"Left": "CIFTI_STRUCTURE_CORTEX_LEFT", "Right": "CIFTI_STRUCTURE_CORTEX_RIGHT"}
@@ -35,8 +33,8 @@ class Layout:
 
     @classmethod
     def of(cls, grid: Grid, space: Space) -> "Layout":
-        if isinstance(grid, CiftiGrid):
-            return _cifti_layout(grid, space)
+        if isinstance(grid, AxisGrid):
+            return _axis_layout(grid, space)
         assert isinstance(grid, VolumeGrid)
         index = _columns(grid)[:-1].reshape(grid.shape, order="F")
         return cls(grid.size, [], Box.of(index, grid.affine, anatomy.background(space)), SLICE_NOTE)
@@ -60,37 +58,29 @@ def _columns(grid: Grid) -> Array:
     return columns
 
 
-def _members(grid: CiftiGrid) -> dict[str, tuple[Array, Array]]:
+def _members(grid: AxisGrid) -> dict[str, tuple[Array, Array]]:
     """Each surface's vertices, and the voxels, with the file's position for each."""
-    axis = grid.axis
-    if not isinstance(grid, ParcelGrid):
-        parts = {name: (axis.vertex, axis.name == name) for name in axis.nvertices}
-        parts[VOXELS] = axis.voxel, axis.volume_mask
-        return {
-            name: (p[inside], np.flatnonzero(inside))
-            for name, (p, inside) in parts.items()
-            if inside.any()
-        }
-    places_by_part: dict[str, list[tuple[Any, int]]] = defaultdict(list)
-    for position, (voxels, vertices) in enumerate(zip(axis.voxels, axis.vertices, strict=True)):
-        for name, places in {**vertices, VOXELS: voxels}.items():
-            places_by_part[name] += [(place, position) for place in np.asarray(places).tolist()]
+    axis, positions = grid.whole().members
+    parts = {name: (axis.vertex, axis.name == name) for name in axis.nvertices}
+    parts[VOXELS] = axis.voxel, axis.vertex < 0
     return {
-        name: (np.array([place for place, _ in pairs]), np.array([at for _, at in pairs]))
-        for name, pairs in places_by_part.items()
-        if pairs
+        name: (p[inside], positions[inside]) for name, (p, inside) in parts.items() if inside.any()
     }
 
 
-def _cifti_layout(grid: CiftiGrid, space: Space) -> Layout:
+def _axis_layout(grid: AxisGrid, space: Space) -> Layout:
     members, columns = _members(grid), _columns(grid)
     views: dict[bool, list[Panel]] = {True: [], False: []}
+    surface: tuple[Array, Array] | None
     box, notes, placed = None, [], np.zeros(grid.size + 1, bool)
     for side, name in CORTEX.items():
         if name not in members:
             continue
         (vertices, positions), count = members[name], grid.axis.nvertices[name]
-        surface = anatomy.cached_surface(space, side[0], count)
+        if isinstance(grid, SurfaceGrid) and grid.is_fsaverage:
+            surface = anatomy.fsaverage_surface(side[0], count)
+        else:
+            surface = anatomy.cached_surface(space, side[0], count)
         if surface is None and place_vertices(vertices, count) is not None:
             surface = anatomy.spherical_surface(side[0], count)
             notes.append(SPHERE_NOTE)

@@ -11,7 +11,7 @@ from rest2task_app.arrays import Array
 from rest2task_app.reports.layout import SIDES, Layout
 from rest2task_app.reports.painting import COLOURS, OUTSIDE, STRIPES, Scale
 from rest2task_app.reports.peaks import region_name
-from rest2task_app.signal.grid import CiftiGrid, Grid
+from rest2task_app.signal.grid import AxisGrid, Grid
 from rest2task_app.signal.maps import Atlas
 
 NO_VALUE = -(2**30)
@@ -71,7 +71,7 @@ def _cells(index: Array, shade: Array) -> dict[str, Any]:
 def _names(grid: Grid, atlas: Atlas | None) -> tuple[list[str], Array]:
     """The different names of locations, and which one each location has."""
     structure_of = (
-        grid.axis.name[grid.index] if isinstance(grid, CiftiGrid) else np.full(grid.size, "")
+        grid.axis.name[grid.index] if isinstance(grid, AxisGrid) else np.full(grid.size, "")
     )
     structures, structure = np.unique(structure_of, return_inverse=True)
     labels = atlas.labels if atlas else np.zeros(grid.size, int)

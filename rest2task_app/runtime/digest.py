@@ -6,16 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from rest2task_app import __version__
+from rest2task_app.runtime.parts import present_parts
 
 
 def digest(*parts: object) -> str:
-    """Name a computation. A path stands for the state of its file, an array for its values."""
+    """Name a computation. A path stands for the state of its files, an array for its values."""
     hasher = hashlib.sha256(__version__.encode())
 
     def add(part: object) -> None:
         if isinstance(part, Path):
-            status = part.stat()
-            add((str(part.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            for file in present_parts(part):
+                status = file.stat()
+                add((str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         elif isinstance(part, np.ndarray):
             add((part.shape, str(part.dtype)))
             hasher.update(part.tobytes())
@@ -34,9 +36,12 @@ def digest(*parts: object) -> str:
 
 
 def checksum(path: Path) -> str | None:
-    """Name the content of a file, alike in every version. None if the file cannot be read."""
+    """Name the content of a file or pair, alike in every version. None if it cannot be read."""
+    hasher = hashlib.sha256()
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        for part in present_parts(path):
+            with part.open("rb") as file:
+                hashlib.file_digest(file, lambda: hasher)
     except OSError:
         return None
+    return hasher.hexdigest()[:16]

@@ -11,7 +11,7 @@ from rest2task_app.errors import InputError
 from rest2task_app.signal import denoise, maps, mesh
 from rest2task_app.signal.design import RunDesign
 from rest2task_app.signal.geometry import FWHM_PER_SIGMA
-from rest2task_app.signal.grid import DenseGrid, Grid, VolumeGrid
+from rest2task_app.signal.grid import DenseGrid, Grid, SurfaceGrid, VolumeGrid
 from rest2task_app.signal.images import Image
 
 BLOCK = 16384  # locations fitted at a time
@@ -38,6 +38,11 @@ class Estimate:
 
 def check_smoothable(image: Image) -> None:
     """Refuse a cortex whose vertices have no known neighbours."""
+    if isinstance(image.grid, SurfaceGrid) and not image.grid.has_mesh:
+        raise InputError(
+            f"{image.path} has {image.grid}, which are no fsaverage mesh and not fsLR's of 32k, so "
+            "it cannot be smoothed. Use one of those, or give --smoothing 0."
+        )
     if not isinstance(image.grid, DenseGrid):
         return
     axis = image.grid.axis

@@ -10,9 +10,10 @@ from nibabel.affines import apply_affine
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
-from rest2task_app.signal.grid import CiftiGrid, DenseGrid, Grid, VolumeGrid
-from rest2task_app.signal.images import DAMAGE, open_image
-from rest2task_app.signal.mesh import STANDARD_VERTICES
+from rest2task_app.signal import fsaverage
+from rest2task_app.signal.formats.base import DAMAGE
+from rest2task_app.signal.grid import AxisGrid, Grid, VolumeGrid
+from rest2task_app.signal.images import open_image
 from rest2task_app.signal.warp import Transform
 
 LARGEST_SHARE = 0.5  # of the brain
@@ -26,10 +27,12 @@ class Route:
     to_t1w: Transform | None  # for voxels
     surfaces: tuple[Path, ...]  # for vertices: the left and right midthickness
     onward: Transform | None  # unless the mask is on the T1w image itself
+    spheres: tuple[Path, ...] = ()  # where the surfaces are native: their registration to fsaverage
 
     @property
     def files(self) -> list[Path]:
-        return [*(step.path for step in (self.to_t1w, self.onward) if step), *self.surfaces]
+        transforms = (step.path for step in (self.to_t1w, self.onward) if step)
+        return [*transforms, *self.surfaces, *self.spheres]
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class LesionMask:
             assert isinstance(source, VolumeGrid)
             shares = _carried(drawn, source, self.route, grid)
         else:
-            open_image(self.path).check_fits(grid)
+            open_image(self.path, one_sided=True).check_fits(grid)
             shares = grid.take(drawn[None], source)[0][0]
         # A lesion that is smaller than a voxel takes the voxels that it touches most.
         inside = (shares >= shares.max() / 2) & (shares > 0)
@@ -72,7 +75,7 @@ class LesionMask:
                 "inverted, or is no lesion mask. Mark the lesion with 1, and all else with 0."
             )
         grazes = shares.max() < 0.5 and on_grid < volume / 2
-        if grazes or not (inside.any() or isinstance(grid, CiftiGrid)):
+        if grazes or not (inside.any() or isinstance(grid, AxisGrid)):
             raise InputError(
                 f"the lesion mask {self.path} lies outside the brain, and so masks nothing. "
                 "Check its affine, and that its name gives the space that it was drawn in."
@@ -81,7 +84,7 @@ class LesionMask:
 
     def _read(self) -> tuple[Array, Grid]:
         """Values count from half the largest, or from 0.5 if that is less."""
-        image = open_image(self.path)
+        image = open_image(self.path, one_sided=True)
         if image.frames != 1:
             raise InputError(f"the lesion mask {self.path} holds {image.frames} maps. Extract one.")
         values = np.nan_to_num(np.abs(image.read()[0])).clip(0, 1)
@@ -108,47 +111,52 @@ def _carried(drawn: Array, source: VolumeGrid, route: Route, grid: Grid) -> Arra
             grid.zooms.mean(),
         )
     else:
-        assert isinstance(grid, CiftiGrid)
+        assert isinstance(grid, AxisGrid)
         (points, owners), size = _members_in_t1w(grid, route), GRAYORDINATE_MM
     points = route.onward.map(points) if route.onward else points
     sides = 2 * np.rint((size / source.zooms - 1) / 2).clip(0).astype(int) + 1
     averaged = scipy.ndimage.uniform_filter(source.image(drawn).dataobj, sides, mode="constant")
     at = apply_affine(np.linalg.inv(source.affine), points).T
     values = scipy.ndimage.map_coordinates(averaged, at, order=1, mode="grid-constant").round(4)
-    return np.asarray(np.bincount(owners, values) / np.bincount(owners))
+    return np.asarray(
+        np.bincount(owners, values, grid.size) / np.bincount(owners, minlength=grid.size).clip(1)
+    )
 
 
-def _members_in_t1w(grid: CiftiGrid, route: Route) -> tuple[Array, Array]:
+def _members_in_t1w(grid: AxisGrid, route: Route) -> tuple[Array, Array]:
     """Return where each vertex and voxel of a grid lies in the T1w image, and its column."""
-    axis, surfaces = grid.axis, [_coordinates(path) for path in route.surfaces]
-    members = []  # each a column, and its points
-    voxels = []  # each a column, and its voxels
-    for column, position in enumerate(grid.index.tolist()):
-        if isinstance(grid, DenseGrid):
-            on_surface = axis.vertex[position] >= 0
-            own_voxels = [] if on_surface else [axis.voxel[position]]
-            vertices = {axis.name[position]: [axis.vertex[position]]} if on_surface else {}
-        else:
-            _, own_voxels, vertices = axis[position]
-        for name, numbers in vertices.items():
-            if axis.nvertices[name] != STANDARD_VERTICES:
-                raise InputError(
-                    f"{route.surfaces[0]} cannot place a lesion mask on a mesh of "
-                    f"{axis.nvertices[name]} vertices. Give the mask as a CIFTI file."
-                )
-            members += [(column, *point) for point in surfaces[name.endswith("_RIGHT")][numbers]]
-        voxels += [(column, *voxel) for voxel in own_voxels]
-    if voxels and route.to_t1w:
-        table = np.array(voxels)
-        placed = route.to_t1w.map(apply_affine(axis.affine, table[:, 1:]))
-        members += np.column_stack([table[:, 0], placed]).tolist()
-    table = np.array(members)
-    return table[:, 1:], table[:, 0].astype(int)
+    axis, columns = grid.members
+    points = np.zeros((len(axis), 3))
+    for name, count in axis.nvertices.items():
+        inside = axis.name == name
+        points[inside] = _surface(route, name.endswith("_RIGHT"), count)[axis.vertex[inside]]
+    if (voxels := axis.vertex < 0).any() and route.to_t1w:
+        points[voxels] = route.to_t1w.map(apply_affine(axis.affine, axis.voxel[voxels]))
+    return points, columns
+
+
+def _surface(route: Route, right: bool, vertices: int) -> Array:
+    """Return where the vertices of a standard mesh lie in one of the subject's hemispheres."""
+    points = _coordinates(route.surfaces[right])
+    if route.spheres and vertices in fsaverage.NAMES:
+        registered = _coordinates(route.spheres[right])
+        if len(registered) == len(points):
+            standard = fsaverage.surface("sphere", right, vertices)
+            registered = registered - (registered.min(0) + registered.max(0)) / 2
+            registered /= np.linalg.norm(registered, axis=1, keepdims=True)
+            standard /= np.linalg.norm(standard, axis=1, keepdims=True)
+            return np.asarray(points[scipy.spatial.KDTree(registered).query(standard)[1]])
+    elif len(points) == vertices:
+        return points
+    raise InputError(
+        f"{route.surfaces[right]} cannot place a lesion mask on a mesh of {vertices} vertices. "
+        "Give the mask in the run's own format, as CIFTI or GIFTI."
+    )
 
 
 def _coordinates(surface: Path) -> Array:
     try:
-        points = nib.GiftiImage.from_filename(surface).agg_data("pointset")
-        return np.reshape(points, (STANDARD_VERTICES, 3))
+        (points,) = nib.GiftiImage.from_filename(surface).get_arrays_from_intent("pointset")
+        return np.reshape(points.data, (-1, 3)).astype(float)
     except DAMAGE as error:
-        raise InputError(f"{surface} is no 32k surface ({error}). Copy it again.") from error
+        raise InputError(f"{surface} is no surface ({error}). Copy it again.") from error

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from nibabel import cifti2
+import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
-from rest2task_app.signal.grid import Grid, VolumeGrid
+from rest2task_app.signal.grid import Grid, SurfaceGrid, VolumeGrid
 from rest2task_app.signal.images import Image, open_image
+from rest2task_app.signal.warp import Transform, Warp
 
 PROBABILITY = "prob"  # the statistic of a map whose values lie between 0 and 1
 AIR = 0.15  # of the brightest tissue; anything darker is outside the head
+MEDIAL_WALL = 0.05, 0.13  # the least and the most of a hemisphere; about 0.09 is usual
 log = logging.getLogger(__name__)
 
 
@@ -41,11 +43,14 @@ class Atlas:
     names: dict[int, str]
 
 
-def read_map(path: Path, row: int, grid: Grid, thresholded: bool = False) -> Array:
+def read_map(
+    path: Path, row: int, grid: Grid, thresholded: bool = False, transform: Transform | None = None
+) -> Array:
     """Read one map of a file, NaN where it has no value.
 
     Tools write 0 outside their mask, so an exact 0 is no value, unless the map is
     `thresholded`. An infinite z, from a p of 0, becomes the largest finite one.
+    A `transform` takes the grid's points to those of a volume in another template.
     """
     image = open_image(path)
     image.check_fits(grid)
@@ -53,7 +58,12 @@ def read_map(path: Path, row: int, grid: Grid, thresholded: bool = False) -> Arr
     if (finite := values[np.isfinite(values)]).size:
         values = values.clip(finite.min(), finite.max())
     known = np.isfinite(values[0]) & ((values[0] != 0) | thresholded)
-    taken, present = grid.take(np.where(known, values, 0), image.grid, known)
+    source = image.grid
+    if transform:
+        warp = Warp.onto(transform, source, grid)
+        values, source = warp.carry(np.where(known, values[0], np.nan))[None], warp.target
+        known = np.isfinite(values[0])
+    taken, present = grid.take(np.where(known, values, 0), source, known)
     if not present.any() or np.ptp(taken[0, present]) == 0:
         raise InputError(
             f"{path} is empty or constant inside the brain. Compute the map again, or remove it."
@@ -82,19 +92,38 @@ def brain_positions(run: Image, mask: Path | None, denoised: bool = False) -> Ar
     return np.flatnonzero(inside)
 
 
+def without_medial_wall(run: Image) -> Grid:
+    """Leave out each hemisphere's medial wall, where a run on a surface has no signal in it.
+
+    GIFTI lists every vertex, so the wall is known only as the one large patch without signal.
+    """
+    grid = run.grid
+    assert isinstance(grid, SurfaceGrid)
+    blank = ~(np.ptp(run.read_first(min(run.frames, 10)), axis=0) > 0)
+    edges = grid.geometry.edges[blank[grid.geometry.edges].all(1)]
+    links = scipy.sparse.coo_array((np.ones(len(edges)), edges.T), (grid.size, grid.size))
+    patches = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
+    shares = np.bincount(patches)[patches] / grid.counts[0]
+    wall = np.zeros(grid.size, bool)
+    for side in (grid.side < 0, grid.side > 0):
+        largest = np.flatnonzero(side)[shares[side].argmax()]
+        if MEDIAL_WALL[0] < shares[largest] < MEDIAL_WALL[1]:
+            wall |= patches == patches[largest]
+    return grid.subset(~wall)
+
+
 def read_atlas(path: Path, grid: Grid) -> Atlas:
-    """Read an image of labels onto a grid, by nearest neighbour."""
+    """Read an image of labels onto a grid, by nearest neighbour, or for a parcel by majority."""
     image = _single(path, grid)
-    values = np.nan_to_num(image.read())
+    values, names = image.read_labels()
     if np.abs(values - np.rint(values)).max() > 1e-3:
         raise InputError(f"{path} holds fractions. --atlas needs one whole number for each parcel.")
-    labels = np.rint(grid.take(values, image.grid, nearest=True)[0][0]).astype(np.int64)
+    labels = grid.take_labels(values, image.grid)
     if not labels.any():
         raise InputError(
             f"{path} labels no location in the brain. Give an atlas in the data's space."
         )
-    table = image.rows.label[0] if isinstance(image.rows, cifti2.LabelAxis) else {}
-    return Atlas(labels, {int(key): name for key, (name, _) in table.items() if key})
+    return Atlas(labels, names)
 
 
 def _single(path: Path, grid: Grid) -> Image:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,42 @@ from nibabel.filebasedimages import FileBasedImage
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError, UsageError
+from rest2task_app.runtime.parts import parts_of
 from rest2task_app.settings import LONGEST_TR
 from rest2task_app.signal.confounds import drift
 from rest2task_app.signal.denoise import denoise
-from rest2task_app.signal.grid import CiftiGrid, Grid, GridMismatchError, VolumeGrid, cifti_grid
-from rest2task_app.signal.images import open_image, step_of
+from rest2task_app.signal.formats.nifti import step_of
+from rest2task_app.signal.grid import (
+    AxisGrid,
+    CiftiGrid,
+    Grid,
+    GridMismatchError,
+    SurfaceGrid,
+    VolumeGrid,
+    cifti_grid,
+    named_parcels,
+)
+from rest2task_app.signal.images import open_image
 from rest2task_app.signal.rest import Rest, fingerprint
 
 FEWEST_FRAMES = 12
+
+
+@dataclass(frozen=True)
+class Hemispheres:
+    """Maps on a surface: a nibabel GIFTI image of each hemisphere, with an array for each map."""
+
+    left: Any
+    right: Any
+    grid: Grid = field(repr=False)
+
+    @classmethod
+    def load(cls, path: Path) -> "Hemispheres":
+        left, right = map(nib.load, parts_of(path))
+        return cls(left, right, open_image(path).grid)
+
+    def get_filename(self) -> str | None:
+        return self.left.get_filename()  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -34,23 +62,28 @@ class Matrix:
     @classmethod
     def of_image(cls, image: Any) -> "Matrix":
         """Read a path or a nibabel image. Of a volume, only voxels that are not all 0 are kept."""
+        if isinstance(image, nib.GiftiImage) and not (image := image.get_filename()):
+            raise InputError("it is one hemisphere in memory. Give the path of either's GIFTI file")
         if isinstance(image, str | os.PathLike):
             file = open_image(Path(image))
             values, grid, step = file.read(), file.grid, file.step
+        elif isinstance(image, Hemispheres):
+            halves = ([array.data for array in half.darrays] for half in (image.left, image.right))
+            values, grid, step = np.hstack(list(halves)), image.grid, None
         elif isinstance(image, nib.Cifti2Image):
             values, grid = np.array(image.dataobj, np.float32), cifti_grid(image.header.get_axis(1))
             step = step_of(image.header.get_axis(0))
         else:
             grid = VolumeGrid(np.arange(np.prod(image.shape[:3])), image.shape[:3], image.affine)
             values, step = np.reshape(image.dataobj, (grid.size, -1), order="F").T, None
-        inside = np.asarray(values.any(0) | isinstance(grid, CiftiGrid))
+        inside = np.asarray(values.any(0) | isinstance(grid, AxisGrid))
         return cls(np.ascontiguousarray(values[:, inside], np.float32), grid.subset(inside), step)
 
     @classmethod
     def of_array(cls, array: Any, grid: Grid) -> "Matrix":
         """Take rows x locations of a grid. Voxels come in the order of nilearn's maskers."""
         values = as_numbers(array)
-        if isinstance(grid, CiftiGrid) and values.shape[-1:] == (grid.positions,):
+        if isinstance(grid, AxisGrid) and values.shape[-1:] == (grid.positions,):
             grid = grid.whole()
         if values.ndim != 2 or values.shape[1] != grid.size:
             raise InputError(
@@ -101,7 +134,10 @@ def images_in(maps: Any) -> list[Any]:
     if is_image(maps):
         return [maps]
     listed = isinstance(maps, list | tuple) or getattr(maps, "ndim", None) == 1
-    return list(maps) if listed and all(map(is_image, maps)) else []
+    images = list(maps) if listed and all(map(is_image, maps)) else []
+    paths = {Path(image) for image in images if isinstance(image, str | os.PathLike)}
+    seconds = {second for path in paths for second in parts_of(path)[1:] if second != path}
+    return [i for i in images if not (isinstance(i, str | os.PathLike) and Path(i) in seconds)]
 
 
 def grid_of_mask(mask: Any) -> Grid:
@@ -154,14 +190,12 @@ def _holds_images(values: Any) -> bool:
 
 def is_image(value: object) -> bool:
     """Whether a value is a nibabel image or the path of one."""
-    return isinstance(value, str | os.PathLike | FileBasedImage)
+    return isinstance(value, str | os.PathLike | FileBasedImage | Hemispheres)
 
 
 def parcel_grid(count: int) -> Grid:
     """Make a grid of parcels that have no known place."""
-    vertices = cifti2.BrainModelAxis.from_surface(np.arange(count), count, "other")
-    parcels = [(str(number + 1), vertices[[number]]) for number in range(count)]
-    return cifti_grid(cifti2.ParcelsAxis.from_brain_models(parcels))
+    return named_parcels([str(number + 1) for number in range(count)])
 
 
 def as_array(maps: Array, grid: Grid, columns: int) -> Array:
@@ -174,9 +208,12 @@ def as_array(maps: Array, grid: Grid, columns: int) -> Array:
 
 
 def as_image(maps: Array, grid: Grid, names: Sequence[str]) -> Any:
-    """Put maps x locations into one NIfTI or CIFTI image, which is 0 outside the grid."""
+    """Put maps x locations into one NIfTI or CIFTI image or a GIFTI pair, which is 0 outside the grid."""
     if isinstance(grid, VolumeGrid):
         return nib.concat_images([grid.image(values) for values in maps])
+    if isinstance(grid, SurfaceGrid):
+        left, right = grid.images(maps, names)
+        return Hemispheres(left, right, grid.whole())
     assert isinstance(grid, CiftiGrid)
     rows = cifti2.ScalarAxis(names)
     image = nib.Cifti2Image(np.stack(list(map(grid.filled, maps))), (rows, grid.axis))

@@ -5,6 +5,7 @@ corners first, then face by face: the face's edges that are new, and then its in
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import scipy
@@ -26,6 +27,8 @@ FACES = (
 TILT_DEGREES = 48  # about x, which puts the occipital pole at the back and the vertex on top
 RADIUS_MM = 70.0  # gives the mean edge length of the group-average midthickness surface
 STANDARD_VERTICES = 32492
+CORTEX_CENTRE_MM = 1.5 * RADIUS_MM  # of each hemisphere's sphere, from the midline
+FLIP = np.array([-1, 1, 1])
 
 
 @cache
@@ -62,3 +65,8 @@ def place_vertices(used: Array, vertices: int) -> Array | None:
         if not len(wall) or np.linalg.norm(wall.mean(0)) < 0.8 * RADIUS_MM:
             return None
     return points[used]
+
+
+def beside_midline(points: Any, right: bool) -> Array:
+    """Move points of the left sphere to their side of the midline, mirrored if that is the right."""
+    return np.asarray((points - (CORTEX_CENTRE_MM, 0, 0)) * (FLIP if right else 1))

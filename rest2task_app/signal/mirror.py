@@ -8,10 +8,11 @@ import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array
-from rest2task_app.signal.grid import DenseGrid, Grid, ParcelGrid, VolumeGrid
+from rest2task_app.signal import fsaverage
+from rest2task_app.signal.grid import DenseGrid, Grid, ParcelGrid, SurfaceGrid, VolumeGrid
+from rest2task_app.signal.mesh import FLIP
 
 Place: TypeAlias = tuple[int, ...]  # a voxel, or a hemisphere and a vertex
-FLIP = np.array([-1, 1, 1])
 
 
 @lru_cache(maxsize=1)
@@ -21,6 +22,8 @@ def counterparts(grid: Grid) -> Array:
         partners = _voxels(grid)
     elif isinstance(grid, DenseGrid):
         partners = _grayordinates(grid)
+    elif isinstance(grid, SurfaceGrid):
+        partners = _vertices(grid)
     else:
         assert isinstance(grid, ParcelGrid)
         partners = _parcels(grid)
@@ -49,6 +52,17 @@ def _grayordinates(grid: DenseGrid) -> Array:
         gaps, nearest = scipy.spatial.KDTree(points[placed]).query(points[placed] * FLIP)
         partners[placed] = np.where(gaps <= grid.geometry.spacing, placed[nearest], -1)
     return partners
+
+
+def _vertices(grid: SurfaceGrid) -> Array:
+    """In fsLR, mirror vertices share a number. In fsaverage they are matched by their anatomy."""
+    columns, count = np.full(grid.positions, -1), grid.counts[0]
+    if not grid.has_mesh:
+        return columns[grid.index]
+    columns[grid.index] = np.arange(grid.size)
+    same = np.arange(count)
+    to_right, to_left = fsaverage.mirror_vertices(count) if grid.is_fsaverage else (same, same)
+    return np.asarray(columns[np.concatenate([count + to_right, to_left])[grid.index]])
 
 
 def _parcels(grid: ParcelGrid) -> Array:

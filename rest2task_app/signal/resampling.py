@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import numpy as np
 import scipy
@@ -41,15 +40,36 @@ def voxel_weights(
 
 
 def matching_grayordinates(ours: cifti2.BrainModelAxis, theirs: cifti2.BrainModelAxis) -> Array:
-    """Find, for each of our positions, theirs of the same vertex or voxel, or -1."""
-    meshes = all(theirs.nvertices.get(name, n) == n for name, n in ours.nvertices.items())
-    boxes = ours.affine is None or theirs.affine is None or np.allclose(ours.affine, theirs.affine)
-    place = {key: at for at, key in enumerate(_identities(theirs))} if meshes and boxes else {}
-    return np.array([place.get(key, -1) for key in _identities(ours)])
+    """Find, for each of our positions, theirs of the same vertex or voxel, or -1.
+
+    Voxels are matched by where they lie, so their order and the box's orientation do not count.
+    """
+    matches = np.full(len(ours), -1)
+    for name, count in ours.nvertices.items():
+        if theirs.nvertices.get(name) == count:
+            here, there = ours.name == name, np.flatnonzero(theirs.name == name)
+            matches[here] = _places(ours.vertex[here], theirs.vertex[there], there)
+    here, there = (np.flatnonzero(axis.vertex < 0) for axis in (ours, theirs))
+    if len(here) and len(there):
+        at = apply_affine(np.linalg.inv(theirs.affine) @ ours.affine, ours.voxel[here])
+        voxels, shape = np.rint(at).astype(int), theirs.volume_shape
+        if np.allclose(at, voxels, atol=1e-2):
+            inside = ((voxels >= 0) & (voxels < shape)).all(1)
+            wanted, listed = (
+                np.ravel_multi_index(tuple(v.T), shape, mode="clip")
+                for v in (voxels[inside], theirs.voxel[there])
+            )
+            matches[here[inside]] = _places(wanted, listed, there)
+    return matches
 
 
-def _identities(axis: cifti2.BrainModelAxis) -> list[tuple[Any, ...]]:
-    return list(zip(axis.name.tolist(), axis.vertex.tolist(), *axis.voxel.T.tolist(), strict=True))
+def _places(wanted: Array, listed: Array, positions: Array) -> Array:
+    """Look numbers up among those that are listed at some positions; -1 for one that is not."""
+    if not len(listed):
+        return np.full(len(wanted), -1)
+    order = np.argsort(listed, kind="stable")
+    found = order[np.searchsorted(listed, wanted, sorter=order).clip(max=len(listed) - 1)]
+    return np.where(listed[found] == wanted, positions[found], -1)
 
 
 def _trilinear(at: Array, shape: tuple[int, ...]) -> scipy.sparse.csr_array:

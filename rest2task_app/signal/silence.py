@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array
-from rest2task_app.signal.mirror import FLIP
+from rest2task_app.signal.mesh import FLIP
 from rest2task_app.signal.spots import Spots, balls, unit_columns, without_shared
 
 MOST_FRAMES = 160

@@ -12,7 +12,7 @@ import scipy
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.files import check_present
-from rest2task_app.signal.grid import VolumeGrid
+from rest2task_app.signal.grid import Grid, ParcelGrid, VolumeGrid
 from rest2task_app.signal.images import open_image
 
 SLAB = 2**21  # voxels that are transformed at a time
@@ -44,7 +44,7 @@ class Transform:
 
 @dataclass(frozen=True)
 class Warp:
-    """The way of maps from a standard space onto the voxels of a person's own image."""
+    """The way of maps from a standard space onto the voxels of a person's image or another template."""
 
     source: VolumeGrid
     target: VolumeGrid  # the reference's voxels that fall within the source's mask
@@ -70,6 +70,19 @@ class Warp:
                 "Check that both come from one fMRIPrep run of this person."
             )
         return cls(source, whole.subset(np.concatenate(index)), np.hstack(places))
+
+    @classmethod
+    def onto(cls, transform: Transform, source: Grid, grid: Grid) -> "Warp":
+        """`transform` takes a grid's points to the source's space. Of parcels, their voxels are taken."""
+        if isinstance(grid, ParcelGrid):
+            axis = grid.members[0]
+            index = np.unique(
+                np.ravel_multi_index(tuple(axis.voxel.T), axis.volume_shape, order="F")
+            )
+            grid = VolumeGrid(index, axis.volume_shape, axis.affine)
+        assert isinstance(source, VolumeGrid) and isinstance(grid, VolumeGrid)
+        at = nib.affines.apply_affine(np.linalg.inv(source.affine), transform.map(grid.points))
+        return cls(source, grid, at.T.astype(np.float32))
 
     def carry(self, values: Array) -> Array:
         """Interpolate a map linearly between its known voxels. Where the nearest is NaN, so is this."""
@@ -101,7 +114,7 @@ def _load(path: Path) -> Any:
     except (OSError, LookupError, ValueError, TransformError, TransformIOError) as error:
         raise InputError(
             f"{path} is damaged, or is no ITK transform ({error}). "
-            "Copy it again from fMRIPrep's output."
+            "Copy it again from fMRIPrep's output, or from TemplateFlow."
         ) from error
 
 

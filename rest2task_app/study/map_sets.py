@@ -117,7 +117,7 @@ def _measured_files(
 def _measured_maps(
     files: dict[str, list[BidsFile]], space: Space
 ) -> tuple[BySubject, list[Exclusion]]:
-    files = {s: [f for f in theirs if space.admits(Space.of(f))] for s, theirs in files.items()}
+    files = {s: space.maps_among(theirs) for s, theirs in files.items()}
     check_alike(flat(files))
     maps, excluded = {}, []
     for subject in filter(files.get, files):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rest2task_app.bids import statmaps
+from rest2task_app.bids.formats import find_unread
 from rest2task_app.bids.measured import check_alike, glm_sidecar
 from rest2task_app.bids.names import BidsFile, flat, parse
 from rest2task_app.bids.runs import SubjectFiles
@@ -44,6 +45,7 @@ def survey_with_maps(
     first_level: FirstLevel,
     denoising: Denoising | None,
     bundle: Bundle | None,
+    atlas: Path | None = None,
 ) -> tuple[Study, TaskMaps]:
     """Check everybody's rest, and find their task maps or else check their task runs.
 
@@ -55,7 +57,7 @@ def survey_with_maps(
         if bundle:
             space = space_of_model(inputs, subjects, bundle)
             return survey(inputs, pool, subjects, space, bundle.card.denoising)
-        space = space_of_rest(inputs, subjects, map(Space.of, measurements))
+        space = space_of_rest(inputs, subjects, map(Space.of, measurements), atlas)
         return survey(inputs, pool, subjects, space, denoising or Denoising())
 
     root = inputs.datasets.statmaps or inputs.datasets.preprocessed
@@ -70,7 +72,8 @@ def survey_with_maps(
         return study, TaskMaps(files)
     if inputs.datasets.statmaps:
         raise InputError(
-            f"{root} has no *_statmap file of these people. Name the folder of task maps with "
+            find_unread(root, r"_statmap\.")
+            or f"{root} has no *_statmap file of these people. Name the folder of task maps with "
             "-d statmaps=DIR, or drop that option to compute them from task runs."
         )
 
@@ -154,7 +157,7 @@ class _Offer:
         stand_ins: Mapping[Path, Path],
     ) -> "_Offer":
         maps, unreadable = [], {}
-        for file in (file for file in files if space.admits(Space.of(file))):
+        for file in space.maps_among(files):
             try:
                 stand_in = stand_ins.get(file.path)
                 maps += [replace(m, stand_in=stand_in) for m in statmaps.maps_in(file)]

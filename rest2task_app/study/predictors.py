@@ -1,6 +1,6 @@
 """What the participant level predicts with: a bundle, or group maps brought onto a subject's run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -9,25 +9,28 @@ import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array
-from rest2task_app.bids.names import parse
+from rest2task_app.bids.atlases import place_parcels
+from rest2task_app.bids.names import BidsFile, parse
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.bids.statmaps import MapFile, maps_in
+from rest2task_app.bids.templates import OTHER_MNI152, find_template_transform
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle, load_bundle
 from rest2task_app.models.predictors import ModelPredictor, Predictor, TailoredPredictor
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.digest import digest
+from rest2task_app.runtime.parts import without_side
 from rest2task_app.settings import TAILORED, Denoising
-from rest2task_app.signal.grid import Grid, VolumeGrid
+from rest2task_app.signal.grid import Grid, ParcelGrid, SurfaceGrid, VolumeGrid
 from rest2task_app.signal.images import open_image
-from rest2task_app.signal.maps import PROBABILITY, brain_positions, read_map
+from rest2task_app.signal.maps import PROBABILITY, brain_positions, read_map, without_medial_wall
+from rest2task_app.signal.warp import Transform
 from rest2task_app.study.inputs import Inputs
 from rest2task_app.study.sessions import Session
 from rest2task_app.study.survey import space_of_rest
 
 GAP = 0.2  # of the median size; a map that has almost no smaller value was thresholded
-INTENTS = {"t test": "t", "f test": "F", "correlation": "r", "estimate": "effect"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class PredictorHandle:
     model: Path | None = None
     card_digest: str = ""  # the same weights may come with another evaluation
     maps: tuple[MapFile, ...] = ()
+    transforms: tuple[
+        Transform | None, ...
+    ] = ()  # for each map that is in the other MNI152 template
+    atlas: Path | None = None  # of parcels that the runs only name
 
     @classmethod
     def of_model(cls, folder: Path, bundle: Bundle, space: Space) -> "PredictorHandle":
@@ -54,12 +61,22 @@ class PredictorHandle:
         inputs: Inputs,
         subjects: Sequence[SubjectFiles],
         denoising: Denoising | None,
+        atlas: Path | None = None,
     ) -> "PredictorHandle":
         maps = _group_maps(paths)
-        space = space_of_rest(inputs, subjects, [Space.of(map_file.file) for map_file in maps])
-        for path in paths:
-            check_named_space(path, space)
-        return cls(space, denoising or Denoising(), TAILORED, maps=maps)
+        spaces = [_named_space(map_file.file) for map_file in maps]
+        present = {image.get("space") for s in subjects for image in s.images(inputs.filters)}
+        spaces = [_nearest_template(space, present, inputs.space) for space in spaces]
+        space = space_of_rest(inputs, subjects, spaces, atlas)
+        transforms = tuple(_transform(map_file.path, space) for map_file in maps)
+        atlas = atlas if space.kind == "parcels" else None
+        return cls(space, denoising or Denoising(), TAILORED, None, "", maps, transforms, atlas)
+
+    @property
+    def files(self) -> list[Path]:
+        """List the files that group maps are read from."""
+        transforms = (transform.path for transform in self.transforms if transform)
+        return [*(m.path for m in self.maps), *transforms, *filter(None, [self.atlas])]
 
     @property
     def neural(self) -> bool:
@@ -71,18 +88,46 @@ class PredictorHandle:
 
     def open(self, session: Session) -> Predictor:
         """Load the model, or read the group maps on the grid of a session's first run."""
-        return ModelPredictor.of(self.bundle) if self.bundle else _tailored(self.maps, session)
+        return ModelPredictor.of(self.bundle) if self.bundle else _tailored(self, session)
 
 
-def _tailored(maps: Sequence[MapFile], session: Session) -> TailoredPredictor:
+def _named_space(file: BidsFile) -> Space:
+    return replace(Space.of(file), template=file.get("space") or file.get("tpl"))
+
+
+def _nearest_template(space: Space, present: Collection[str | None], option: str | None) -> Space:
+    """A map counts as in the other MNI152 template where the runs, or `--space`, have only that."""
+    other = OTHER_MNI152.get(space.label)
+    if other and other in present and (space.template not in present or other in (option or "")):
+        return replace(space, template=other)
+    return space
+
+
+def _transform(path: Path, space: Space) -> Transform | None:
+    """Find the way to a map in the other MNI152 template, and refuse one in any other space."""
+    named = _named_space(parse(path))
+    if named.kind == "volume" and space.is_voxels and OTHER_MNI152.get(space.label) == named.label:
+        return find_template_transform(path, named.label, space.label)
+    check_named_space(path, space)
+    return None
+
+
+def _tailored(handle: PredictorHandle, session: Session) -> TailoredPredictor:
     """On the grid of the person's first run. A gap in their brain mask is kept, and becomes NaN."""
-    run = session.runs[0].files
+    run, maps = session.runs[0].files, handle.maps
     image = open_image(run.bold.path)
     grid = image.grid.subset(brain_positions(image, run.mask, run.denoised))
     if isinstance(grid, VolumeGrid):
         grid = _without_holes(grid)
-    group = np.stack([_read_group_map(map_file, grid) for map_file in maps])
+    elif isinstance(grid, SurfaceGrid):
+        grid = without_medial_wall(image)
+    elif isinstance(grid, ParcelGrid):
+        grid = place_parcels(run.bold, [open_image(m.path).grid for m in maps], handle.atlas)
+    pairs = zip(maps, handle.transforms, strict=True)
+    group = np.stack([_read_group_map(map_file, grid, transform) for map_file, transform in pairs])
     model = {"Method": TAILORED, "GroupMaps": sorted({m.file.path.name for m in maps})}
+    if transforms := {transform.path.name for transform in handle.transforms if transform}:
+        model["TemplateTransforms"] = sorted(transforms)
     contrasts = [map_file.contrast for map_file in maps]
     return TailoredPredictor(TAILORED, grid, contrasts, group, None, {"Model": model})
 
@@ -103,9 +148,9 @@ def _bundle(folder: Path, card_digest: str) -> Bundle:
 def _group_maps(paths: Sequence[Path]) -> tuple[MapFile, ...]:
     maps: dict[tuple[str, str], MapFile] = {}
     for path in paths:
-        open_image(path)
-        file = parse(path)
-        for map_file in maps_in(file, fallback=path.name.removesuffix(file.get("extension") or "")):
+        file = parse(open_image(path).path)  # the first file of a pair, whichever is given
+        name = without_side(file.path.name).removesuffix(file.get("extension") or "")
+        for map_file in maps_in(file, fallback=name):
             if (first := maps.setdefault(map_file.contrast.key, map_file)) != map_file:
                 raise InputError(
                     f"{first.file.path} and {path} would both be {map_file.contrast}. Rename one."
@@ -118,7 +163,7 @@ def _with_its_statistic(map_file: MapFile) -> MapFile:
     if map_file.file.get("stat"):
         return map_file
     image, values = open_image(map_file.path), _values(map_file)
-    stat = INTENTS.get(image.header.get_intent()[0], "z")
+    stat = image.statistic or "z"
     if values.size and values.min() >= 0 and (values.max() <= 1 + 1e-3 or np.ptp(values) == 0):
         stat = PROBABILITY
     return replace(map_file, contrast=replace(map_file.contrast, stat=stat))
@@ -130,7 +175,7 @@ def _values(map_file: MapFile) -> Array:
     return np.asarray(values[np.isfinite(values) & (values != 0)])
 
 
-def _read_group_map(map_file: MapFile, grid: Grid) -> Array:
+def _read_group_map(map_file: MapFile, grid: Grid, transform: Transform | None) -> Array:
     """Read a map, NaN where it has no data.
 
     A map whose values pass through 0 has no data where it is exactly 0. In one that was
@@ -140,7 +185,7 @@ def _read_group_map(map_file: MapFile, grid: Grid) -> Array:
     sizes = np.abs(values)
     thresholded = bool(sizes.size and np.percentile(sizes, 1) > GAP * np.median(sizes))
     one_signed = (values > 0).all() or (values < 0).all()
-    read = read_map(map_file.path, map_file.row, grid, thresholded or bool(one_signed))
+    read = read_map(map_file.path, map_file.row, grid, thresholded or bool(one_signed), transform)
     if thresholded and np.isnan(read).mean() > 0.5 and not (read == 0).any():
         read = np.nan_to_num(read)
     is_mask = map_file.contrast.stat == PROBABILITY and np.ptp(values) == 0

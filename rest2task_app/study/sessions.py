@@ -109,6 +109,7 @@ class Session:
     def resampled(self, grid: Grid) -> list[Path]:
         """List the runs and maps that are brought onto a grid, and the masks onto their runs."""
         runs = [run.files.bold.path for run in self.runs if run.lattice_id != grid.lattice_id]
+        runs = [] if grid.kind == "parcels" else runs  # the same parcels, under another header
         pairs = [(run.files.mask, run.lattice_id) for run in self.runs]
         pairs += [(path, grid.lattice_id) for path in self.map_paths]
         return runs + [p for p, lattice in pairs if p and open_image(p).grid.lattice_id != lattice]

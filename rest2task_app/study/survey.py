@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from rest2task_app.bids.atlases import place_parcels
 from rest2task_app.bids.grouping import Grouping
+from rest2task_app.bids.names import parse
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import UNSPECIFIED, Space, choose_space
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising
-from rest2task_app.signal.grid import Grid, VolumeGrid, usual_lattice
+from rest2task_app.signal.grid import Grid, ParcelGrid, VolumeGrid, usual_lattice
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.study.inputs import Exclusion, Inputs
@@ -64,13 +66,22 @@ class Study:
 
 
 def space_of_rest(
-    inputs: Inputs, subjects: Sequence[SubjectFiles], maps: Iterable[Space] = ()
+    inputs: Inputs,
+    subjects: Sequence[SubjectFiles],
+    maps: Iterable[Space] = (),
+    atlas: Path | None = None,
 ) -> Space:
-    """Choose among the spaces of the resting runs, by `--space` and the spaces of the task maps."""
+    """Choose among the spaces of the resting runs, by `--space` and the spaces of the task maps.
+
+    Where dense maps leave a choice among parcellations, the name of `--atlas` makes it.
+    """
     spaces = [Space.of(image) for subject in subjects for image in subject.images(inputs.filters)]
     if not spaces:
         first = subjects[0]
         raise InputError(f"sub-{first.subject}: {first.explain_absence(inputs.filters, None)}")
+    maps, seg = list(maps), parse(atlas).get("seg") if atlas else None
+    if seg and any(s.seg == seg for s in spaces) and not (inputs.space or any(m.seg for m in maps)):
+        spaces = [space for space in spaces if space.seg in (seg, None)]
     return choose_space(spaces, inputs.space, inputs.datasets.preprocessed, maps)
 
 
@@ -78,7 +89,7 @@ def space_of_model(inputs: Inputs, subjects: Sequence[SubjectFiles], bundle: Bun
     """Return a model's space. One that names none gets `--space`, or that of runs on its own grid."""
     space, grid = Space.of_model(bundle.card), bundle.grid
     if space.template != UNSPECIFIED:
-        return space
+        return _mesh_of_runs(space, subjects) if space.kind == "surface" else space
     runs = {Space.of(image): image for s in subjects for image in s.images(inputs.filters)}
     alike = [
         s
@@ -88,6 +99,12 @@ def space_of_model(inputs: Inputs, subjects: Sequence[SubjectFiles], bundle: Bun
     return choose_space(
         alike, inputs.space, inputs.datasets.preprocessed, what=f"run on the model's {grid}"
     )
+
+
+def _mesh_of_runs(space: Space, subjects: Sequence[SubjectFiles]) -> Space:
+    """Runs on another of fsaverage's meshes serve where none has the model's."""
+    alike = [s for files in subjects for s in map(Space.of, files.series) if s == space]
+    return alike[0] if alike and not any(map(space.resolution_matches, alike)) else space
 
 
 def survey(
@@ -108,11 +125,11 @@ def survey(
     return study
 
 
-def on_lattice(study: Study, lattice: Grid | None = None) -> Study:
+def on_lattice(study: Study, lattice: Grid | None = None, atlas: Path | None = None) -> Study:
     """Put a study on a model's grid or on its own, without the sessions that do not fit there."""
     if not study.sessions:
         return study
-    grid = lattice or _choose_lattice(study)
+    grid = lattice or _choose_lattice(study, atlas)
 
     def checked(session: Session) -> Session | Exclusion:
         try:
@@ -124,15 +141,18 @@ def on_lattice(study: Study, lattice: Grid | None = None) -> Study:
     study = study.sifted(map(checked, study.sessions))
     if moved := [path for session in study.sessions for path in session.resampled(grid)]:
         log.warning("%d files are resampled to %s, such as %s.", len(moved), grid, moved[0])
-    return replace(study, lattice=grid)
+    return replace(study, space=study.space.on(grid), lattice=grid)
 
 
-def _choose_lattice(study: Study) -> Grid:
+def _choose_lattice(study: Study, atlas: Path | None) -> Grid:
     """Return the positions that most task maps have, unless the runs are coarser."""
     runs = [run.files.bold.path for session in study.sessions for run in session.runs]
     maps = [repeats[0].path for session in study.sessions for repeats in session.maps if repeats]
     of_runs = usual_lattice(open_image(path).grid for path in runs)
     of_maps = usual_lattice(open_image(path).grid for path in maps)
+    if isinstance(of_runs, ParcelGrid) and not of_runs.has_members:
+        run = next(path for path in runs if open_image(path).grid.aligns_with(of_runs))
+        return place_parcels(parse(run), [of_maps], atlas)
     if isinstance(of_runs, VolumeGrid) and isinstance(of_maps, VolumeGrid):
         return of_runs if np.prod(of_runs.zooms) > 1.01 * np.prod(of_maps.zooms) else of_maps
     return of_maps if of_maps.kind == of_runs.kind and of_maps.size < of_runs.size else of_runs

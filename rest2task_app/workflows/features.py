@@ -90,6 +90,8 @@ def fit_bases(
     if settings.atlas:
         check_named_space(settings.atlas, study.space)
         atlas = read_atlas(settings.atlas, grid.open()).labels
+        if np.unique(atlas[atlas > 0]).size == np.count_nonzero(atlas):
+            atlas = None  # it is the data's own parcellation, and groups nothing
 
     def each(function: Callable[[Rest], Any]) -> Iterator[Any]:
         task, largest = partial(_apply, grid, function), 4 * OWN_COMPONENTS * grid.open().size

@@ -59,7 +59,9 @@ def choose_predictor(
     if settings.lesion_mask and len(subjects) > 1:
         raise UsageError("--lesion-mask belongs to one person. Name them with --participant-label.")
     if settings.group_maps:
-        handle = PredictorHandle.of_group_maps(settings.group_maps, inputs, subjects, denoising)
+        handle = PredictorHandle.of_group_maps(
+            settings.group_maps, inputs, subjects, denoising, settings.atlas
+        )
     else:
         folder = model or models.default_model(outputs)
         bundle = models.open_model(folder, inputs.space, denoising)
@@ -194,7 +196,7 @@ class _Step:
     def _maps_key(self, session: Session) -> str:
         """Digest all that a session's maps and their sidecars depend on."""
         return digest(
-            (repr(replace(self.handle, model=None)), self.settings.group_maps),
+            (repr(replace(self.handle, model=None)), self.handle.files),
             (repr(self.outputs.datasets), session.digest, repr(session.left_out)),
             [run.displacement for run in session.checked],
         )

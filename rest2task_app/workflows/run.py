@@ -216,8 +216,9 @@ class Pipeline:
         from rest2task_app.workflows import glm
 
         settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
+        atlas = settings.features.atlas
         study, maps = survey_with_maps(
-            inputs, pool, outputs.root, settings.first_level, settings.denoising, given
+            inputs, pool, outputs.root, settings.first_level, settings.denoising, given, atlas
         )
         if maps.first_level and not settings.dry_run:
             maps = replace(
@@ -227,7 +228,7 @@ class Pipeline:
         fixed = given.contrasts if given else ()
         study = pair_maps(inputs, study, maps, settings.train.contrasts, fixed)
         study = grouped(study, grouping)
-        return on_lattice(study, given.grid if given else None)
+        return on_lattice(study, given.grid if given else None, atlas)
 
     def _analyse(
         self, analysis: AnalysisSettings, phenotypes: Phenotypes, cohort: Cohort | None

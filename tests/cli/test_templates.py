@@ -9,6 +9,7 @@ import pytest
 import requests
 
 from rest2task_app.bids.spaces import Space
+from rest2task_app.bids.templates import OTHER_MNI152, find_template_transform
 from rest2task_app.cli import templates
 from rest2task_app.reports.anatomy import background, cached_surface
 
@@ -56,6 +57,13 @@ def test_reports_find_what_was_fetched_and_nothing_is_fetched_twice(archive):
     assert templates.main(["fsLR", "MNIPediatricAsym"]) == 0
     assert all("MNIPediatricAsym" in url for url in archive.asked)
     assert background(Space("MNIPediatricAsym", "volume", cohort="2")).shape == (3, 4, 5)
+
+
+def test_the_transforms_between_templates_are_fetched_on_request(archive):
+    assert templates.main(["fsLR", "--transforms"]) == 0
+    assert sum(url.endswith("xfm.h5") for url in archive.asked) == 2
+    for source, target in OTHER_MNI152.items():
+        assert not find_template_transform(archive.home, source, target).inverted
 
 
 def test_a_cut_connection_leaves_no_half_file(archive, capsys):

@@ -89,7 +89,7 @@ def test_what_lies_elsewhere_is_refused(ours, theirs):
 
 def test_nibabel_reads_a_written_volume():
     grid = grid_from_arrays(box().subset(row(VALUES)[0] > 0).to_arrays())
-    image = nib.Nifti1Image.from_bytes(grid.encode(row(VALUES)[0, grid.index], "x"))
+    image = nib.Nifti1Image.from_bytes(grid.encode(row(VALUES)[0, grid.index], "x")[0])
     np.testing.assert_array_equal(image.get_fdata(), VALUES.clip(0))
     np.testing.assert_array_equal(image.affine, AFFINE)
 
@@ -97,7 +97,9 @@ def test_nibabel_reads_a_written_volume():
 @pytest.mark.parametrize("axis", [DENSE, PARCELS], ids=["dense", "parcels"])
 def test_nibabel_reads_a_written_cifti(axis, tmp_path):
     grid = grid_from_arrays(cifti_grid(axis).subset(np.array([0, 2])).to_arrays())
-    (path := tmp_path / f"map{grid.extension}").write_bytes(grid.encode(np.array([4, 5]), "a<b&c"))
+    (path := tmp_path / f"map{grid.extension}").write_bytes(
+        grid.encode(np.array([4, 5]), "a<b&c")[0]
+    )
     image = nib.load(path)
     assert image.get_fdata()[0, :3].tolist() == [4, 0, 5]
     assert list(image.header.get_axis(0).name) == ["a<b&c"]

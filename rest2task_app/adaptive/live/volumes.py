@@ -9,6 +9,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.files import check_present
+from rest2task_app.signal.formats.nifti import NiftiImage
 from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.images import open_image
 
@@ -47,7 +48,7 @@ def _nifti(path: Path) -> Volume:
             "Extract that volume."
         )
     values = image.read()[0].reshape(image.grid.shape, order="F")
-    simulated = image.header["descrip"].item() == SIMULATED
+    simulated = isinstance(image, NiftiImage) and image.header["descrip"].item() == SIMULATED
     return Volume(np.where(np.isfinite(values), values, 0), image.grid.affine, simulated=simulated)
 
 

@@ -46,7 +46,7 @@ class VolumeNetwork(Method):
         if isinstance(grid, VolumeGrid):
             return None
         return (
-            f"{cls.name} takes NIfTI volumes, and this is CIFTI with {grid}. "
+            f"{cls.name} takes NIfTI volumes, and this has {grid}. "
             "Choose a volume with --space, or another --method."
         )
 

@@ -123,6 +123,25 @@ def save_cifti(path, values, rows, columns):
     return path
 
 
+def save_gifti(path, values, **options):
+    """Write rows x the vertices of both hemispheres. `path` has `hemi-L` in its name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    halves = np.split(np.array(values, np.float32, ndmin=2), 2, axis=1)
+    for side, half in zip("LR", halves, strict=True):
+        arrays = [nib.gifti.GiftiDataArray(row.copy(), **options) for row in half]
+        nib.GiftiImage(darrays=arrays).to_filename(hemisphere(path, side))
+    return path
+
+
+def hemisphere(path, side):
+    return path.with_name(path.name.replace("hemi-L", f"hemi-{side}"))
+
+
+def load_gifti(path):
+    """One map, over the vertices of both hemispheres."""
+    return np.concatenate([nib.load(hemisphere(path, side)).agg_data() for side in "LR"])
+
+
 def predict(root, output, model, *options, **checks):
     """The command's result, and the maps of sub-a in the order of their contrasts."""
     result = rest2task(root, output, "participant", "--model", model, *options, **checks)
