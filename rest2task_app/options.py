@@ -6,7 +6,15 @@ from typing import Any
 
 from rest2task_app import settings as default
 from rest2task_app.errors import UsageError
-from rest2task_app.option_types import Choice, Number, bids_label, derivative, device, path
+from rest2task_app.option_types import (
+    Choice,
+    Number,
+    bids_label,
+    derivative,
+    device,
+    path,
+    session_pair,
+)
 from rest2task_app.settings import FUSIONS, MEASURED, METHOD_NAMES, PRESETS, STEPS, STRATEGIES
 
 
@@ -102,6 +110,9 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
                Choice(PRESETS)),
         Option("--config FILE", "TOML that overrides the preset", path),
         Option("--contrast NAME ...", "contrasts to learn, as NAME or TASK/NAME (default: all)", str, "contrasts"),
+        Option("--pair-sessions REST=TASK ...",
+               "which session's task maps go with which session's rest (default: its own, or the only others)",
+               session_pair),
         Option("--folds N", f"of the cross-validation (default: {default.EvaluateSettings.folds})", Number(int, 2)),
         Option("--splits N", "evaluate on N random 70/15/15 splits, in place of the folds",
                Number(int, 1, int(1 / default.TEST_SHARE))),
@@ -133,6 +144,9 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
                Choice(tuple(STRATEGIES)), "strategy"),
         Option("--fd-threshold MM", "censor frames that moved more; 0 for none "
                f"(default: {default.Denoising.fd_threshold})", Number(float, 0)),
+        Option("--motion-filter-type NAME",
+               "notch (default) filters breathing out of the displacement of rest; none leaves it in",
+               Choice(default.MOTION_FILTERS), "motion_filter"),
         Option("--high-pass HZ", "remove slower drift (default: 1/128)", Number(float, 0, 0.1)),
         Option("--dummy-scans N", "drop this many first frames, besides those that fMRIPrep flags", Number(int, 0)),
     ),

@@ -58,6 +58,8 @@ def denoising_text(denoising: Denoising | None) -> str:
             "The input had been denoised upstream, and only its mean and linear trend were removed."
         )
     censored = f" and frames with a framewise displacement (Power et al. 2012) above {denoising.fd_threshold:g} mm"
+    if denoising.filters_breathing:
+        censored += ", once any breathing was filtered out of the motion parameters,"
     cosines = f", with cosines below {denoising.high_pass:.4g} Hz" if denoising.high_pass else ""
     return (
         f"Non-steady frames{censored if denoising.fd_threshold else ''} were dropped. One projection "
@@ -72,7 +74,7 @@ def first_level_text(settings: FirstLevel) -> str:
         f"{fwhm:g} mm smoothing" if fwhm else "no smoothing",
         "the SPM response and its derivative",
         "motion and tissue regressors",
-        f"a cosine drift below {cutoff:.4g} Hz" if cutoff else "no drift",
+        f"a cosine drift below {cutoff:.4g} Hz (lower for long blocks)" if cutoff else "no drift",
     ]
     censored = (
         f"frames with a displacement of {moved:g} mm or more were" if moved else "no motion was"
