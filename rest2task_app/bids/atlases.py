@@ -11,6 +11,7 @@ import numpy as np
 from rest2task_app.bids.names import BidsFile, children, find, parse
 from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.bids.tables import read_table
+from rest2task_app.bids.templates import find_template_transform
 from rest2task_app.errors import InputError
 from rest2task_app.signal.grid import Grid, ParcelGrid, parcels_of_atlas
 from rest2task_app.signal.images import open_image
@@ -24,8 +25,7 @@ def load_atlas(path: Path, space: Space, grid: Grid) -> Atlas:
 
     A CIFTI atlas names its own parcels; a volume's names are in a table beside it, if any.
     """
-    check_named_space(path, space)
-    atlas = read_atlas(path, grid)
+    atlas = read_atlas(path, grid, find_template_transform(path, space))
     table = None if atlas.names else _table_beside(path)
     return replace(atlas, names=_names(table)) if table else atlas
 
@@ -86,7 +86,7 @@ def _xcp_d_atlas(run: BidsFile) -> Path | None:
         ]
         files += [parse(path) for path in children(root) if re.search(XCP_D_ATLASES, path.name)]
         for file in files:
-            theirs = replace(Space.of(file), template=file.get("space") or file.get("tpl"))
+            theirs = Space.of_published(file)
             if theirs.seg == space.seg and space.converts(theirs):
                 return file.path
     return None

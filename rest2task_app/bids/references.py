@@ -9,12 +9,14 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids import columns, tables
-from rest2task_app.bids.spaces import Space, check_named_space
+from rest2task_app.bids.spaces import Space
+from rest2task_app.bids.templates import find_template_transform
 from rest2task_app.errors import InputError
 from rest2task_app.settings import ReferenceFiles
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import Image, open_image
 from rest2task_app.signal.maps import read_atlas
+from rest2task_app.signal.warp import Transform, Warp
 
 MOST_MAPS = 1000
 
@@ -49,11 +51,10 @@ def read_references(given: Sequence[ReferenceFiles], grid: Grid, space: Space) -
 
 
 def _read(name: str, files: ReferenceFiles, grid: Grid, space: Space) -> References:
-    if space.template:
-        check_named_space(files.image, space)
+    transform = find_template_transform(files.image, space) if space.template else None
     image = open_image(files.image)
     image.check_fits(grid)
-    maps, labels = _maps(image, grid)
+    maps, labels = _maps(image, grid, transform)
     if files.table is None:
         names = [labels.get(index) or str(index) for index in maps]
         return References(name, image.path, names, np.array(list(maps.values())))
@@ -67,14 +68,20 @@ def _read(name: str, files: ReferenceFiles, grid: Grid, space: Space) -> Referen
     return References(name, image.path, list(networks), np.array(means))
 
 
-def _maps(image: Image, grid: Grid) -> tuple[dict[int, Array], dict[int, str]]:
+def _maps(
+    image: Image, grid: Grid, transform: Transform | None
+) -> tuple[dict[int, Array], dict[int, str]]:
     """Maps and their names by index. One map of whole numbers is an atlas, with a map a label."""
     values = np.nan_to_num(image.read(), copy=False, posinf=0, neginf=0)
     if image.frames == 1 and (values == np.rint(values).clip(0, MOST_MAPS)).all():
-        atlas = read_atlas(image.path, grid)
+        atlas = read_atlas(image.path, grid, transform)
         labels = np.unique(atlas.labels[atlas.labels > 0]).tolist()
         return {label: (atlas.labels == label).astype(np.float32) for label in labels}, atlas.names
-    return dict(enumerate(grid.take(values, image.grid)[0], 1)), dict(enumerate(image.names, 1))
+    source = image.grid
+    if transform:
+        warp = Warp.onto(transform, source, grid)
+        values, source = np.nan_to_num(np.stack(list(map(warp.carry, values)))), warp.target
+    return dict(enumerate(grid.take(values, source)[0], 1)), dict(enumerate(image.names, 1))
 
 
 def _networks(path: Path) -> dict[str, list[int]]:

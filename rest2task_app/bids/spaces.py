@@ -65,6 +65,11 @@ class Space:
         return cls(file.get("space"), kind, cohort, seg, res, den, extension == ".tsv")
 
     @classmethod
+    def of_published(cls, file: BidsFile) -> "Space":
+        """Return the space of an atlas or a group map, whose name may give it as `tpl-`."""
+        return replace(cls.of(file), template=file.get("space") or file.get("tpl"))
+
+    @classmethod
     def of_model(cls, card: Card) -> "Space":
         return cls(**card.grid.model_dump(exclude={"description", "locations"}))
 
@@ -204,10 +209,10 @@ def _choose(
     if not any(votes.values()):
         votes = {space: sum(map(space.converts, maps)) for space in votes}
     if maps and not any(votes.values()):
-        theirs = ", ".join(sorted({f"{space} ({space.kind})" for space in maps}))
         raise InputError(
-            f"The task maps are in {theirs}, but the runs of {where} are in {present}. "
-            "Compute the maps in a space that the runs have."
+            f"The task maps are in {_listed(maps)}, but the runs of {where} are in "
+            f"{_listed(candidates)}. Compute the maps in a space and kind of grid that the runs "
+            "have: nothing is projected between volumes and surfaces."
         )
     best = [space for space, count in votes.items() if count >= max(votes.values()) / 2]
     if len(best) > 1:
@@ -224,6 +229,11 @@ def _choose(
             sum(map(v.resolution_matches, variants)),
         ),
     )
+
+
+def _listed(spaces: Iterable[Space]) -> str:
+    names = {f"{s if s.template else 'an unnamed space'} ({s.kind})" for s in spaces}
+    return ", ".join(sorted(names))
 
 
 def check_named_space(path: Path, space: Space) -> None:

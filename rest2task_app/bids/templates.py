@@ -1,8 +1,12 @@
 """TemplateFlow's folder, and its transforms between the two MNI152 templates. Nothing is downloaded."""
 
 import os
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
+from rest2task_app.bids.names import parse
+from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.errors import InputError
 from rest2task_app.signal.warp import Transform
 
@@ -20,8 +24,24 @@ def is_fetched(path: Path) -> bool:
     return os.access(path, os.R_OK) and path.stat().st_size > 0
 
 
-def find_template_transform(image: Path, source: str, target: str) -> Transform:
-    """Find what takes the target template's points to the source's, where an image is read."""
+def nearest_template(space: Space, present: Collection[str | None], option: str | None) -> Space:
+    """Return a map's space, or the other MNI152 template if the runs or `--space` have only that."""
+    other = OTHER_MNI152.get(space.label)
+    if other and other in present and (space.template not in present or other in (option or "")):
+        return replace(space, template=other)
+    return space
+
+
+def find_template_transform(image: Path, space: Space) -> Transform | None:
+    """Find what takes a space's points to those of a volume in the other MNI152 template.
+
+    An image in the space itself needs none, and one that names any other space is refused.
+    """
+    named = Space.of_published(parse(image))
+    source, target = named.label, space.label
+    if not (named.kind == "volume" and space.is_voxels and OTHER_MNI152.get(target) == source):
+        check_named_space(image, space)
+        return None
     direct, opposite = (
         template_home() / f"tpl-{to}" / f"tpl-{to}_from-{start}_mode-image_xfm.h5"
         for start, to in ((source, target), (target, source))
@@ -29,7 +49,7 @@ def find_template_transform(image: Path, source: str, target: str) -> Transform:
     for path in filter(is_fetched, (direct, opposite)):
         return Transform(path, inverted=path == opposite)
     raise InputError(
-        f"{image} is in {source}, and the runs in {target}. TemplateFlow's transform carries it "
+        f"{image} is in {source}, and the data are in {target}. TemplateFlow's transform carries it "
         f"over, but {direct} has not been fetched. Run `rest2task-templates --transforms` where "
         "there is internet, with the same TEMPLATEFLOW_HOME."
     )

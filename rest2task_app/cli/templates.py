@@ -39,8 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--transforms",
         action="store_true",
-        help="also the transforms between MNI152NLin6Asym and MNI152NLin2009cAsym, which carry a "
-        "--group-map from one into the other",
+        help="also the transforms between MNI152NLin6Asym and MNI152NLin2009cAsym, which carry "
+        "group maps and atlases from one into the other",
     )
     arguments = parser.parse_args(argv)
     return exit_status(lambda: _fetch(arguments.templates, arguments.transforms))

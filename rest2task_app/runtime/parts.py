@@ -24,8 +24,14 @@ def parts_of(path: Path) -> tuple[Path, ...]:
 
 
 def present_parts(path: Path) -> list[Path]:
-    """List a file, and the other of its pair if that is there."""
-    return [part for part in parts_of(path) if part == path or part.exists()]
+    """List a file, and those that are there of the other of its pair and SPM's .mat."""
+    parts = (*parts_of(path), *([affine_file(path)] if PAIR.search(path.name) else []))
+    return [part for part in parts if part == path or part.exists()]
+
+
+def affine_file(path: Path) -> Path:
+    """Name the .mat in which SPM keeps the affine of an .img and .hdr in Analyze format."""
+    return path.with_name(PAIR.sub(".mat", path.name).removesuffix(".gz"))
 
 
 def is_second_part(path: Path) -> bool:

@@ -112,13 +112,20 @@ def without_medial_wall(run: Image) -> Grid:
     return grid.subset(~wall)
 
 
-def read_atlas(path: Path, grid: Grid) -> Atlas:
-    """Read an image of labels onto a grid, by nearest neighbour, or for a parcel by majority."""
+def read_atlas(path: Path, grid: Grid, transform: Transform | None = None) -> Atlas:
+    """Read an image of labels onto a grid, by nearest neighbour, or for a parcel by majority.
+
+    A `transform` takes the grid's points to those of a volume in another template.
+    """
     image = _single(path, grid)
     values, names = image.read_labels()
     if np.abs(values - np.rint(values)).max() > 1e-3:
         raise InputError(f"{path} holds fractions. --atlas needs one whole number for each parcel.")
-    labels = grid.take_labels(values, image.grid)
+    source = image.grid
+    if transform:
+        warp = Warp.onto(transform, source, grid)
+        values, source = warp.carry_labels(values), warp.target
+    labels = grid.take_labels(values, source)
     if not labels.any():
         raise InputError(
             f"{path} labels no location in the brain. Give an atlas in the data's space."

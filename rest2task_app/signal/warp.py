@@ -93,6 +93,10 @@ class Warp:
         )
         return np.asarray(total / weight, np.float32)
 
+    def carry_labels(self, labels: Array) -> Array:
+        """Give each voxel the label of the nearest one in the source, or 0 outside it."""
+        return _sample(_volume(self.source, labels), self.at, order=0)
+
 
 def _mapped(chain: Any, points: Array) -> Array:
     return np.asarray(chain.map(np.vstack([points, BETWEEN_VOXELS]))[:-1], float)

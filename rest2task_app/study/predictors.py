@@ -1,6 +1,6 @@
 """What the participant level predicts with: a bundle, or group maps brought onto a subject's run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,11 +10,11 @@ import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.atlases import place_parcels
-from rest2task_app.bids.names import BidsFile, parse
+from rest2task_app.bids.names import parse
 from rest2task_app.bids.runs import SubjectFiles
-from rest2task_app.bids.spaces import Space, check_named_space
+from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import MapFile, maps_in
-from rest2task_app.bids.templates import OTHER_MNI152, find_template_transform
+from rest2task_app.bids.templates import find_template_transform, nearest_template
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle, load_bundle
 from rest2task_app.models.predictors import ModelPredictor, Predictor, TailoredPredictor
@@ -43,9 +43,7 @@ class PredictorHandle:
     model: Path | None = None
     card_digest: str = ""  # the same weights may come with another evaluation
     maps: tuple[MapFile, ...] = ()
-    transforms: tuple[
-        Transform | None, ...
-    ] = ()  # for each map that is in the other MNI152 template
+    transforms: tuple[Transform | None, ...] = ()  # of maps in the other MNI152 template
     atlas: Path | None = None  # of parcels that the runs only name
 
     @classmethod
@@ -64,11 +62,11 @@ class PredictorHandle:
         atlas: Path | None = None,
     ) -> "PredictorHandle":
         maps = _group_maps(paths)
-        spaces = [_named_space(map_file.file) for map_file in maps]
+        spaces = [Space.of_published(map_file.file) for map_file in maps]
         present = {image.get("space") for s in subjects for image in s.images(inputs.filters)}
-        spaces = [_nearest_template(space, present, inputs.space) for space in spaces]
+        spaces = [nearest_template(space, present, inputs.space) for space in spaces]
         space = space_of_rest(inputs, subjects, spaces, atlas)
-        transforms = tuple(_transform(map_file.path, space) for map_file in maps)
+        transforms = tuple(find_template_transform(map_file.path, space) for map_file in maps)
         atlas = atlas if space.kind == "parcels" else None
         return cls(space, denoising or Denoising(), TAILORED, None, "", maps, transforms, atlas)
 
@@ -89,27 +87,6 @@ class PredictorHandle:
     def open(self, session: Session) -> Predictor:
         """Load the model, or read the group maps on the grid of a session's first run."""
         return ModelPredictor.of(self.bundle) if self.bundle else _tailored(self, session)
-
-
-def _named_space(file: BidsFile) -> Space:
-    return replace(Space.of(file), template=file.get("space") or file.get("tpl"))
-
-
-def _nearest_template(space: Space, present: Collection[str | None], option: str | None) -> Space:
-    """A map counts as in the other MNI152 template where the runs, or `--space`, have only that."""
-    other = OTHER_MNI152.get(space.label)
-    if other and other in present and (space.template not in present or other in (option or "")):
-        return replace(space, template=other)
-    return space
-
-
-def _transform(path: Path, space: Space) -> Transform | None:
-    """Find the way to a map in the other MNI152 template, and refuse one in any other space."""
-    named = _named_space(parse(path))
-    if named.kind == "volume" and space.is_voxels and OTHER_MNI152.get(space.label) == named.label:
-        return find_template_transform(path, named.label, space.label)
-    check_named_space(path, space)
-    return None
 
 
 def _tailored(handle: PredictorHandle, session: Session) -> TailoredPredictor:

@@ -155,4 +155,4 @@ def _choose_lattice(study: Study, atlas: Path | None) -> Grid:
         return place_parcels(parse(run), [of_maps], atlas)
     if isinstance(of_runs, VolumeGrid) and isinstance(of_maps, VolumeGrid):
         return of_runs if np.prod(of_runs.zooms) > 1.01 * np.prod(of_maps.zooms) else of_maps
-    return of_maps if of_maps.kind == of_runs.kind and of_maps.size < of_runs.size else of_runs
+    return of_maps if of_maps.kind == of_runs.kind and of_maps.size <= of_runs.size else of_runs

@@ -9,7 +9,7 @@ import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.bids.runs import SubjectFiles
-from rest2task_app.bids.spaces import check_named_space
+from rest2task_app.bids.templates import find_template_transform
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.errors import InputError
 from rest2task_app.models.options import Options
@@ -88,8 +88,8 @@ def fit_bases(
 
     atlas = None
     if settings.atlas:
-        check_named_space(settings.atlas, study.space)
-        atlas = read_atlas(settings.atlas, grid.open()).labels
+        transform = find_template_transform(settings.atlas, study.space)
+        atlas = read_atlas(settings.atlas, grid.open(), transform).labels
         if np.unique(atlas[atlas > 0]).size == np.count_nonzero(atlas):
             atlas = None  # it is the data's own parcellation, and groups nothing
 

@@ -63,7 +63,8 @@ def test_the_transforms_between_templates_are_fetched_on_request(archive):
     assert templates.main(["fsLR", "--transforms"]) == 0
     assert sum(url.endswith("xfm.h5") for url in archive.asked) == 2
     for source, target in OTHER_MNI152.items():
-        assert not find_template_transform(archive.home, source, target).inverted
+        image = archive.home / f"tpl-{source}_dseg.nii.gz"
+        assert not find_template_transform(image, Space(target, "volume")).inverted
 
 
 def test_a_cut_connection_leaves_no_half_file(archive, capsys):

@@ -15,7 +15,14 @@ AFFINE = nib.affines.from_matvec(np.diag([2.0, 2, 2]), [-7, -9, -11])
 VALUES = np.random.default_rng(0).normal(size=(8, 10, 12)).astype(np.float32)
 VOXELS = cifti2.BrainModelAxis.from_mask(np.ones((1, 1, 3)), "ThalamusRight", AFFINE)
 DENSE = surface([2, 5, 7, 8]) + VOXELS
-PARCELS = cifti2.ParcelsAxis.from_brain_models([("a", DENSE[:2]), ("b", DENSE[2:4]), ("c", VOXELS)])
+
+
+def parcels_named(names):
+    members = DENSE[:2], DENSE[2:4], VOXELS
+    return cifti2.ParcelsAxis.from_brain_models(list(zip(names, members, strict=True)))
+
+
+PARCELS = parcels_named("abc")
 
 
 def box(shape=VALUES.shape, affine=AFFINE):
@@ -67,6 +74,11 @@ def test_grayordinates_are_matched_by_vertex():
     assert present.tolist() == [True] * 3 + [False] * 4
 
 
+def test_parcels_are_matched_in_any_order():
+    reordered = cifti_grid(PARCELS[np.array([1, 2, 0])])
+    assert cifti_grid(PARCELS).take(row([2, 3, 1]), reordered)[0].tolist() == [[1, 2, 3]]
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
@@ -76,11 +88,11 @@ def test_grayordinates_are_matched_by_vertex():
             cifti_grid(cifti2.BrainModelAxis.from_surface([2, 5], 99, "CortexLeft")),
         ),
         (cifti_grid(DENSE), cifti_grid(PARCELS)),
-        (cifti_grid(PARCELS), cifti_grid(PARCELS[np.array([1, 0, 2])])),
+        (cifti_grid(PARCELS), cifti_grid(parcels_named("bac"))),
         (cifti_grid(DENSE), box()),
         (box(), box(affine=nib.affines.from_matvec(np.eye(3), [500, 0, 0]))),
     ],
-    ids=["other vertices", "other mesh", "parcels", "other order", "volume", "elsewhere"],
+    ids=["other vertices", "other mesh", "parcels", "other members", "volume", "elsewhere"],
 )
 def test_what_lies_elsewhere_is_refused(ours, theirs):
     with pytest.raises(GridMismatchError):

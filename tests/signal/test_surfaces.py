@@ -117,6 +117,13 @@ def test_other_meshes_of_the_same_size_are_not_taken_for_fsaverage(tmp_path):
     assert not open_image(path).grid.is_placed
 
 
+def test_hemispheres_that_contradict_their_names_are_refused(tmp_path):
+    for side, content in zip("RL", grid_of(642).encode(VALUES[0], "z"), strict=True):
+        (tmp_path / f"hemi-{side}.func.gii").write_bytes(content)
+    with pytest.raises(InputError, match=r"hemi-L\.func\.gii says that it holds the right"):
+        open_image(tmp_path / "hemi-R.func.gii")
+
+
 def test_keys_and_checksums_cover_both_hemispheres(tmp_path):
     path = save_gifti(tmp_path / "hemi-L.func.gii", VALUES)
     before = digest(path), checksum(path)

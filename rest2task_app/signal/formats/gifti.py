@@ -33,6 +33,7 @@ class Hemisphere:
     names: list[str]  # of its arrays
     labels: dict[int, str]
     intent: str
+    structure: str  # such as CortexLeft, where the file says
 
     def read(self, into: Array, vertices: Array, frames: Array) -> None:
         """Fill frames x vertices. An array holds one frame, or is a matrix of vertices x frames."""
@@ -93,6 +94,11 @@ def open_gifti(parts: Sequence[Path]) -> GiftiImage:
         )
     left, right = (halves.get(part, replace(first, path=None)) for part in parts)
     counts = left.vertices, right.vertices
+    if (left.structure, right.structure) == ("CortexRight", "CortexLeft"):
+        raise InputError(
+            f"{path} says that it holds the right hemisphere, and {parts[1].name} the left. "
+            "Find out which is true, and correct the names or AnatomicalStructurePrimary."
+        )
     if left.frames != right.frames:
         raise InputError(
             f"{path} has {left.frames} frames, and {parts[1].name} has {right.frames}. "
@@ -108,10 +114,13 @@ def open_gifti(parts: Sequence[Path]) -> GiftiImage:
 @lru_cache(maxsize=1024)
 def _scan(path: Path, state: str) -> Hemisphere:
     """GIFTI has no header apart from its data, so a file is gone through once in each `state`."""
-    shapes, names, intents, labels = [], [], [], {}
+    shapes, names, intents, labels, structure = [], [], [], {}, ""
     try:
-        for element in _elements(path, "DataArray", "Label"):
-            if element.tag == "Label":
+        for element in _elements(path, "DataArray", "Label", "MD"):
+            if element.tag == "MD":
+                if element.findtext("Name") == "AnatomicalStructurePrimary":
+                    structure = element.findtext("Value") or ""
+            elif element.tag == "Label":
                 labels[int(element.get("Key") or element.get("Index") or 0)] = element.text or ""
             else:
                 shapes.append(_shape(element))
@@ -129,7 +138,7 @@ def _scan(path: Path, state: str) -> Hemisphere:
     check_limits(path, frames := sum(shape[1] for shape in shapes), max(shapes or [(0, 0)])[0])
     if len({vertices for vertices, _ in shapes}) > 1:
         raise _damaged(path, "its arrays differ in length")
-    return Hemisphere(path, shapes[0][0], frames, names, labels, intents[0])
+    return Hemisphere(path, shapes[0][0], frames, names, labels, intents[0], structure)
 
 
 def _elements(path: Path, *tags: str) -> Iterator[ElementTree.Element]:
@@ -137,6 +146,7 @@ def _elements(path: Path, *tags: str) -> Iterator[ElementTree.Element]:
         for _, element in ElementTree.iterparse(stream):
             if element.tag in tags:
                 yield element
+            if element.tag == "DataArray":
                 element.clear()
 
 

@@ -15,6 +15,7 @@ from nibabel import cifti2
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 from rest2task_app.signal.cifti import axis_of, extension_of, pieces_of
+from rest2task_app.signal.formats.analyze import analyze_header
 from rest2task_app.signal.formats.base import MAX_POSITIONS, STATISTICS, Image, check_limits, opened
 from rest2task_app.signal.grid import CiftiGrid, VolumeGrid, cifti_grid
 
@@ -121,10 +122,7 @@ def _header(path: Path, start: bytes) -> nib.Nifti1Header:
         if kind.may_contain_header(start):
             return kind(start[: kind.sizeof_hdr], check=False)
     if nib.AnalyzeHeader.may_contain_header(start):
-        raise InputError(
-            f"{path} is in Analyze 7.5 format, which is not read, as it does not say which side is "
-            "left. Convert it to NIfTI with the tool that wrote it, and check left and right."
-        )
+        return analyze_header(path, start)
     raise InputError(f"{path} is not a NIfTI or CIFTI image, or is truncated. Copy it again.")
 
 

@@ -58,16 +58,7 @@ def tables(study, atlas, tmp_path_factory):
     write_tables(study / "fmriprep", root / "fmriprep", atlas)
     (root / "statmaps").symlink_to(study / "statmaps")
     methods = "--method", "ensemble", "conntask"
-    train(
-        root,
-        root / "out",
-        "--folds",
-        3,
-        *methods,
-        "--atlas",
-        write_atlas(root, atlas),
-        reports=True,
-    )
+    train(root, root / "out", "--folds", 3, *methods, "--atlas", write_atlas(root, atlas))
     return root
 
 
@@ -118,6 +109,18 @@ def test_xcp_ds_own_atlas_places_a_group_map(folder, newcomers, atlas, tmp_path)
     rest2task(*words)
     ((tailored,),) = maps_of(tmp_path / "out", "a", "tailored").values()
     assert pd.Series(tailored).corr(pd.Series(parcellated(group, atlas))) > 0.6
+
+
+def test_a_parcel_that_vanished_from_the_atlas_has_no_value(newcomers, atlas, tmp_path):
+    """XCP-D resamples its atlases to the run's voxels, and keeps a column for each parcel."""
+    root = write_tables(newcomers / "fmriprep", tmp_path / "xcp_d", atlas)
+    labels = atlas.get_fdata()
+    path = write_atlas(tmp_path, nib.Nifti1Image(labels * (labels != LABELS[5]), atlas.affine))
+    group = next(newcomers.glob("statmaps/sub-b/func/*motor*"))
+    words = "participant", "--participant-label", "a", "--group-map", group, "--atlas", path
+    rest2task(root, tmp_path / "out", *words, reports=True)
+    ((tailored,),) = maps_of(tmp_path / "out", "a", "tailored").values()
+    assert np.flatnonzero(np.isnan(tailored)).tolist() == [5]
 
 
 def test_an_atlas_of_other_parcels_is_refused(tables, atlas, tmp_path):
