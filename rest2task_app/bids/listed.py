@@ -48,12 +48,12 @@ class ListedFile(BidsFile):
         except InputError as error:
             raise InputError(f"{self.manifest}, line {self.line}: {error}") from error
 
-    def open(self) -> Image:
+    def open(self, one_sided: bool = False) -> Image:
         """Read the header, and refuse a faulty row, or a volume that cannot be in a template."""
         with self.blamed():
             if self.fault:
                 raise InputError(self.fault)
-            image = open_image(self.path)
+            image = open_image(self.path, one_sided)
             if self.get("space") and isinstance(image.grid, VolumeGrid):
                 tilt = np.degrees(nib.affines.obliquity(image.grid.affine)).max()
                 if tilt > LEAST_TILT:

@@ -11,6 +11,7 @@ from rest2task_app.bids.datasets import Manifest
 from rest2task_app.bids.manifest_rows import Row, read_rows
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.digest import digest
+from rest2task_app.runtime.parts import is_second_part, parts_of
 
 
 @dataclass(frozen=True)
@@ -84,5 +85,7 @@ def _candidates(manifest: Manifest, cell: str) -> list[Path]:
 
 
 def _present(manifest: Manifest, cell: str) -> list[Path]:
+    """Either file of a pair, such as GIFTI's hemispheres, stands for the first."""
     candidates = _candidates(manifest, cell)
-    return [path for path in candidates if os.path.lexists(path)] or candidates[:1]
+    present = [path for path in candidates if os.path.lexists(path)]
+    return [parts_of(p)[0] if is_second_part(p) else p for p in present] or candidates[:1]

@@ -70,7 +70,7 @@ class ListedSubject(SubjectFiles):
 
         top, masks = max(map(merit, self.lesions)), list[LesionMask]()
         for mask in {mask.path: mask for mask in self.lesions if merit(mask) == top}.values():
-            mask.open()
+            mask.open(one_sided=True)
             with mask.blamed():
                 masks += find_lesion_masks(self.datasets, run, mask.path)
         return tuple(masks)

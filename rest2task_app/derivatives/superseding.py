@@ -16,6 +16,7 @@ from rest2task_app.bids.spaces import Space
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.record import MODELS, Result
 from rest2task_app.runtime.digest import checksum
+from rest2task_app.runtime.parts import present_parts
 from rest2task_app.study.sessions import Session
 
 LESION, FOLDS = "lesion", "folds"  # among a result's inputs
@@ -106,7 +107,7 @@ def _present_states(datasets: Datasets, subject: str) -> dict[str, str]:
     if datasets.manifest:
         runs = listed_runs(datasets.manifest, subject)
         return {name: state for run in runs for name, state in _listed_states(run).items()}
-    files = find(datasets.preprocessed / f"sub-{subject}", r"\.(nii|gz|gii|tsv)$")
+    files = find(datasets.preprocessed / f"sub-{subject}", r"\.(nii|gz|gii|img|tsv)$")
     return {file.path.name: _state(file.path) for file in files}
 
 
@@ -116,7 +117,7 @@ def _hashed(value: object) -> str:
 
 def _state(path: Path) -> str:
     try:
-        status = path.stat()
+        statuses = [part.stat() for part in present_parts(path)]
     except OSError:
         return GONE
-    return f"{status.st_size} bytes at {status.st_mtime_ns}"
+    return ", ".join(f"{status.st_size} bytes at {status.st_mtime_ns}" for status in statuses)

@@ -21,7 +21,16 @@ from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import maps_in, repeats
 from rest2task_app.signal.motion import MOTION
 from rest2task_app.simulate.study import TR
-from tests.e2e.inputs.folders import RestRun, edit_header, load, predict, save, save_cifti
+from tests.e2e.inputs.folders import (
+    RestRun,
+    edit_header,
+    hemisphere,
+    load,
+    predict,
+    save,
+    save_cifti,
+    save_gifti,
+)
 from tests.e2e.inputs.test_cifti import DENSE, sample, save_series
 from tests.support import maps_of, rest2task, table
 
@@ -301,3 +310,12 @@ def test_a_column_for_each_contrast_and_fsls_motion(study, root, tmp_path):
     assert len(sidecars) == 3 and "task-motor" in sidecars[2].name
     assert json.loads(sidecars[0].read_text())["Denoising"] == "done upstream"
     assert table(output, "people").mean_fd.between(0.03, 0.5).all()
+
+
+def test_both_hemispheres_of_a_run_may_be_listed(rows, root, tmp_path):
+    left = save_gifti(root / "a/rest_hemi-L.func.gii", sample(root / "a/func.nii.gz"))
+    run = rows[0] | {"mask": None, "space": "fsLR"}
+    manifest = write(root, [run | {"bold": hemisphere(left, side)} for side in "RL"])
+    options = ("--steps", "prepare", "--dry-run", *manifest)
+    listing = rest2task(root, tmp_path / "out", "participant", *options).out
+    assert "fsLR (surface)" in listing and re.search(r"sub-a +5\.\d task-rest\n", listing)
