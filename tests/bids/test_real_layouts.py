@@ -95,7 +95,7 @@ def test_each_run_is_found_once_with_its_own_files(name, tasks, option, space, e
 def test_two_standard_spaces_need_the_option(tmp_path):
     images = clone("ds000224", tmp_path).images(EVERYTHING)
     with pytest.raises(
-        InputError, match=f"{MNI}:volume, fsLR:grayordinates. Choose one with --space"
+        InputError, match=f"{MNI}:volume, fsLR:grayordinates, fsaverage5:surface. Choose one"
     ):
         choose_space(map(Space.of, images), None, tmp_path)
 
