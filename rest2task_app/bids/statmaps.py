@@ -15,7 +15,10 @@ from isal import igzip
 from rest2task_app.arrays import Array
 from rest2task_app.bids.datasets import subject_folders
 from rest2task_app.bids.filters import Filters
+from rest2task_app.bids.formats import preference
+from rest2task_app.bids.listed import ListedFile
 from rest2task_app.bids.names import (
+    MAP_ENDING,
     BidsFile,
     as_label,
     best,
@@ -28,15 +31,19 @@ from rest2task_app.bids.names import (
 from rest2task_app.bids.spaces import UNSPECIFIED, Space
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.runtime.atomic import sweep, write_with_sidecar
+from rest2task_app.runtime.parts import is_second_part, parts_of
 from rest2task_app.settings import METHOD_NAMES, TAILORED
 from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import Contrast
 
-FILES = r"_statmap\.(nii|nii\.gz|dscalar\.nii|pscalar\.nii)$"
+FILES = rf"_statmap{MAP_ENDING}$"
 STATS = ("z", "t", "effect", "beta")  # in order of preference
 # HALFpipe's names leave the space out. Its maps lie on this template's 2 mm voxels, or are native.
 HALFPIPE_SPACE, HALFPIPE_SHAPE = "MNI152NLin2009cAsym", (97, 115, 97)
+HCP_NAME = re.compile(
+    r"^\w+_tfMRI_\w+_level2_(.+)_hp\d+_s\d.*"
+)  # of a map; it starts with the person
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,8 @@ class MapFile:
 
 def find_map_files(root: Path, subject: str, filters: Filters) -> list[BidsFile]:
     """Find a subject's activation maps. Predictions are never taken for measurements."""
-    loose = [parse(p) for p in children(root, f"sub-{subject}_") if re.search(FILES, p.name)]
+    paths = (p for p in children(root, f"sub-{subject}_") if re.search(FILES, p.name))
+    loose = [parse(path) for path in paths if not is_second_part(path)]
     filed = [file for folder in subject_folders(root, subject) for file in find(folder, FILES)]
     return [
         file
@@ -119,13 +127,15 @@ def maps_in(file: BidsFile, fallback: str | None = None) -> list[MapFile]:
     name = file.get("contrast") or fallback
     task, stat = file.get("task") or UNSPECIFIED, file.get("stat") or "z"
     try:
-        image = open_image(file.path)
+        image = file.open() if isinstance(file, ListedFile) else open_image(file.path)
     except InputError:
-        if name is None:
+        if name is None or isinstance(file, ListedFile):
             raise
         return [MapFile(file, 0, Contrast(task, as_label(name), stat))]  # refused if it is used
     names = [name] if image.frames == 1 and name else image.names
-    labels = [as_label(name) for name in names]
+    labels = [as_label(HCP_NAME.sub(r"\1", name)) for name in names]
+    if isinstance(file, ListedFile):
+        file.check_contrasts(labels, image.frames)
     if len(labels) != image.frames or not all(labels):
         raise InputError(
             f"{file.path} holds {image.frames} maps without a name for each. Save one contrast "
@@ -137,7 +147,9 @@ def maps_in(file: BidsFile, fallback: str | None = None) -> list[MapFile]:
             raise InputError(
                 f"{file.path}: the maps {clashing} would all be contrast-{label}. Rename them."
             )
-    return [MapFile(file, row, Contrast(task, label, stat)) for row, label in enumerate(labels)]
+    maps = [MapFile(file, row, Contrast(task, label, stat)) for row, label in enumerate(labels)]
+    is_chosen = isinstance(file, ListedFile) and name
+    return [m for m in maps if not is_chosen or m.contrast.name == as_label(str(name))]
 
 
 def with_tasks(maps: Sequence[MapFile]) -> list[MapFile]:
@@ -206,9 +218,9 @@ def _is_copy(map_file: MapFile, first: MapFile) -> bool:
 
 
 def _only(files: Sequence[BidsFile], space: Space) -> BidsFile:
-    def merit(file: BidsFile) -> tuple[bool, ...]:
+    def merit(file: BidsFile) -> tuple[int, ...]:
         resolution = Space.of(file).resolution_matches(space)
-        return file.get("space") is not None, resolution, file.get("extension") == ".nii.gz"
+        return file.get("space") is not None, resolution, preference(file)
 
     first, *others = best(files, merit)
     rivals = others or [f for f in files if f.get("desc") != first.get("desc")]
@@ -228,9 +240,9 @@ def _is_named(contrast: Contrast, name: str) -> bool:
 
 
 def write_map(path: Path, grid: Grid, values: Array, name: str, sidecar: dict[str, Any]) -> None:
-    """Write one value for each location of a grid, with a sidecar. CIFTI also stores the `name`."""
-    content = grid.encode(values, name)
-    if path.suffix == ".gz":
-        content = igzip.compress(content, compresslevel=1, mtime=0)
+    """Write one value for each location of a grid, with a sidecar. CIFTI and GIFTI store the `name`."""
     sweep(path.parent)
-    write_with_sidecar(path, content, sidecar_of(path), sidecar)
+    for part, content in zip(parts_of(path), grid.encode(values, name), strict=True):
+        if part.suffix == ".gz":
+            content = igzip.compress(content, compresslevel=1, mtime=0)
+        write_with_sidecar(part, content, sidecar_of(part), sidecar)

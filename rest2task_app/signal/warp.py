@@ -12,7 +12,7 @@ import scipy
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.files import check_present
-from rest2task_app.signal.grid import VolumeGrid
+from rest2task_app.signal.grid import Grid, ParcelGrid, VolumeGrid
 from rest2task_app.signal.images import open_image
 
 SLAB = 2**21  # voxels that are transformed at a time
@@ -44,7 +44,7 @@ class Transform:
 
 @dataclass(frozen=True)
 class Warp:
-    """The way of maps from a standard space onto the voxels of a person's own image."""
+    """The way of maps from a standard space onto the voxels of a person's image or another template."""
 
     source: VolumeGrid
     target: VolumeGrid  # the reference's voxels that fall within the source's mask
@@ -71,6 +71,19 @@ class Warp:
             )
         return cls(source, whole.subset(np.concatenate(index)), np.hstack(places))
 
+    @classmethod
+    def onto(cls, transform: Transform, source: Grid, grid: Grid) -> "Warp":
+        """`transform` takes a grid's points to the source's space. Of parcels, their voxels are taken."""
+        if isinstance(grid, ParcelGrid):
+            axis = grid.members[0]
+            index = np.unique(
+                np.ravel_multi_index(tuple(axis.voxel.T), axis.volume_shape, order="F")
+            )
+            grid = VolumeGrid(index, axis.volume_shape, axis.affine)
+        assert isinstance(source, VolumeGrid) and isinstance(grid, VolumeGrid)
+        at = nib.affines.apply_affine(np.linalg.inv(source.affine), transform.map(grid.points))
+        return cls(source, grid, at.T.astype(np.float32))
+
     def carry(self, values: Array) -> Array:
         """Interpolate a map linearly between its known voxels. Where the nearest is NaN, so is this."""
         known = _volume(self.source, np.isfinite(values))
@@ -79,6 +92,10 @@ class Warp:
             _sample(known, self.at, order=0), _sample(known, self.at, order=1), np.nan
         )
         return np.asarray(total / weight, np.float32)
+
+    def carry_labels(self, labels: Array) -> Array:
+        """Give each voxel the label of the nearest one in the source, or 0 outside it."""
+        return _sample(_volume(self.source, labels), self.at, order=0)
 
 
 def _mapped(chain: Any, points: Array) -> Array:
@@ -101,7 +118,7 @@ def _load(path: Path) -> Any:
     except (OSError, LookupError, ValueError, TransformError, TransformIOError) as error:
         raise InputError(
             f"{path} is damaged, or is no ITK transform ({error}). "
-            "Copy it again from fMRIPrep's output."
+            "Copy it again from fMRIPrep's output, or from TemplateFlow."
         ) from error
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rest2task_app.bids import statmaps
+from rest2task_app.bids.formats import find_unread
+from rest2task_app.bids.manifest import no_listed_maps
 from rest2task_app.bids.measured import check_alike, glm_sidecar
 from rest2task_app.bids.names import BidsFile, flat, parse
 from rest2task_app.bids.runs import SubjectFiles
@@ -45,6 +47,7 @@ def survey_with_maps(
     first_level: FirstLevel,
     denoising: Denoising | None,
     bundle: Bundle | None,
+    atlas: Path | None = None,
 ) -> tuple[Study, TaskMaps]:
     """Check everybody's rest, and find their task maps or else check their task runs.
 
@@ -56,10 +59,10 @@ def survey_with_maps(
         if bundle:
             space = space_of_model(inputs, subjects, bundle)
             return survey(inputs, pool, subjects, space, bundle.card.denoising)
-        space = space_of_rest(inputs, subjects, map(Space.of, measurements))
+        space = space_of_rest(inputs, subjects, map(Space.of, measurements), atlas)
         return survey(inputs, pool, subjects, space, denoising or Denoising())
 
-    root = inputs.datasets.statmaps or inputs.datasets.preprocessed
+    root = inputs.datasets.maps_source
     files = _find_maps(inputs, root, subjects)
     if given := flat(files):
         if first_level != FirstLevel():
@@ -71,9 +74,12 @@ def survey_with_maps(
         return study, TaskMaps(files)
     if inputs.datasets.statmaps:
         raise InputError(
-            f"{root} has no *_statmap file of these people. Name the folder of task maps with "
+            find_unread(root, r"_statmap\.")
+            or f"{root} has no *_statmap file of these people. Name the folder of task maps with "
             "-d statmaps=DIR, or drop that option to compute them from task runs."
         )
+    if inputs.datasets.manifest:
+        raise no_listed_maps(root)
 
     written = flat(_find_maps(inputs, output_dir, subjects))
     earlier = [file for file in written if file.get("desc") == MEASURED]
@@ -135,9 +141,10 @@ def pair_maps(
         except InputError as error:
             return session.excluded(error)
         if undecided := offers[session].undecided:
+            explanation = explain_undecided(session, undecided, offers[session].maps)
             if not any(measured):
-                return session.excluded(explain_undecided(session, undecided))
-            log.warning("%s: %s", session, explain_undecided(session, undecided))
+                return session.excluded(explanation)
+            log.warning("%s: %s", session, explanation)
         if not any(measured):
             return session.excluded(_why_none(study.space, contrasts, files[session.subject]))
         if absent := [c for c, runs in zip(contrasts, measured, strict=True) if not runs]:
@@ -168,7 +175,7 @@ class _Offer:
         pairing: SessionPairing,
     ) -> "_Offer":
         maps, unreadable = [], {}
-        for file in (file for file in files if space.admits(Space.of(file))):
+        for file in space.maps_among(files):
             try:
                 stand_in = stand_ins.get(file.path)
                 maps += [replace(m, stand_in=stand_in) for m in statmaps.maps_in(file)]
@@ -198,7 +205,7 @@ class _Offer:
 
 def _find_maps(inputs: Inputs, root: Path, subjects: Sequence[SubjectFiles]) -> Files:
     """The `glm` step's maps of runs that name no space are in none, and are passed over."""
-    files = {s.subject: statmaps.find_map_files(root, s.subject, inputs.filters) for s in subjects}
+    files = {s.subject: inputs.maps_of(s.subject, root) for s in subjects}
     return {
         subject: [file for file in theirs if file.get("space") or not glm_sidecar(file)]
         for subject, theirs in files.items()
@@ -242,7 +249,10 @@ def _listed(contrasts: Sequence[Contrast]) -> str:
 def _why_none(space: Space, contrasts: Sequence[Contrast], files: Sequence[BidsFile]) -> str:
     needed = _listed(contrasts) or "any contrast"
     if not files:
-        return f"no task map was found. Add *_statmap files of {needed} to the statmaps folder."
+        return (
+            f"no task map was found. Add *_statmap files of {needed} to the statmaps folder, or "
+            "list such maps in the manifest."
+        )
     return (
         f"no task map of {needed} is in space {space}, in this session, and from another run than "
         f"the input (found: {files[0].path} and {len(files) - 1} more). Compute such maps, "

@@ -10,7 +10,6 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.confounds import read_censoring, read_confounds
 from rest2task_app.bids.filters import Filters
-from rest2task_app.bids.lesions import find_lesion_masks
 from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.runs import Run, SubjectFiles, in_other_spaces
 from rest2task_app.bids.spaces import Space
@@ -114,6 +113,7 @@ class Session:
     def resampled(self, grid: Grid) -> list[Path]:
         """List the runs and maps that are brought onto a grid, and the masks onto their runs."""
         runs = [run.files.bold.path for run in self.runs if run.lattice_id != grid.lattice_id]
+        runs = [] if grid.kind == "parcels" else runs  # the same parcels, under another header
         pairs = [(run.files.mask, run.lattice_id) for run in self.runs]
         pairs += [(path, grid.lattice_id) for path in self.map_paths]
         return runs + [p for p, lattice in pairs if p and open_image(p).grid.lattice_id != lattice]
@@ -207,7 +207,7 @@ def _check_session(
         filtered = replace(denoising, motion_filter="notch")
         return _check_session(files, images, space, filtered, lesion_mask)
     _check_minutes(session)
-    lesions = find_lesion_masks(files.datasets, runs[0].bold, lesion_mask)
+    lesions = files.lesion_masks(runs[0].bold, lesion_mask)
     for path in (path for lesion in lesions for path in lesion.files):
         check_present(path)
     return replace(session, lesions=lesions)

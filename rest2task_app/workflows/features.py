@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.bids.runs import SubjectFiles
-from rest2task_app.bids.spaces import check_named_space
+from rest2task_app.bids.templates import find_template_transform
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.errors import InputError
 from rest2task_app.models.options import Options
@@ -88,8 +87,10 @@ def fit_bases(
 
     atlas = None
     if settings.atlas:
-        check_named_space(settings.atlas, study.space)
-        atlas = read_atlas(settings.atlas, grid.open()).labels
+        transform = find_template_transform(settings.atlas, study.space)
+        atlas = read_atlas(settings.atlas, grid.open(), transform).labels
+        if np.unique(atlas[atlas > 0]).size == np.count_nonzero(atlas):
+            atlas = None  # it is the data's own parcellation, and groups nothing
 
     def each(function: Callable[[Rest], Any]) -> Iterator[Any]:
         task, largest = partial(_apply, grid, function), 4 * OWN_COMPONENTS * grid.open().size
@@ -139,7 +140,7 @@ def rest_alone(
     settings: FeatureSettings,
 ) -> Cohort | None:
     """Read the rest of the subjects of an analysis, if they have any, as a training would."""
-    subjects = [SubjectFiles.read(inputs.datasets, label) for label in matrix.subjects]
+    subjects = [inputs.files_of(label) for label in matrix.subjects]
     if not (subjects := [files for files in subjects if files.images(inputs.filters)]):
         return None
     try:
