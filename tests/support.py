@@ -49,5 +49,10 @@ def maps_of(output, label="*", desc="ensemble", stat="z"):
     return {path.name: nib.load(path).get_fdata() for path in paths if path.suffix != ".json"}
 
 
+def set_aside(output, name):
+    """The one file of a name that calls into a folder have superseded last."""
+    return max(output.glob(f".outdated/*/{name}"))
+
+
 def table(output, name):
     return pd.read_csv(output / "group" / f"{name}.tsv", sep="\t")

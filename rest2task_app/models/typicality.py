@@ -12,6 +12,7 @@ from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.scores import correlation
 
 SMALLEST_SPREAD = 0.02  # of similarities, so that a very uniform sample does not reject everybody
+FEWEST_LINKS = 20  # in a profile; the similarity of shorter ones is mostly chance
 PROFILED = 200  # of the training sessions
 
 
@@ -45,6 +46,8 @@ def describe_sample(
 
 def distance(rest: Rest, typical: Arrays, usual_minutes: float) -> float:
     """Measure, in SDs of the training people, how much less like the group this person is than they are."""
+    if len(typical["profile"]) < FEWEST_LINKS:
+        return np.nan
     similar = correlation(profile(rest, typical["regions"]), typical["profile"])
     centre, spread = typical["similarity"]
     return float((_expected(centre, rest.minutes / max(usual_minutes, 0.1)) - similar) / spread)
@@ -52,6 +55,8 @@ def distance(rest: Rest, typical: Arrays, usual_minutes: float) -> float:
 
 def distances_within(profiles: Sequence[Callable[[], Array]], minutes: Array) -> Array:
     """Measure the same for each of a sample's own people, against the others."""
+    if len(profiles[0]()) < FEWEST_LINKS:
+        return np.full(len(profiles), np.nan)
     centre, spread = _centre_and_spread(similar := _similarities(profiles)[0])
     return np.asarray((_expected(centre, minutes / np.median(minutes)) - similar) / spread)
 

@@ -10,6 +10,8 @@ from rest2task_app.signal.rest import Rest
 from rest2task_app.signal.silence import silent_tissue
 from rest2task_app.signal.spots import Spots
 
+CLEAR_NETWORKS = 0.1  # in a scan with less evidence of them, sound tissue is often silent too
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -24,7 +26,8 @@ class Inspection:
     def of(cls, spots: Spots) -> "Inspection":
         rest, grid = spots.rest, spots.grid
         evidence = network_evidence(spots)
-        silent = silent_tissue(spots) if evidence.beyond_noise > 0 else np.zeros(grid.size, bool)
+        has_networks = evidence.beyond_noise >= CLEAR_NETWORKS
+        silent = silent_tissue(spots) if has_networks else np.zeros(grid.size, bool)
         if silent.any():
             rest = rest.without(silent)
             spots = Spots.of(rest, grid, spots.removed)

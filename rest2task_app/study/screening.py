@@ -19,6 +19,7 @@ from rest2task_app.study.sessions import Session
 from rest2task_app.study.store import SessionFeatures
 
 FEWEST_PEERS = 8  # to tell how far from each other people usually are
+MOST = 2 / 3  # of the sessions
 COMPARED_LOCATIONS = 1000  # and their mirror images
 
 
@@ -56,7 +57,7 @@ def unusual_failures(checks: Sequence[Sequence[Check]]) -> list[Check | None]:
     for check in (check for theirs in checks for check in theirs):
         passed[check.name] += check.level == "good"
     failed = (
-        [c for c in theirs if c.level == "poor" and 2 * passed[c.name] > len(checks)]
+        [c for c in theirs if c.level == "poor" and passed[c.name] >= MOST * len(checks)]
         for theirs in checks
     )
     return [next(iter(theirs), None) for theirs in failed]

@@ -129,11 +129,11 @@ def _predict(
         if candidate.written:
             method = fit.method
             place = Destination(outputs, features.session, space, method.grid.open(), method.name)
-            sidecar = place.provenance(features.coverage)
-            sidecar |= predictors.model_sidecar(method.name, model_id, fit.subjects, simulated)
+            sidecar = predictors.model_sidecar(method.name, model_id, fit.subjects, simulated)
             sidecar |= {"OutOfFold": True, "Fold": features.fold, "SeenInTraining": False}
             sidecar["RestDigest"] = rest_digest(features.fingerprints, features.session.lesions)
             key = digest(fit.key, features.session.digest, share, sidecar)
+            sidecar = place.provenance(features.coverage) | sidecar
             with place.recording(key, contrasts, **of_method(inputs, method.name)):
                 params = fit.open()
                 place.write(contrasts, maps, widened(params.mean, params.sd, maps, share), sidecar)

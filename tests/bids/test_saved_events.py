@@ -1,9 +1,11 @@
 """Events tables as spreadsheets save them."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from rest2task_app.bids.events import read_events
+from rest2task_app.bids.variables import Variables
 
 EVENTS = pd.DataFrame(
     {
@@ -25,9 +27,10 @@ def test_a_saved_table_gives_the_clean_events(tmp_path, separator, decimal, enco
     text = worded.to_csv(index=False, sep=separator, decimal=decimal)
     (path := tmp_path / "events.tsv").write_text(f"Run{separator}1\n{text}", encoding)
     events = read_events(path)
-    assert set(events.trial_types()) == {"trial_type.face", "trial_type.café"}
-    face = events.condition("trial_type.face", None)
-    assert (face.onsets.tolist(), face.durations.tolist()) == ([10.125, 1040], [2, 2])
+    assert events.kinds.tolist() == EVENTS["trial_type"].tolist()
+    assert events.onsets.tolist() == EVENTS["onset"].tolist()
+    assert events.durations.tolist() == EVENTS["duration"].tolist()
+    variables = Variables(events, np.arange(600) * 2.0, [], lambda names: {})
     for name, expected in (("response_time", [0.5, 1.204, 0.9]), ("response_hand.left", [1, 1, 0])):
-        assert events.require(name) == [name]
-        assert events.numbers(name).tolist() == expected
+        assert variables.require(name) == [name]
+        assert variables.numeric(name).values.tolist() == expected

@@ -26,13 +26,12 @@ COLUMNS = pd.DataFrame(
         "ability": ABILITY.round(3),
         "unrelated": RNG.standard_normal(PEOPLE).round(3),
         "group": np.array(["control", "patient"])[GROUP],
-        "family": np.arange(PEOPLE) // 2,
+        "pair": np.arange(PEOPLE) // 2,
     }
 )
 VOLUME = VolumeGrid(np.arange(SIZE), (6, 6, 6), samples.RAS)
 DENSE = cifti2.BrainModelAxis.from_mask(np.ones((6, 6, 6), bool), "thalamus_left", samples.RAS)
 PARCELS = cifti2.ParcelsAxis.from_brain_models([(f"p{n}", DENSE[n : n + 1]) for n in range(SIZE)])
-QUICK = "--permutations", 199, "--starts", 3
 
 
 def write_maps(root, grid=VOLUME, space="_space-Toy"):
@@ -79,8 +78,9 @@ def maps(original, tmp_path):
 
 
 def analyse(maps, line, *more, **checks):
-    output = maps.with_name("out")
-    result = rest2task(maps, output, "group", *QUICK, "--steps", *line.split(), *more, **checks)
+    output, quick = maps.with_name("out"), ["--permutations", 199]
+    quick += ["--starts", 3] if "fuse" in line else []
+    result = rest2task(maps, output, "group", *quick, "--steps", *line.split(), *more, **checks)
     return output, result
 
 
@@ -169,8 +169,8 @@ def test_group_tests_allow_for_covariates_and_families(maps):
     output, _ = analyse(maps, line, "group", "--covariates", "proxy")
     assert table(output, "fusion")["p_corrected"].min() > 0.05
 
-    # Each family has a patient and a control, so a difference within families stays.
-    output, _ = analyse(maps, line, "group", "--fold-groups", "family")
+    # Each pair has a patient and a control, so a difference within pairs stays.
+    output, _ = analyse(maps, line, "group", "--fold-groups", "pair")
     assert table(output, "fusion").groupby("fusion")["p"].min().tolist() == [0.005, 0.005]
     # Two sites that are the groups are one observation each.
     assert (
@@ -241,7 +241,7 @@ def test_people_who_lack_something_are_left_out_and_listed(maps):
     )
     next(maps.glob("sub-02/func/*contrast-b*.nii.gz")).unlink()
     next(maps.glob("sub-03/func/*contrast-a*.nii.gz")).write_bytes(b"damaged")
-    output, _ = analyse(maps, "traits --traits ability --covariates age --fold-groups family")
+    output, _ = analyse(maps, "traits --traits ability --covariates age --fold-groups pair")
     rows = table(output, "traits").query("metric == 'r'")
     assert rows["n"].tolist() == [21, 20, 20] and (rows["value"] > 0.8).all()
     reasons = table(output, "exclusions")["reason"]
@@ -337,7 +337,16 @@ def test_both_steps_run_on_real_maps_without_rest(tmp_path):
     line = (
         "--steps traits fuse --traits age sex --fusion iva tiva --group-column sex --components 4"
     )
-    rest2task(SHARED / "real" / "mdtb24", tmp_path, "group", *line.split(), *QUICK)
+    rest2task(
+        SHARED / "real" / "mdtb24",
+        tmp_path,
+        "group",
+        *line.split(),
+        "--permutations",
+        199,
+        "--starts",
+        3,
+    )
     traits, fusion = table(tmp_path, "traits"), table(tmp_path, "fusion")
     assert len(traits) == 5 * (3 + 2) and len(fusion) == 4 * (4 + 2)
     for rows in (traits, fusion):

@@ -11,7 +11,7 @@ from rest2task_app.simulate.population import Population
 from rest2task_app.simulate.study import write_study
 from rest2task_app.simulate.traits import write_traits
 from tests.reports.samples import Page
-from tests.support import rest2task, table, train
+from tests.support import rest2task, set_aside, table, train
 
 LABELS = [f"{number:02d}" for number in range(1, 19)]
 TRAITS = "--traits", "ability", "--permutations", 99
@@ -80,12 +80,12 @@ def test_the_same_evaluation_keeps_the_results_and_another_sets_them_aside(
     for name in ("group/exclusions.tsv", "group.html", "logs/CITATION.md"):
         assert (output / name).read_text() == (together / name).read_text(), name
     result = train(cohort, output, *TRAINING, "--splits", 4)
-    assert "group/outdated" in result.err and not (output / "group" / "traits.tsv").exists()
-    assert table(output, "outdated/traits").equals(table(together, "traits"))
+    assert ".outdated" in result.out and not (output / "group" / "traits.tsv").exists()
+    kept = set_aside(output, "group/traits.tsv")
+    assert kept.read_bytes() == (together / "group/traits.tsv").read_bytes()
     page = (output / "group.html").read_text()
-    assert "Prediction of ability" not in page and "Run the step again" in page
+    assert "Prediction of ability" not in page
 
-    # Those whom no split held out still have their maps of the first evaluation.
     train(cohort, output, "--steps", "traits", *TRAITS)
     held_out = table(output, "folds").query("fold > 0 and participant_id != 'sub-01'")
     assert people_of(output, "ensemble") == {len(held_out)} != people_of(output, "measured") == {17}

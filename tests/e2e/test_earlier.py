@@ -89,9 +89,8 @@ def test_train_and_evaluate_can_be_two_calls(first, out):
     assert load_bundle(out / "models/ensemble").card == whole
 
 
-def test_the_latest_model_is_the_default_and_outdated_maps_are_named(first, out):
-    result = train(first, out, "--method", "conntask", "--folds", 2)
-    assert "no longer describe: ensemble" in result.err
+def test_the_latest_model_is_the_default(first, out):
+    train(first, out, "--method", "conntask", "--folds", 2)
     rest2task(first / "fmriprep", out, "participant", "--participant-label", "new")
     assert (len(maps_of(out, "new", "conntask")), len(maps_of(out, "new"))) == (3, 0)
 
@@ -102,5 +101,5 @@ def test_a_model_still_learns_when_each_fold_trains_on_one_site(first, out):
 
 
 def test_folds_of_one_person_cannot_tell(first, out):
-    assert "too few people" in train(first, out, "--folds", 8).out
+    assert "too few people" in train(first, out, "--folds", 8, "--site-column", "none").out
     assert load_bundle(out / "models/ensemble").card.cross_validation.finds_individual is None

@@ -16,7 +16,7 @@ from rest2task_app.simulate.traits import write_traits
 from tests.e2e.glm.tasks import write_tasks
 from tests.e2e.runtime.helpers import contents
 from tests.reports.samples import Page
-from tests.support import maps_of, rest2task, table, train
+from tests.support import maps_of, rest2task, set_aside, table, train
 
 TRAINING = "--folds", 2, "--contrast", "story", "hand"
 TRAITS = "--traits", "ability", "--permutations", 19
@@ -64,7 +64,7 @@ def test_a_new_analysis_joins_the_evaluation_and_the_earlier_analysis(inputs, ou
     page, excluded = (out / "group.html").read_bytes(), table(out, "exclusions")
     train(inputs, out, "--steps", "fuse", "--components", 2, "--starts", 2, reports=True)
     assert {"comparison", "traits", "fusion", "exclusions"} < sections(out)
-    assert (out / "group/outdated/group.html").read_bytes() == page
+    assert set_aside(out, "group.html").read_bytes() == page
     assert set(excluded["reason"]) <= set(table(out, "exclusions")["reason"])
     citation = (out / "logs/CITATION.md").read_text()
     assert [citation.count(part) for part in ("2-fold", "## Traits", "## Fusion")] == [1, 1, 1]
@@ -78,9 +78,10 @@ def test_the_same_training_gives_the_same_maps(inputs, out):
 
 
 def test_another_evaluation_sets_the_earlier_analysis_aside(inputs, out):
-    traits = table(out, "traits")
+    traits = (out / "group/traits.tsv").read_bytes()
     train(inputs, out, *TRAINING, "--random-seed", 1)
-    assert table(out, "outdated/traits").equals(traits) and not list(out.glob("group/traits/*"))
+    assert set_aside(out, "group/traits.tsv").read_bytes() == traits
+    assert not list(out.glob("group/traits*"))
 
 
 def test_a_report_of_designs_alone_is_renewed(inputs, out):

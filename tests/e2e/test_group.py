@@ -48,7 +48,7 @@ def test_a_persons_own_maps_never_reach_their_prediction(study, small, tmp_path)
     maps = shutil.copytree(study / "statmaps", tmp_path / "statmaps")
     for path in maps.glob("sub-03/func/*"):
         image = nib.load(path)
-        changed = -50 * image.get_fdata()[::-1]
+        changed = 2 * image.get_fdata()[::-1]
         changed[:, :6] = np.nan
         nib.Nifti1Image(changed, image.affine).to_filename(path)
     output = tmp_path / "out"

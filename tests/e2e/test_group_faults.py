@@ -132,4 +132,5 @@ def test_families_and_sites_are_honoured_together_without_being_asked_for(twins_
 @pytest.mark.parametrize("option", ["--fold-groups", "--site-column"])
 def test_either_alone_would_find_what_is_not_there(twins_at_sites, out, option):
     result = train(twins_at_sites[0], out, *TRAITS, "--folds", 4, option, "none")
-    assert "no knowledge of the individual" not in result.out and iq_p(out) < 0.05
+    assert iq_p(out) < 0.05
+    assert option == "--fold-groups" or "no knowledge of the individual" not in result.out

@@ -40,6 +40,14 @@ def test_a_field_smaller_than_the_image_moves_nothing_beyond_it(population, tmp_
     assert np.allclose(points, warp.target.geometry.points, atol=1e-3)
 
 
+def test_a_rerun_without_the_option_sets_the_t1w_maps_aside(patients, model, tmp_path):
+    write_anatomy(patients / "sub-a" / "anat")
+    predict(patients, out := tmp_path / "out", "--model", model, "--t1w")
+    predict(patients, out, "--model", model)
+    assert not list(out.glob("sub-a/func/*space-T1w*"))
+    assert len(list(out.glob(".outdated/*/sub-a/func/*space-T1w*.nii.gz"))) == 6
+
+
 def test_maps_are_written_in_t1w_space_with_their_gap(patients, model, population, tmp_path):
     write_anatomy(patients / "sub-a" / "ses-1" / "anat", "sub-a_ses-1_acq-x_rec-y")
     lesion = near(population, (35, 10, 20), 18)

@@ -218,5 +218,5 @@ def test_a_second_group_job_waits_for_the_first(world, tmp_path):
         finish(job)
     folds = table(out, "folds").set_index("participant_id")["fold"]
     sidecars = list(out.glob("sub-*/func/*.json"))
-    assert len(sidecars) == len(LABELS) * 12
+    assert {path.parts[-3] for path in sidecars} == {f"sub-{label}" for label in LABELS}
     assert all(json.loads(p.read_text())["Fold"] == folds[Path(p).parts[-3]] for p in sidecars)

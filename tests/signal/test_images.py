@@ -45,7 +45,7 @@ def test_volumes(kind, dtype, order, name, tmp_path):
     np.testing.assert_allclose(
         image.read(positions, frames), expected[frames][:, positions], atol=1e-4
     )
-    np.testing.assert_allclose(image.read_first(), expected[0], atol=1e-4)
+    np.testing.assert_allclose(image.read_first(), expected[:1], atol=1e-4)
     np.testing.assert_array_equal(image.grid.affine, AFFINE)
 
 

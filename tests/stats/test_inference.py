@@ -65,6 +65,13 @@ def test_folds_keep_groups_whole_and_sizes_close():
     assert folds != assign_folds(groups, 5, seed=2)
 
 
+def test_folds_share_out_a_large_site_and_keep_a_small_one_in_pairs():
+    sites = {f"p{i}": "large" if i < 20 else "small" for i in range(24)}
+    folds = pd.Series(assign_folds({name: name for name in sites}, 5, seed=0, sites=sites))
+    counts = folds.groupby(pd.Series(sites)).value_counts()
+    assert counts["large"].tolist() == [4] * 5 and counts["small"].tolist() == [2, 2]
+
+
 @pytest.mark.parametrize(
     ("gain", "individual", "sentence"),
     [
@@ -105,4 +112,4 @@ def test_a_fold_of_two_counts_once(folds):
     else:
         low, high = stats.ttest_1samp(VALUES[:folds], 0).confidence_interval()
         found = summary.gain("m", "individual_r")
-        assert found.high - found.low == pytest.approx(high - low, rel=0.02)
+        assert found.high - found.low == pytest.approx(2**0.5 * (high - low), rel=0.02)

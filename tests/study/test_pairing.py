@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rest2task_app.arguments import to_settings
+from rest2task_app.bids.grouping import Grouping
 from rest2task_app.cli.parser import parse_arguments
 from rest2task_app.errors import InputError
 from rest2task_app.runtime.pool import Pool
@@ -44,7 +45,10 @@ def surveyed(root, *options):
     with Pool(settings.resources) as pool:
         study, maps = survey_with_maps(inputs, pool, root / "out", settings.first_level, None, None)
     study = pair_maps(inputs, study, maps, settings.train.contrasts, ())
-    study = on_lattice(grouped(study, inputs.datasets, settings.evaluate.fold_groups))
+    grouping = Grouping.read(
+        inputs.datasets, inputs.labels(), (), settings.evaluate.fold_groups, None
+    )
+    study = on_lattice(grouped(study, grouping))
     return study, study.lattice, study.groups
 
 
@@ -251,9 +255,8 @@ def no_maps(root):
 )
 def test_the_dry_run_lists_who_lacks_usable_maps(change, root):
     words = change(root)
-    (line,) = [
-        line for line in train(root, root / "out", "--dry-run").out.splitlines() if "sub-02" in line
-    ]
+    listing = train(root, root / "out", "--dry-run", status=65).out  # two people are too few
+    (line,) = [line for line in listing.splitlines() if "sub-02" in line]
     assert [word for word in words if str(word) not in line] == [], line
     assert [visit.subject for visit in surveyed(root)[0].sessions] == ["01", "03"]
 
@@ -302,7 +305,7 @@ def messy(study, tmp_path_factory):
     for path in files(root, "motor", "02"):
         path.unlink()
     edit_image(
-        RestRun(root / "fmriprep", "03").bold, lambda v: v * (np.arange(v.shape[2]) > 5)[:, None]
+        RestRun(root / "fmriprep", "03").bold, lambda v: v * (np.arange(v.shape[2]) > 4)[:, None]
     )
     for path in files(root, label="04"):
         edit_image(path, lambda values: np.where(np.arange(values.shape[2]) > 12, np.nan, values))
@@ -344,4 +347,4 @@ def test_one_persons_dropout_does_not_shrink_the_mask(messy, study):
     brain = load(RestRun(study / "fmriprep", "01").mask) > 0
     whole, holed = (next(iter(maps_of(messy, label).values())) for label in ("05", "03"))
     np.testing.assert_array_equal(np.isfinite(whole) & (whole != 0), brain)
-    np.testing.assert_array_equal(np.isnan(holed), brain & (np.arange(brain.shape[2]) <= 5))
+    np.testing.assert_array_equal(np.isnan(holed), brain & (np.arange(brain.shape[2]) <= 4))

@@ -149,7 +149,7 @@ class Lab:
         return pd.read_csv(self.path(name, f"{SPACE}_design.tsv", self.out), sep="\t")
 
     def contrasts(self, name):
-        paths = self.out.rglob(f"{name}_{SPACE}_*stat-z*.nii.gz")
+        paths = self.out.glob(f"sub-*/**/{name}_{SPACE}_*stat-z*.nii.gz")
         return {path.name.split("contrast-")[1].split("_")[0] for path in paths}
 
     def nilearn(self, names, kept=None, confounds=with_derivatives, **changes):

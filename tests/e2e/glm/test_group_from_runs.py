@@ -9,7 +9,7 @@ import pytest
 from rest2task_app.simulate.study import write_study
 from tests.e2e.glm.lab import stats_model, weighted
 from tests.e2e.glm.tasks import write_tasks
-from tests.support import maps_of, rest2task, table
+from tests.support import maps_of, rest2task, set_aside, table
 
 LABELS = [f"{number:02d}" for number in range(1, 14)]
 FEW = ("--participant-label", *LABELS[:4])
@@ -22,7 +22,7 @@ def site(population, tmp_path_factory):
     root = tmp_path_factory.mktemp("site")
     people = write_study(root, population, LABELS, frames=200, repeats=0)
     write_tasks(root, population, people, tasks=("language", "motor"), frames=100)
-    next(root.rglob("sub-13*motor_run-2_events.tsv")).write_text("onset;duration\n1;2\n")
+    next(root.rglob("sub-13*motor_run-2_events.tsv")).write_text("time\tlength\n1\t2\n")
     return root, people
 
 
@@ -127,3 +127,19 @@ def test_glm_and_predict_run_together(site, model, tmp_path):
     assert "sub-13: " in run(site, tmp_path, "participant", *options, status=65).err
     assert len(maps_of(tmp_path, "12", "measured")) == 6
     assert len(maps_of(tmp_path, "12")) == len(maps_of(tmp_path, "13")) == 3
+
+
+def test_a_report_of_designs_never_replaces_one_of_predictions(site, model, tmp_path):
+    who = "participant", "--participant-label", "12"
+    run(site, tmp_path, *who, "--model", model, reports=True)
+    run(site, tmp_path, *who, "--steps", "glm", reports=True)
+    assert "Task maps from resting-state fMRI" in (tmp_path / "sub-12.html").read_text()
+
+
+def test_a_person_whom_glm_now_refuses_has_no_current_map(site, tmp_path):
+    who = "participant", "--steps", "glm", "--participant-label", "01"
+    run(site, tmp_path, *who)
+    before = maps_of(tmp_path, "01", "measured")
+    run(site, tmp_path, *who, "--task-fd-threshold", 0.001, status=65)
+    assert not maps_of(tmp_path, "01", "measured")
+    assert all(set_aside(tmp_path, f"sub-01/func/{name}") for name in before)

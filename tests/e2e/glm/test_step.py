@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from tests.e2e.glm.lab import BLOCKS, CONTRASTS, SPACE, events_text, stats_model
+from tests.support import set_aside
 
 TASK = "sub-01_task-objects"
 ONE, TWO = f"{TASK}_run-1", f"{TASK}_run-2"
 
 
 def written(lab, pattern="*.nii.gz"):
-    return {path: path.stat().st_ino for path in lab.out.rglob(pattern)}
+    return {path: path.stat().st_ino for path in lab.out.glob(f"sub-*/**/{pattern}")}
 
 
 def test_a_single_run_without_a_run_entity_gets_one_set_of_maps(lab):
@@ -36,7 +37,7 @@ def test_every_task_with_events_is_modelled_but_not_rest_or_denoised_runs(lab):
         lab.add(f"sub-01_task-{task}")
     lab.events("sub-01_task-movie").unlink()
     (bold := lab.bold("sub-01_task-clean")).rename(str(bold).replace("preproc_", "denoised_"))
-    lab.glm("--task-id", "a")
+    lab.glm()
     assert {path.name.split("_")[1] for path in written(lab)} == {"task-a", "task-b"}
 
 
@@ -88,7 +89,7 @@ def test_another_model_replaces_the_maps_of_its_task_alone(lab):
     lab.add(ONE), lab.add(other := "sub-01_task-other"), lab.glm()
     lab.glm(*lab.model(stats_model() | {"Input": {"task": ["objects"]}}))
     assert lab.contrasts(ONE) == lab.contrasts(TASK) == {"difference"}
-    assert not list(lab.out.rglob(f"{TASK}*contrast-face*"))
+    assert not written(lab, f"{TASK}*contrast-face*")
     assert lab.contrasts(other) == CONTRASTS
 
 
@@ -99,7 +100,7 @@ def test_a_filtered_run_keeps_its_maps_and_a_deleted_one_loses_them(lab):
     np.testing.assert_array_equal(lab.map(TASK, "face"), lab.map(ONE, "face"))
     assert lab.contrasts(TWO) == CONTRASTS
     lab.bold(TWO).unlink(), lab.glm()
-    assert not list(lab.out.rglob(f"{TWO}*"))
+    assert not written(lab, f"{TWO}*")
 
 
 BAD = "sub-00_task-objects_run-2"
@@ -144,15 +145,13 @@ def test_a_dry_run_lists_runs_contrasts_and_refusals_and_writes_nothing(lab):
     assert not lab.out.exists()
 
 
-def test_the_report_shows_the_design_and_never_replaces_one_of_predictions(lab):
+def test_the_report_shows_the_design_and_one_that_it_replaces_is_kept(lab):
     lab.add(ONE, {"<b>face": BLOCKS["face"]}), lab.glm(reports=True)
     page = (report := lab.out / "sub-01.html").read_text()
     assert ONE in page and "general linear model" in page and "<b>face" not in page
     lab.glm("--smoothing", 7, reports=True)
     assert "7 mm smoothing" in report.read_text()
-    report.write_text("<html>predictions</html>")
-    lab.glm(reports=True)
-    assert report.read_text() == "<html>predictions</html>"
+    assert set_aside(lab.out, report.name).read_text() == page
 
 
 def test_workers_give_the_same_maps(lab):

@@ -115,9 +115,10 @@ def minutes(root, *options):
 
 def test_xcp_ds_joined_runs_are_not_counted_again(source, tmp_path):
     values, root = sample(source.bold), tmp_path / "xcp_d"
-    for entities in ("task-rest_dir-AP_run-01", "task-rest_dir-PA_run-02"):
-        write_xcp_d(root, values, *XCP_D["dense"], entities)
-    write_xcp_d(root, np.tile(values, (2, 1)), *XCP_D["dense"], censored=np.tile(CENSORED, 2))
+    runs = {"task-rest_dir-AP_run-01": values, "task-rest_dir-PA_run-02": values[::-1]}
+    for entities, series in runs.items():
+        write_xcp_d(root, series, *XCP_D["dense"], entities)
+    write_xcp_d(root, np.vstack([*runs.values()]), *XCP_D["dense"], censored=np.tile(CENSORED, 2))
     assert minutes(root) == pytest.approx(2 * 198 * TR / 60, abs=0.06)
 
 
