@@ -10,6 +10,7 @@ from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.statmaps import write_map
 from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
 from rest2task_app.runtime.atomic import write_json, write_with_sidecar
+from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.parts import parts_of
 from rest2task_app.signal.glm import Estimate
 from rest2task_app.study.run_models import RunModel
@@ -22,11 +23,12 @@ MEANINGS = {
 }
 # The entities of a run or pool, a contrast's name, the runs that have it, and its estimate.
 Measurement = tuple[RunEntities, str, list[RunModel], Estimate]
+Acquisition = tuple[tuple[str, str | int], ...]
 
 
-def is_measured(outputs: Outputs, task: TaskModel, level: str) -> bool:
+def is_measured(outputs: Outputs, task: TaskModel, subject: SubjectFiles, level: str) -> bool:
     """Whether a task's outputs are there, from these inputs. The participant level claims them."""
-    result = outputs.record.current(_name(task), task.digest)
+    result = outputs.record.current(_name(task), _key(task, subject))
     if result and level == "participant" and result.notes["level"] == "group":
         for path in (part for file in _files(task) for part in parts_of(file)):
             write_json(sidecar_of(path), glm_sidecar(parse(path)) | {"AnalysisLevel": level})
@@ -49,14 +51,14 @@ def write_task(
     alike = [file for file, about in earlier.items() if about["FirstLevel"] == task.recipe.about]
     if any(earlier[file]["AnalysisLevel"] == "participant" for file in alike):
         level = "participant"
-    chosen = {file.acquisition for file in (*task.left_out, *(run.files.bold for run in task.runs))}
-    filtered_out = {f.acquisition for f in subject.files if f.get("suffix") == "bold"} - chosen
-    planned = _files(task)
+    planned, filtered_out = _files(task), _filtered_out(task, subject)
     kept = [f.path for f in alike if f.acquisition in filtered_out and f.path not in planned]
     others = [file.path for file in earlier if file.path not in (*kept, *planned)]
     for name in set(outputs.record.owners(others)) - {_name(task)}:
         outputs.record.retire(name)
-    outputs.record.begin(_name(task), task.digest, with_sidecars(planned), keep=with_sidecars(kept))
+    outputs.record.begin(
+        _name(task), _key(task, subject), with_sidecars(planned), keep=with_sidecars(kept)
+    )
 
     about = GENERATED_BY | {
         "AnalysisLevel": level,
@@ -100,6 +102,19 @@ def result_of_measured(file: BidsFile) -> str:
 
 def _name(task: TaskModel) -> str:
     return result_of_measured(parse(task.names.design(())))
+
+
+def _key(task: TaskModel, subject: SubjectFiles) -> str:
+    """A run that was filtered out keeps its maps only as long as it exists."""
+    return digest(task.digest, sorted(map(repr, _filtered_out(task, subject))))
+
+
+def _filtered_out(task: TaskModel, subject: SubjectFiles) -> set[Acquisition]:
+    """The acquisitions of this task and session that the call does not model."""
+    chosen = [*task.left_out, *(run.files.bold for run in task.runs)]
+    runs = (file for file in subject.files if file.get("suffix") == "bold")
+    alike = (f for f in runs if all(f.get(n) == chosen[0].get(n) for n in ("task", "session")))
+    return {file.acquisition for file in alike} - {file.acquisition for file in chosen}
 
 
 def _files(task: TaskModel) -> list[Path]:

@@ -101,7 +101,9 @@ def _fit_session(
 ) -> None:
     """Every run is fitted before anything is written, so a refused session gets no map."""
     tasks = model_session(outputs.root, space, recipes, session)
-    due = [task for task in tasks if task.runs and not is_measured(outputs, task, level)]
+    due = [
+        task for task in tasks if task.runs and not is_measured(outputs, task, session.files, level)
+    ]
     fits = {run: _fit_run(task, run) for task in due for run in task.runs}
     unusable = [task.names.task for task in tasks if not task.runs]
     retire_measured(outputs, session.subject, session.label, unusable)

@@ -327,7 +327,9 @@ def test_a_later_call_replaces_only_its_own_results_and_text_stays_text(tmp_path
     assert ["measured", "t/b", "24", f"{row.value:.3f}"] in [own[:4] for own in page.rows]
     assert [path.name for path in mine.parent.glob("*.nii.gz")] == [row.file] and mine.exists()
     assert "\t=1+1" not in (output / "group" / "fusion.tsv").read_text()
-    analyse(maps, "fuse --components 3")  # a page that is there never shows outdated results
+    analyse(maps, "fuse --components 3")
+    assert not (output / "group.html").exists()  # a page never shows outdated results
+    analyse(maps, "fuse --components 3", reports=True)
     renewed = samples.Page((output / "group.html").read_text()).text
     assert "order 3" in renewed and "order 2" in page.text and "order 2" not in renewed
 

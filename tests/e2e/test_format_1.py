@@ -71,10 +71,13 @@ def test_a_new_analysis_joins_the_evaluation_and_the_earlier_analysis(inputs, ou
 
 
 def test_the_same_training_gives_the_same_maps(inputs, out):
-    before = maps_of(out)
+    """The ICA of so few frames magnifies rounding, which differs between processors."""
+    means, before = maps_of(out, desc="groupmean"), maps_of(out)
     train(inputs, out, *TRAINING)
+    for name, values in maps_of(out, desc="groupmean").items():
+        np.testing.assert_allclose(values, means[name], atol=1e-4)
     for name, values in maps_of(out).items():
-        np.testing.assert_allclose(values, before[name], atol=0.05)
+        assert np.corrcoef(values.ravel(), before[name].ravel())[0, 1] > 0.99
 
 
 def test_another_evaluation_sets_the_earlier_analysis_aside(inputs, out):

@@ -18,9 +18,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(mask|contrast given)")
 
 
 @needs_shared
-@pytest.mark.parametrize(("acquisition", "space"), [("1slice", ""), ("25mm", "space-T1w")])
-def test_face_and_house_maps_are_nilearns(lab, acquisition, space):
-    mask = HAXBY / "masks" / f"acq-{acquisition}_brain.nii.gz"
+@pytest.mark.parametrize("acquisition", ["1slice", "25mm"])
+def test_face_and_house_maps_are_nilearns(lab, acquisition):
+    mask, space = HAXBY / "masks" / f"acq-{acquisition}_brain.nii.gz", "space-T1w"
     shutil.copy(HAXBY / "task-objectviewing_bold.json", lab.raw)
     for run in RUNS:
         bold = lab.bold(run, space)
