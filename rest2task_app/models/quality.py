@@ -11,7 +11,7 @@ from rest2task_app.signal.lesion import Masked
 from rest2task_app.signal.placement import Placement
 from rest2task_app.stats.verdict import Check, judge
 
-DISPLACED = 1.08  # times better than in place, where the group's maps fit once they are shifted
+DISPLACED = 1.0  # times better than in place, where the group's maps fit once they are shifted
 SWAPPED_T = 1.5
 SILENT = "tissue without networks"
 ORIENTATION = "left-right orientation"

@@ -35,20 +35,23 @@ class Placement:
     def displacement(self) -> tuple[float, Array]:
         """Return the best fit of shifted maps over that of the maps as they are, and its shift (mm).
 
-        It is below 1 for a scan that is in place, and NaN unless the grid is one of voxels.
+        It is below 1 for a scan that is in place, and NaN unless the grid is one of voxels. A shift
+        loses the spots at the brain's edge, so the maps in place count with them or without,
+        whichever fits better. Otherwise any network near the edge would seem to lie further in.
         """
         grid, spots = self._spots.grid, self._spots
         ratio, best_shift = np.nan, np.zeros(3)
         if not isinstance(grid, VolumeGrid):
             return ratio, best_shift
         tree = scipy.spatial.KDTree(grid.points, balanced_tree=False)
+        whole = self._either_side(spots.columns, np.ones(len(spots.columns), bool))
         for shift in filter(any, itertools.product((-STEP_MM, 0, STEP_MM), repeat=3)):
             reach = 0.75 * grid.zooms.max()
             gaps, there = tree.query(spots.points - shift, distance_upper_bound=reach)
             if (inside := np.isfinite(gaps)).sum() >= FEWEST_SPOTS:
                 shifted, still = (self._either_side(at, inside) for at in (there, spots.columns))
-                if not shifted / still <= ratio:
-                    ratio, best_shift = shifted / still, np.array(shift)
+                if not (gain := shifted / max(still, whole)) <= ratio:
+                    ratio, best_shift = gain, np.array(shift)
         return ratio, best_shift
 
     def mirroring(self) -> float:
