@@ -13,7 +13,7 @@ import pandas as pd
 
 from rest2task_app.arguments import to_settings
 from rest2task_app.bids import sidecars
-from rest2task_app.bids.names import BidsFile, find, sidecar_of
+from rest2task_app.bids.names import BidsFile, find, sidecar_of, uncertainty_of
 from rest2task_app.errors import InputError, ResourceError, UsageError
 from rest2task_app.estimator import RestToTask
 from rest2task_app.models.bundle import CARD, load_bundle
@@ -49,8 +49,7 @@ class Prediction:
     @property
     def sd(self) -> Any:
         """The standard deviation of its error against one measured run, as a nibabel image."""
-        start, _, end = self.path.name.rpartition("_stat-")
-        return _load(self.path.with_name(f"{start}_stat-sd_{end.partition('_')[2]}"))
+        return _load(uncertainty_of(self.path))
 
     @property
     def sidecar(self) -> dict[str, Any]:

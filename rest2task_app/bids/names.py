@@ -119,6 +119,11 @@ def sidecar_of(path: Path) -> Path:
     return path.with_name(path.name.partition(".")[0] + ".json")
 
 
+def uncertainty_of(path: Path) -> Path:
+    """Return the path of a predicted map's `stat-sd` map."""
+    return path.with_name(re.sub(r"_stat-[^_]+", "_stat-sd", path.name))
+
+
 def with_sidecars(paths: Iterable[Path]) -> list[Path]:
     """List every file of some maps or tables: both hemispheres of a surface, and the sidecars."""
     files = [part for path in paths for part in parts_of(path)]

@@ -345,6 +345,6 @@ def test_one_persons_own_contrast_is_not_handed_to_the_others(messy):
 
 def test_one_persons_dropout_does_not_shrink_the_mask(messy, study):
     brain = load(RestRun(study / "fmriprep", "01").mask) > 0
-    whole, holed = (next(iter(maps_of(messy, label).values())) for label in ("05", "03"))
+    whole, holed = (next(iter(maps_of(messy, label).values())) for label in ("06", "03"))
     np.testing.assert_array_equal(np.isfinite(whole) & (whole != 0), brain)
     np.testing.assert_array_equal(np.isnan(holed), brain & (np.arange(brain.shape[2]) <= 4))
