@@ -32,8 +32,16 @@ TEMPLATES = (
 EXAMPLES = "MNI152NLin6Asym for FSL's template, MNI152NLin2009cAsym for fMRIPrep's, or fsLR"
 VAGUE = ("mni", "mni152", "mninonlinear", "standard")
 OWN_SPACE = {str(name).casefold() for name in (*NATIVE, "subject", "epi", "orig", "acpc")}
-# As FSL and SPM name their maps.
-STATS_BY_NAME = {r"tstat\d+\.|spmT_": "t", r"cope\d+\.|con_": "effect", r"pe\d+\.|beta_": "beta"}
+# FSL's and SPM's words in a map's name; the first that is found counts. SPM puts s before the
+# name of a smoothed map, and w before that of a warped one.
+STATS_BY_NAME = {
+    "z": r"z|zf?stat|zmap|zscore",
+    "variance": r"varcope",
+    "F": r"fstat|[sw]*spmF",
+    "t": r"tstat|[sw]*spmT",
+    "effect": r"cope|[sw]*con_\d{4}|^[sw]*con(?=_)",
+    "beta": r"pe\d+|[sw]*beta",
+}
 
 
 def listed_runs(manifest: Manifest, subject: str) -> list[ListedFile]:
@@ -99,6 +107,11 @@ def _map(manifest: Manifest, row: Row, cell: str, contrast: str) -> ListedFile:
     file = _with(_labelled(file, row) if own else file, contrast=name or named.get("contrast"))
     try:
         checked_path(manifest, row, cell)
+        if stat not in STATS and "stat" not in row.cells:
+            raise InputError(
+                f"by its name, {file.path} holds the statistic '{stat}'. List a map of "
+                f"{', '.join(STATS)}, or if it is one, say which in a column 'stat'."
+            )
         if stat not in STATS:
             raise InputError(f"the stat '{stat}' is not one of {', '.join(STATS)}. Correct it.")
         if name and not as_label(name):
@@ -157,7 +170,11 @@ def _is_denoised(row: Row) -> bool:
 
 
 def _stat_of(file: BidsFile) -> str:
-    by_tool = (stat for start, stat in STATS_BY_NAME.items() if re.match(start, file.path.name))
+    by_tool = (
+        stat
+        for stat, words in STATS_BY_NAME.items()
+        if re.search(rf"(?<![A-Za-z])({words})(?![a-z])", file.path.name)
+    )
     return file.get("stat") or next(by_tool, "z")
 
 
