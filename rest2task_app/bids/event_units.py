@@ -49,20 +49,29 @@ def _onset_unit(events: Events, frames: int, seconds: float) -> str | None:
 
 
 def _duration_unit(events: Events, seconds: float) -> str | None:
+    if (rows := _too_long(events, seconds)) is None:
+        return None
+    onsets, durations = events.onsets[rows], events.durations[rows]
+    row = rows[durations.argmax()]
+    rising = len(rows) > 2 and np.ptp(durations - onsets) < np.ptp(durations) / 2
+    unit = "end times" if rising and (durations >= onsets).all() else "milliseconds"
+    return (
+        f"the event in line {events.lines[row]} lasts {events.durations[row]:g} s, so the "
+        f"durations are probably {unit}. {IN_SECONDS}"
+    )
+
+
+def _too_long(events: Events, seconds: float) -> Array | None:
+    """The rows of a trial type that lasts too long, or those in the run if most outlast it."""
     kinds = events.kinds
     for kind in dict.fromkeys(kinds):
         rows = np.flatnonzero(kinds == kind)
         onsets, durations = events.onsets[rows], events.durations[rows]
-        if durations.max() <= 2 * OVERRUN * seconds and not _run_together(onsets, durations):
-            continue
-        row = rows[durations.argmax()]
-        rising = len(rows) > 2 and np.ptp(durations - onsets) < np.ptp(durations) / 2
-        unit = "end times" if rising and (durations >= onsets).all() else "milliseconds"
-        return (
-            f"the event in line {events.lines[row]} lasts {events.durations[row]:g} s, so the "
-            f"durations are probably {unit}. {IN_SECONDS}"
-        )
-    return None
+        if durations.max() > 2 * OVERRUN * seconds or _run_together(onsets, durations):
+            return rows
+    rows = np.flatnonzero(events.onsets < seconds)
+    outlasting = (events.onsets + events.durations)[rows] > seconds
+    return rows if len(rows) > 1 and outlasting.mean() > 0.5 else None
 
 
 def _run_together(onsets: Array, durations: Array) -> bool:
