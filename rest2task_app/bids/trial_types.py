@@ -27,6 +27,7 @@ BASELINE = {
 }
 NULL = {"null", "none", "nan", "na", "undefined"}
 JUNK = {"junk", "garbage", "trash", "nuisance", "dummy", "discard", "discarded", "excluded"}
+FRAMES = {"scan", "scans", "volume", "volumes", "frame", "frames"}  # as in dummy_scans
 PAUSE = {
     "cross",
     "blank",
@@ -144,7 +145,8 @@ def _is_baseline(kind: str) -> bool:
 
 
 def _is_nuisance(kind: str) -> bool:
-    return bool(_words(kind) & JUNK) or _consists_of(kind, NULL) or kind.lower() == UNNAMED
+    named_so = _words(kind) & JUNK and _consists_of(kind, JUNK | NULL | FRAMES)
+    return bool(named_so) or _consists_of(kind, NULL) or kind.lower() == UNNAMED
 
 
 def _consists_of(kind: str, vocabulary: set[str]) -> bool:

@@ -4,6 +4,7 @@ import pytest
 
 from rest2task_app.bids.event_units import check_units
 from rest2task_app.bids.events import read_events
+from rest2task_app.bids.trial_types import mapped_types
 from rest2task_app.errors import InputError
 
 
@@ -23,3 +24,8 @@ def test_milliseconds_are_found_where_each_trial_type_has_one_row(tmp_path, dura
 @pytest.mark.parametrize("onsets", [[90], [0, 100], [0, 100, 200, 300]])
 def test_a_last_block_may_outlast_the_run(tmp_path, onsets):
     check_units(events(tmp_path, [(t, 100, f"block{t}") for t in onsets]), 90, 180)
+
+
+def test_one_junk_word_does_not_take_a_conditions_map(tmp_path):
+    kinds = ["dummy_hand", "junk_food", "junk", "Dummy scans", "excluded_trial"]
+    assert mapped_types(events(tmp_path, [(0, 1, kind) for kind in kinds])) == kinds[:2]

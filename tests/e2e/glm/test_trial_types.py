@@ -52,7 +52,7 @@ def test_many_conditions_without_a_baseline_are_each_compared_with_the_others(la
     assert lab.halves(ONE, "bMinusOthers")[0] == pytest.approx(-PERCENT / 4, abs=0.04)
 
 
-@pytest.mark.parametrize("name", ["junk", "NULL", "go_junk", "", "n/a"])
+@pytest.mark.parametrize("name", ["junk", "NULL", "junk_trial", "", "n/a"])
 def test_rows_of_no_interest_are_modelled_and_get_no_map(lab, name):
     face, other = BLOCKS.values()
     lab.add(ONE, {"face": face, name: other})
