@@ -24,7 +24,11 @@ BASELINE = {
     "iti",
     "isi",
     "ibi",
+    *("fixcross", "fixdot", "fixpoint", "fixationcross", "fixationdot", "fixationpoint"),
+    *("fixblock", "fixationblock", "restblock", "restperiod"),
+    *("intertrial", "interstimulus", "interblock", "intertrialinterval", "interstimulusinterval"),
 }
+BESIDE_BASELINE = {"dot", "point", "spot", "interval"}  # alone, these name conditions
 NULL = {"null", "none", "nan", "na", "undefined"}
 JUNK = {"junk", "garbage", "trash", "nuisance", "dummy", "discard", "discarded", "excluded"}
 FRAMES = {"scan", "scans", "volume", "volumes", "frame", "frames"}  # as in dummy_scans
@@ -140,8 +144,10 @@ def _regressor(kind: str) -> str:
 
 
 def _is_baseline(kind: str) -> bool:
-    named_so = _words(kind) & BASELINE and _consists_of(kind, BASELINE | PAUSE | NULL)
-    return bool(named_so) or kind == "+" or kind.lower() in ("fixcross", "fixationcross")
+    named_so = _words(kind) & BASELINE and _consists_of(
+        kind, BASELINE | BESIDE_BASELINE | PAUSE | NULL
+    )
+    return bool(named_so) or kind == "+"
 
 
 def _is_nuisance(kind: str) -> bool:
@@ -155,4 +161,5 @@ def _consists_of(kind: str, vocabulary: set[str]) -> bool:
 
 def _words(kind: str) -> set[str]:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", kind)
-    return set(re.findall(r"[^\W\d_]+", spaced.lower())) - FILLERS
+    joined = re.sub(r"inter[\W_](?=trial|stimulus|block)", "inter", spaced.lower())
+    return set(re.findall(r"[^\W\d_]+", joined)) - FILLERS

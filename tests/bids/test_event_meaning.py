@@ -29,3 +29,9 @@ def test_a_last_block_may_outlast_the_run(tmp_path, onsets):
 def test_one_junk_word_does_not_take_a_conditions_map(tmp_path):
     kinds = ["dummy_hand", "junk_food", "junk", "Dummy scans", "excluded_trial"]
     assert mapped_types(events(tmp_path, [(0, 1, kind) for kind in kinds])) == kinds[:2]
+
+
+def test_the_baseline_is_known_by_its_longer_names(tmp_path):
+    kinds = ["dot", "inter", "interval", "point", "fixation_dot", "fixation point", "restblock"]
+    kinds += ["inter_trial_interval", "InterStimulusInterval", "intertrial_interval", "fixcross"]
+    assert mapped_types(events(tmp_path, [(0, 1, kind) for kind in kinds])) == kinds[:4]
