@@ -33,7 +33,7 @@ def _lies_apart(code: float, count: int, real: set[float]) -> bool:
     if gap < LEAST_GAP:
         return False
     if code < 0 <= low:  # the only negative value
-        return code <= -9 or gap > span / 4
+        return code <= -9 or count > 1 or gap > span / 4
     if count >= REPEATED:
         return gap > span / 4
     if abs(code) <= 9:  # a single small number is only a code beside two classes
