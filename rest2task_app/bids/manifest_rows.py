@@ -98,10 +98,15 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def _label_column(path: Path) -> str:
+    """A title may have a label's word too. The header is the line with most of the columns."""
+    known = {plain_name(it) for name, others in COLUMNS.items() for it in (name, *others)}
+    named = {}
     for name in (LABEL, *COLUMNS[LABEL]):
         header = read_header(path, name)
         if plain_name(name) in map(plain_name, header):
-            return name
+            named[name] = len(known.intersection(map(plain_name, header)))
+    if named:
+        return max(named, key=named.__getitem__)
     raise InputError(
         f"{path} has no column '{LABEL}'; its header has: {', '.join(header[:12])[:300]}. "
         "Give the column of the people's labels that name."

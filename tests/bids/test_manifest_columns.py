@@ -4,6 +4,7 @@ import pytest
 
 from rest2task_app.bids.datasets import Manifest
 from rest2task_app.bids.manifest import listed_maps
+from rest2task_app.bids.manifest_rows import read_rows
 
 
 def listed_map(root, name, stat=""):
@@ -38,3 +39,16 @@ def test_a_map_of_another_statistic_is_refused_unless_its_row_states_one(name, s
     assert f"holds the statistic '{stat}'" in listed_map(tmp_path, name).fault
     (tmp_path / "stated").mkdir()
     assert listed_map(tmp_path / "stated", name, "z").fault is None
+
+
+def only_row(tmp_path, text):
+    (path := tmp_path / "manifest.csv").write_text(text)
+    (row,) = read_rows(path)
+    return row
+
+
+@pytest.mark.parametrize("title", ["Participant manifest", "Study 7, one row per participant"])
+@pytest.mark.parametrize("label", ["subject", "eid"])
+def test_a_title_is_not_taken_for_the_header(tmp_path, title, label):
+    row = only_row(tmp_path, f"{title}\n{label},bold,tr\n01,a.nii,2\n")
+    assert (row.subject, row.tr) == ("01", 2)
