@@ -1,6 +1,6 @@
 """A run's events table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,9 @@ class Events:
     durations: Array
     columns: dict[str, pd.Series]  # text as it was read, and None where there is none
     notes: list[str]  # what was assumed of the rows
+    ambiguous: tuple[
+        str, ...
+    ] = ()  # names of several different columns, refused once they are used
 
     @property
     def kinds(self) -> Array:
@@ -54,6 +57,8 @@ def read_events(path: Path) -> Events:
             "Give it in seconds, as 0 or more."
         )
     standard = {table.spelled(name): name for name in (*TIMING, TRIAL_TYPE)}
+    ambiguous = tuple(name for name in table.repeated if name not in standard)
+    table = replace(table, repeated=tuple(name for name in table.repeated if name in standard))
     texts = {standard.get(name, name): table.normalized(name) for name in table.columns}
     cells = pd.DataFrame(texts, dtype=object)
     if len(cells.columns) == 2:
@@ -70,4 +75,5 @@ def read_events(path: Path) -> Events:
     kinds = columns[TRIAL_TYPE].fillna("") if TRIAL_TYPE in columns else np.zeros(used.sum())
     given = pd.Series(durations[used])
     filled = given.fillna(given.groupby(kinds).transform("median")).fillna(0).to_numpy()
-    return Events(path, np.array(table.lines, int)[used], onsets[used], filled, columns, notes)
+    lines = np.array(table.lines, int)[used]
+    return Events(path, lines, onsets[used], filled, columns, notes, ambiguous)

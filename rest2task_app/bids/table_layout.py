@@ -114,8 +114,8 @@ def _parse(path: Path, lines: Sequence[str], layout: Layout) -> Iterator[Row]:
     """Yield each row that is not empty, from the header on."""
     separator, line = layout.separator, layout.line
     text = (f"{line}\n" for line in lines[layout.line - 1 :])
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
-    gaps = max(_filled(layout.header) - 1, 1)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    gaps = _filled(layout.header) - 1
     try:
         for row in reader:
             following = layout.line + reader.line_num

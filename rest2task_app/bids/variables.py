@@ -55,6 +55,11 @@ class Variables:
         self.convolved = False
 
     def __getitem__(self, name: str) -> Variable:
+        if plain_name(name) in map(plain_name, self.events.ambiguous):
+            raise InputError(
+                f"{self.events.path} has several columns named '{name}', which the stats model "
+                "uses. Rename or remove all but one."
+            )
         if name in self.unread:
             values = pd.Series(self.read_confounds([name])[name])
             steps = np.full(len(self.times), frame_step(self.times))

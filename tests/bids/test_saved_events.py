@@ -6,6 +6,7 @@ import pytest
 
 from rest2task_app.bids.events import read_events
 from rest2task_app.bids.variables import Variables
+from rest2task_app.errors import InputError
 
 EVENTS = pd.DataFrame(
     {
@@ -34,3 +35,23 @@ def test_a_saved_table_gives_the_clean_events(tmp_path, separator, decimal, enco
     for name, expected in (("response_time", [0.5, 1.204, 0.9]), ("response_hand.left", [1, 1, 0])):
         assert variables.require(name) == [name]
         assert variables.numeric(name).values.tolist() == expected
+
+
+def saved(tmp_path, text):
+    (path := tmp_path / "events.tsv").write_text(text)
+    return read_events(path)
+
+
+def test_a_cell_may_start_with_a_quotation(tmp_path):
+    text = 'onset\tduration\tsentence\ttrial_type\n1\t2\t"Hello," she said\ta\n5\t2\tok\tb\n'
+    assert saved(tmp_path, text).kinds.tolist() == ["a", "b"]
+
+
+def test_two_columns_of_one_name_are_refused_only_if_they_are_used(tmp_path):
+    events = saved(tmp_path, "onset,duration,trial_type,rt,rt\n1,2,a,3,4\n")
+    variables = Variables(events, np.arange(9.0), [], lambda names: {})
+    assert variables.require("trial_type.*") == ["trial_type.a"]
+    with pytest.raises(InputError, match="several columns named 'RT'"):
+        variables.numeric(*variables.require("RT"))
+    with pytest.raises(InputError, match="2 columns named 'trial_type'"):
+        saved(tmp_path, "onset,duration,trial_type,trial_type\n1,2,a,b\n")
