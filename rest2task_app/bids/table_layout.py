@@ -17,6 +17,7 @@ from rest2task_app.errors import InputError
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 STATED_SEPARATOR = re.compile(r'"?sep=([\t;,|])"?[\t;,\s]*', re.IGNORECASE)  # Excel's first line
 TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+R_ROW_NUMBER = re.compile(r'"[1-9]\d*"')
 SEARCHED_LINES = 100
 
 Row = tuple[int, list[str]]  # the number of its line, from 1, and its cells
@@ -31,6 +32,7 @@ class Layout:
 
 def plain_name(name: str) -> str:
     """Spell a column's name without case or spacing. A gap between two digits still counts."""
+    name = name.removeprefix("#")  # which numpy puts before a header
     words = re.sub(r"[\s_.-]+", " ", unicodedata.normalize("NFKC", name).casefold())
     return re.sub(r"(?<!\d) | (?!\d)", "", words)
 
@@ -56,6 +58,7 @@ def find_layout(path: Path, lines: Sequence[str], key: str | None) -> Layout:
 def read_rows(path: Path, lines: Sequence[str], layout: Layout) -> tuple[list[str], list[Row]]:
     """Return the header and the rows below it, and refuse a row that does not fit."""
     (start, header), *rows = _parse(path, lines, layout)
+    header = _aligned(header, rows, lines)
     width = max(at for at, name in enumerate(header) if name) + 1
     rows = _without_footer(rows, width)
     for line, cells in rows:
@@ -72,6 +75,17 @@ def read_rows(path: Path, lines: Sequence[str], layout: Layout) -> tuple[list[st
     return header, rows
 
 
+def _aligned(header: list[str], rows: Sequence[Row], lines: Sequence[str]) -> list[str]:
+    """numpy's `#` names no column, and R gives its quoted row numbers no name."""
+    widths = {len(cells) for _, cells in rows}
+    if header[0] == "#" and widths == {len(header) - 1}:
+        return header[1:]
+    numbered = all(R_ROW_NUMBER.match(lines[line - 1]) for line, _ in rows)
+    if numbered and widths == {len(header) + 1} and any(cells[-1] for _, cells in rows):
+        return ["", *header]
+    return header
+
+
 def _split(lines: Sequence[tuple[int, str]], separator: str) -> list[Row]:
     """Split each line by itself, so that a quotation mark in a title does not reach the next."""
     rows = []
@@ -83,10 +97,11 @@ def _split(lines: Sequence[tuple[int, str]], separator: str) -> list[Row]:
 
 
 def _by_key(readings: dict[str, list[Row]], key: str) -> Layout | None:
-    """The header is the fullest row that names the key beside other columns."""
+    """The header is the fullest row that names the key beside other columns, comments last."""
     key = plain_name(key)
     for separator, rows in readings.items():
         naming = [row for row in rows if _filled(row[1]) > 1 and key in map(plain_name, row[1])]
+        naming = [row for row in naming if not row[1][0].startswith("#")] or naming
         if naming:
             return Layout(separator, *max(naming, key=lambda row: _filled(row[1])))
     return None
