@@ -33,8 +33,11 @@ def task_images(subject: SubjectFiles, filters: Filters) -> list[BidsFile]:
 
 
 def events_of(run: BidsFile, datasets: Datasets) -> Path | None:
-    """Find a run's events file by BIDS inheritance."""
-    return next(reversed(sidecars.inherited(run, datasets.metadata_roots, "events", ".tsv")), None)
+    """Find a run's events file by BIDS inheritance. A .csv serves where no .tsv does."""
+    for extension in (".tsv", ".csv"):
+        if found := sidecars.inherited(run, datasets.metadata_roots, "events", extension):
+            return found[-1]
+    return None
 
 
 def confound_names(run: Run) -> list[str]:

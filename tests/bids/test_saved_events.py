@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rest2task_app.bids.datasets import Datasets
 from rest2task_app.bids.events import read_events
+from rest2task_app.bids.names import parse
+from rest2task_app.bids.task_runs import events_of
 from rest2task_app.bids.variables import Variables
 from rest2task_app.errors import InputError
 
@@ -55,3 +58,11 @@ def test_two_columns_of_one_name_are_refused_only_if_they_are_used(tmp_path):
         variables.numeric(*variables.require("RT"))
     with pytest.raises(InputError, match="2 columns named 'trial_type'"):
         saved(tmp_path, "onset,duration,trial_type,trial_type\n1,2,a,b\n")
+
+
+def test_a_csv_file_serves_a_run_without_a_tsv_file(tmp_path):
+    (folder := tmp_path / "sub-01" / "func").mkdir(parents=True)
+    run = parse(folder / "sub-01_task-faces_desc-preproc_bold.nii.gz")
+    for name in ("sub-01_task-faces_events.csv", "sub-01_task-faces_events.tsv"):
+        (folder / name).touch()
+        assert events_of(run, Datasets(tmp_path, tmp_path)) == folder / name
