@@ -32,6 +32,9 @@ COLUMNS = {
 }
 IMAGE_COLUMNS = ("bold", "mask", "lesion_mask", "statmap")
 CONTRAST_COLUMN = re.compile(r"(?:stat|task[ _]?)?map[ _:]+(.+)", re.IGNORECASE)
+TR_WITH_UNIT = re.compile(
+    r"(?:tr|repetition[ _]?time)[ _(\[]+(s|secs?|seconds|ms)[)\]]?", re.IGNORECASE
+)
 IMAGE_FILE = re.compile(r".*\.(nii|gii|img|hdr)(\.gz)?", re.IGNORECASE)
 SECONDS = {"": 1.0, "s": 1.0, "sec": 1.0, "second": 1.0, "ms": 0.001}
 
@@ -60,6 +63,8 @@ def read_manifest(path: Path) -> Table:
     names: dict[str, str] = {}
     for name, others in COLUMNS.items():
         present = [table.spelled(it) for it in (name, *others) if table.has(it)]
+        if name == "tr":
+            present += filter(TR_WITH_UNIT.fullmatch, table.columns)
         if name in IMAGE_COLUMNS and not table.has(name):  # `lesion` may be a trait
             present = [column for column in present if _holds_images(table, column)]
         if len(present) > 1 and not table.has(name):
@@ -70,9 +75,12 @@ def read_manifest(path: Path) -> Table:
         names |= dict.fromkeys(present[:1], name)
     if "bold" not in names.values() and table.has("run") and _holds_images(table, "run"):
         names[table.spelled("run")] = "bold"
+    columns = {names.get(name, name): cells for name, cells in table.columns.items()}
+    if any(new == "tr" and "ms" in old.casefold() for old, new in names.items()):
+        columns["tr"] = [f"{cell} ms" if cell[-1:].isdigit() else cell for cell in columns["tr"]]
     return replace(
         table,
-        columns={names.get(name, name): cells for name, cells in table.columns.items()},
+        columns=columns,
         repeated=tuple(names.get(name, name) for name in table.repeated),
     )
 
@@ -80,7 +88,7 @@ def read_manifest(path: Path) -> Table:
 def read_rows(path: Path) -> list[Row]:
     """Read a manifest's rows, and refuse a fault that cannot be put down to one person."""
     table = read_manifest(path)
-    wide = {name: found[1] for name in table.columns if (found := CONTRAST_COLUMN.fullmatch(name))}
+    wide = _contrast_columns(table)
     _check_columns(table, wide)
     text = {name: table.text(name) for name in table.columns if name in COLUMNS or name in wide}
     subjects, sessions = _labels(table, LABEL, "sub"), _labels(table, "session_id", "ses")
@@ -115,6 +123,16 @@ def _label_column(path: Path) -> str:
 
 def _holds_images(table: Table, name: str) -> bool:
     return any(map(IMAGE_FILE.fullmatch, table.columns[table.spelled(name)]))
+
+
+def _contrast_columns(table: Table) -> dict[str, str]:
+    """The contrast of each column such as `map:motor/hand`. `MAP_mmHg` is a trait."""
+    return {
+        name: found[1]
+        for name in table.columns
+        if (found := CONTRAST_COLUMN.fullmatch(name))
+        and (name.startswith("map:") or _holds_images(table, name))
+    }
 
 
 def _check_columns(table: Table, wide: dict[str, str]) -> None:

@@ -52,3 +52,15 @@ def only_row(tmp_path, text):
 def test_a_title_is_not_taken_for_the_header(tmp_path, title, label):
     row = only_row(tmp_path, f"{title}\n{label},bold,tr\n01,a.nii,2\n")
     assert (row.subject, row.tr) == ("01", 2)
+
+
+def test_a_trait_is_not_taken_for_a_task_map(tmp_path):
+    row = only_row(tmp_path, "subject,MAP_mmHg,map_hand\n01,93.5,a.nii\n")
+    assert row.maps == (("a.nii", "hand"),)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("TR (s)", "0.8"), ("Repetition time [sec]", "0.8"), ("tr_ms", "800")]
+)
+def test_the_tr_column_may_name_its_unit(tmp_path, name, cell):
+    assert only_row(tmp_path, f"subject,bold,{name},TRs\n01,a.nii,{cell},300\n").tr == 0.8
