@@ -29,7 +29,7 @@ def read_confounds(
 ) -> Arrays:
     """Read the named columns, and those that tell motion and non-steady frames, without gaps.
 
-    A tissue signal that is empty is left out, and a bare motion file has none. With
+    A tissue signal that is empty is left out, and a file of motion alone has none. With
     `combined_compcor`, the names in `COMPCOR` stand for the components of the combined mask.
     """
     if motion := read_motion_file(path):
@@ -38,7 +38,8 @@ def read_confounds(
     table = read_table(path)
     _check_rows(path, len(table), frames)
     spelling = {_modern(name): name for name in table.columns}
-    lacking: set[str] = set()
+    only_motion = all(name.startswith((*MOTION, DISPLACEMENT)) for name in spelling)
+    lacking = set(SIGNALS if only_motion else ())
     if combined_compcor and COMPCOR[0] in needed and COMPCOR[0] in spelling:
         components = [spelling[name] for name in _combined_components(path, spelling)]
         lacking = set(COMPCOR[len(components) :])

@@ -30,6 +30,13 @@ def test_motion_files_come_in_mm_and_radians(name, columns, tmp_path):
     assert "csf" not in read
 
 
+def test_a_table_of_motion_alone_is_read_as_a_motion_file(tmp_path):
+    table = pd.DataFrame(np.hstack([MM, RADIANS]), columns=MOTION)
+    table.to_csv(path := tmp_path / "motion.csv", index=False)
+    read = read_confounds(path, 8, (*MOTION, "white_matter", "csf"))
+    pd.testing.assert_frame_equal(pd.DataFrame(read), table, check_like=True)
+
+
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
