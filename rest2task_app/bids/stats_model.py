@@ -360,6 +360,8 @@ def _validated(kind: type[Any], content: dict[str, Any], path: Path, where: str)
         place = ", ".join(filter(None, [where, ".".join(map(str, first["loc"]))]))
         finding = {
             "extra_forbidden": "this key is not supported",
+            "union_tag_invalid": f"the transformation '{_entry(first['input'], 'Name')}' is not supported",
+            "union_tag_not_found": "this transformation has no Name",
             "literal_error": f"{first['input']!r} is not supported. {first['msg']}",
         }.get(first["type"], first["msg"].removeprefix("Value error, "))
         raise InputError(

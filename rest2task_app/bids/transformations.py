@@ -410,7 +410,9 @@ def _parts(instruction: Any) -> list[Any]:
     if not isinstance(instruction, dict):
         return [instruction]
     # The kind of an instruction is looked up before its keys are respelled.
-    content = {"Name" if key == "name" else key: value for key, value in instruction.items()}
+    content = dict(instruction)
+    if "name" in content and "Name" not in content:
+        content["Name"] = content.pop("name")
     lists = {key: value for key, value in content.items() if isinstance(value, list)}
     single = {key: values for key, values in lists.items() if plain_key(key) not in LISTS}
     paired = single | {k: v for k, v in lists.items() if plain_key(k) in ("input", "output")}

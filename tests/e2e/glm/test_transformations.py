@@ -174,3 +174,19 @@ def test_a_row_without_a_value_is_left_out_of_a_modulator(tmp_path):
 def test_what_needs_events_is_refused_after_convolution(tmp_path):
     with pytest.raises(InputError, match="Filter needs the events of rt"):
         terms(tmp_path, [*CONVOLVED, step("Filter", "rt", Query="correct == 1")])
+
+
+@pytest.mark.parametrize(
+    ("instruction", "cause"),
+    [
+        (
+            in_place("Group", "rt") | {"name": "times"},
+            "the transformation 'Group' is not supported",
+        ),
+        ({"name": "Smooth", "input": "rt"}, "the transformation 'Smooth' is not supported"),
+        ({"Input": "rt"}, "this transformation has no Name"),
+    ],
+)
+def test_an_unknown_transformation_is_refused_by_name(tmp_path, instruction, cause):
+    with pytest.raises(InputError, match=cause):
+        terms(tmp_path, [instruction])
