@@ -27,7 +27,7 @@ __all__ = ["Model", "Prediction", "RestToTask", "load", "train"]
 __all__ += ["InputError", "ResourceError", "UsageError"]
 
 Folder = str | os.PathLike[str]
-COMMAND_ONLY = ("steps", "model", "group_map", "dry_run", "verbose")
+COMMAND_ONLY = ("steps", "model", "group_map", "function", "dry_run", "verbose")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ READING_REST = ("prepare", "predict", *FITTING, "traits")
 # The steps on which options act. Those that are not listed act on all.
 ACTS_ON = {
     ("predict",): ("lesion_mask", "t1w", "explain"),
-    ("prepare", "predict"): ("group_map",),
+    ("prepare", "predict"): ("group_map", "function"),
+    ("glm", "predict"): ("laterality_regions",),
     ("predict", *FITTING, "traits"): ("atlas",),
     READING_REST: ("task_id", "denoise", "fd_threshold", "motion_filter_type", "high_pass"),
     (*READING_REST, "glm"): ("dummy_scans",),
@@ -104,7 +105,9 @@ def _check_combinations(given: Mapping[str, Any]) -> None:
             f"'{min(circular)}' cannot be a covariate of itself. Drop it from --covariates."
         )
     clashes = {
-        "--model and --group-map are two ways to predict; give one.": model and "group_map" in has,
+        "--model, --group-map and --function are three ways to predict; give one.": (
+            len(has & {"model", "group_map", "function"}) > 1
+        ),
         "--model is not trained again; use --steps evaluate or adapt.": model and "train" in steps,
         "--model fixes the method, its options and the contrasts.": (
             model and has & {"method", "preset", "config", "contrast"}
@@ -122,7 +125,9 @@ def _check_combinations(given: Mapping[str, Any]) -> None:
             "manifest" in has
             and ("glm" in steps or has & {"stats_model", "smoothing", "task_fd_threshold"})
         ),
-        "--explain needs a swifun or brainvolcnn --model.": has >= {"explain", "group_map"},
+        "--explain needs a swifun or brainvolcnn --model.": (
+            "explain" in has and has & {"group_map", "function"}
+        ),
         "--steps adapt needs the --model to adapt.": "adapt" in steps and not model,
         "--curves needs a cross-validation: the evaluate step, without --model.": (
             "curves" in has and not cross_validating

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rest2task_app.settings import DERIVATIVE_NAMES
+from rest2task_app.settings import DERIVATIVE_NAMES, FUNCTION_NAMES
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,15 @@ def session_pair(text: str) -> tuple[str, str]:
 def path(text: str) -> Path:
     """Make a path absolute, since workers on a cluster have another working directory."""
     return Path(text).expanduser().absolute()
+
+
+def function(text: str) -> str | Path:
+    """Parse the name of a built-in function, or the path of a file that defines one."""
+    if text.lower().endswith(".toml"):
+        return path(text)
+    if text.lower() not in FUNCTION_NAMES:
+        raise ValueError(f"'{text}' is neither a .toml file nor one of {', '.join(FUNCTION_NAMES)}")
+    return text.lower()
 
 
 def derivative(text: str) -> tuple[str, Path]:

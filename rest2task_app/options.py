@@ -12,6 +12,7 @@ from rest2task_app.option_types import (
     bids_label,
     derivative,
     device,
+    function,
     path,
     session_pair,
 )
@@ -99,8 +100,11 @@ SECTIONS: dict[str, tuple[Option, ...]] = {
         Option("-v --verbose", "log each stage"),
     ),
     "predicting a person": (
+        Option("--function NAME ...", f"map {', '.join(default.FUNCTION_NAMES)} or a .toml file's function "
+               "from rest alone (default: all five, without a model or group map)", function, "functions"),
         Option("--group-map FILE ...", "tailor these group maps to each person, with no model", path, "group_maps"),
         Option("--lesion-mask FILE", "locations to leave out, in the space of the run or of the T1w image", path),
+        Option("--laterality-regions FILE", "a mask or atlas: also give the laterality index in its regions", path),
         Option("--t1w", "also write the maps in the person's T1w space"),
         Option("--explain FILE", "a mask: map whose rest drove a network's prediction inside it", path),
     ),

@@ -7,6 +7,8 @@ METHOD_NAMES = ("ensemble", "conntask", "swifun", "brainvolcnn", "tadm", "tadmcg
 PRESETS = ("paper", "quick")
 BASELINE = "groupmean"
 TAILORED = "tailored"
+SEEDED = "seeded"
+FUNCTION_NAMES = ("language", "hand", "foot", "tongue", "vision")
 MEASURED = "measured"
 ANALYSES = ("traits", "fuse")
 FUSIONS = ("iva", "tiva")
@@ -103,6 +105,8 @@ class PredictSettings:
     """The `predict` step."""
 
     group_maps: tuple[Path, ...] = ()
+    functions: tuple[str | Path, ...] = ()  # built in, or the user's files
+    laterality_regions: Path | None = None
     lesion_mask: Path | None = None
     t1w: bool = False
     explain: Path | None = None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rest2task_app.arrays import Array
 from rest2task_app.bids.names import BidsFile, children, find, parse
 from rest2task_app.bids.spaces import Space, check_named_space
 from rest2task_app.bids.tables import read_table
@@ -16,6 +17,7 @@ from rest2task_app.errors import InputError
 from rest2task_app.signal.grid import Grid, ParcelGrid, parcels_of_atlas
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import Atlas, read_atlas
+from rest2task_app.signal.regions import with_mirror_image
 
 XCP_D_ATLASES = r"_dseg\.(nii|nii\.gz|dlabel\.nii)$"
 
@@ -30,6 +32,19 @@ def load_atlas(path: Path, space: Space, grid: Grid) -> Atlas:
     return replace(atlas, names=_names(table)) if table else atlas
 
 
+def load_regions(path: Path | None, space: Space, grid: Grid) -> dict[str, Array]:
+    """Mark each region of a mask or atlas together with its mirror image, by name."""
+    if path is None:
+        return {}
+    atlas = load_atlas(path, space, grid)
+    labels, stem = np.unique(atlas.labels[atlas.labels != 0]).tolist(), path.name.partition(".")[0]
+    names = (atlas.names.get(label, label if labels[1:] else "mask") for label in labels)
+    return {
+        f"{stem}: {name}": with_mirror_image(atlas.labels == label, grid)
+        for name, label in zip(names, labels, strict=True)
+    }
+
+
 def place_parcels(run: BidsFile, maps: Sequence[Grid], atlas: Path | None) -> Grid:
     """Return a run's grid. Parcels that a table only names get their vertices and voxels.
 
@@ -42,7 +57,7 @@ def place_parcels(run: BidsFile, maps: Sequence[Grid], atlas: Path | None) -> Gr
         return parcellated[0]
     if not (path := atlas or _xcp_d_atlas(run)):
         raise InputError(
-            f"{run.path} only names its parcels, so maps cannot be parcellated to match. "
+            f"{run.path} only names its parcels, so maps and seeds cannot be put on them. "
             "Give the atlas that it was made with as --atlas."
         )
     check_named_space(path, Space.of(run))

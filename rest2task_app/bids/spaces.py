@@ -23,6 +23,7 @@ KINDS = {  # by extension; any other is a volume's
     "surface": r".*\.gii(\.gz)?",
 }
 SURFACE_TEMPLATES = ("fs", "onavg", "dhcp")  # how their names start
+ADULT_MNI = ("MNI152", "MNI305", "MNIColin", "IXI549", "fsLR", "fsaverage")  # how their names start
 FSAVERAGE = {name: f"{round(vertices / 1000)}k" for vertices, name in fsaverage.NAMES.items()}
 
 
@@ -97,6 +98,11 @@ class Space:
         """Whether its locations are a template's voxels, or parcels of them."""
         of_surface = str(self.template).startswith(SURFACE_TEMPLATES)
         return self.kind == "volume" or (self.kind == "parcels" and not of_surface)
+
+    @property
+    def is_adult_mni(self) -> bool:
+        """Whether published MNI coordinates can be put here."""
+        return self.template == "MNI" or str(self.template).startswith(ADULT_MNI)
 
     @property
     def is_second_choice(self) -> bool:

@@ -32,7 +32,7 @@ from rest2task_app.bids.spaces import UNSPECIFIED, Space
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.runtime.atomic import sweep, write_with_sidecar
 from rest2task_app.runtime.parts import is_second_part, parts_of
-from rest2task_app.settings import METHOD_NAMES, TAILORED
+from rest2task_app.settings import METHOD_NAMES, SEEDED, TAILORED
 from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import Contrast
@@ -79,7 +79,7 @@ def find_map_files(root: Path, subject: str, filters: Filters) -> list[BidsFile]
         for file in (*loose, *filed)
         if file.get("subject") in (subject, None)
         and file.get("stat") in STATS
-        and file.get("desc") not in (*METHOD_NAMES, TAILORED)
+        and file.get("desc") not in (*METHOD_NAMES, TAILORED, SEEDED)
         and (file.get("contrast") or not file.get("feature"))  # HALFpipe's connectivity maps
         and filters.keeps(file, "statmap")
     ]

@@ -4,6 +4,8 @@ import os
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from rest2task_app.bids.names import parse
 from rest2task_app.bids.spaces import Space, check_named_space
@@ -11,6 +13,8 @@ from rest2task_app.errors import InputError
 from rest2task_app.signal.warp import Transform
 
 OTHER_MNI152 = {"MNI152NLin2009cAsym": "MNI152NLin6Asym", "MNI152NLin6Asym": "MNI152NLin2009cAsym"}
+ATLASES = ("HOCPA", "HOSPA")  # Harvard-Oxford's cortical and subcortical structures
+ATLAS_IMAGE = {"suffix": "dseg", "extension": ".nii.gz", "resolution": 2, "desc": "th25"}
 
 
 def template_home() -> Path:
@@ -22,6 +26,28 @@ def template_home() -> Path:
 def is_fetched(path: Path) -> bool:
     """Whether a file of TemplateFlow's has content. The others are empty, or links to nothing."""
     return os.access(path, os.R_OK) and path.stat().st_size > 0
+
+
+def fetched_file(template: str, **query: Any) -> Path | None:
+    """Ask TemplateFlow's client for a file, among those that have been fetched.
+
+    The client is shown only links to those, since it would take seconds to index the whole archive,
+    and its import would fill an empty folder.
+    """
+    home = template_home()
+    files = (home / f"tpl-{template}").rglob("tpl-*.g[iz]*")
+    if not (fetched := list(filter(is_fetched, files))):
+        return None
+    os.environ["TEMPLATEFLOW_HOME"] = str(home)
+    from templateflow import TemplateFlowClient
+
+    with TemporaryDirectory() as view:
+        for path in fetched:
+            link = view / path.relative_to(home)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path.absolute())
+        listed = TemplateFlowClient(view, use_datalad=False).ls(template, **query)
+        return min(listed).readlink() if listed else None
 
 
 def nearest_template(space: Space, present: Collection[str | None], option: str | None) -> Space:

@@ -19,7 +19,8 @@ OPTIONS = (
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="rest2task-demo",
-        description="Simulate a small study, train, evaluate and analyse it, and predict a new person.",
+        description="Map a simulated person with no model; then train on a simulated study, evaluate "
+        "and analyse it, and predict that person.",
     )
     parser.add_argument(
         "output_dir", type=Path, metavar="OUTPUT_DIR", help="where the study and the results go"
@@ -30,16 +31,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     results, study = root / "results", root / "study"
     group = [study / "fmriprep", results, "group", "-d", f"statmaps={study / 'statmaps'}"]
     references = [study / "networks.nii.gz", study / "networks.tsv"]
+    patient, networks = root / "patient/fmriprep", root / "networks"
     for arguments in (
+        [patient, networks, "participant", "--function", "language"],  # the one that is simulated
         [*group, *OPTIONS.split(), "--references", *references],
-        [root / "patient/fmriprep", results, "participant"],
+        [patient, results, "participant"],
     ):
         print("\n$ rest2task", *arguments, flush=True)
         if status := rest2task(list(map(str, arguments))):
             return status
-    print(
-        f"\nThe data were simulated. Open these reports:\n  {results / 'group.html'}\n  {results / 'sub-new.html'}"
-    )
+    reports = networks / "sub-new.html", results / "group.html", results / "sub-new.html"
+    print("\nThe data were simulated. Open these reports:", *reports, sep="\n  ")
     return 0
 
 

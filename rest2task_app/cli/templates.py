@@ -26,7 +26,7 @@ TRANSFORM = {"suffix": "xfm", "extension": ".h5"}
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="rest2task-templates",
-        description="Download the anatomy that reports draw maps on from TemplateFlow, into "
+        description="Download the anatomy that reports draw maps on, and name peaks by, from TemplateFlow, into "
         "TEMPLATEFLOW_HOME (default: ~/.cache/templateflow). No map or score depends on that.",
     )
     parser.add_argument(
@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _fetch(names: Sequence[str], transforms: bool) -> None:
     """The client writes in place, so it downloads elsewhere: a cut connection damages nothing."""
-    from rest2task_app.bids.templates import OTHER_MNI152, template_home
+    from rest2task_app.bids.templates import ATLAS_IMAGE, ATLASES, OTHER_MNI152, template_home
 
     home, warped = template_home(), OTHER_MNI152 if transforms else {}
     os.environ["TEMPLATEFLOW_HOME"] = str(home)
@@ -63,6 +63,9 @@ def _fetch(names: Sequence[str], transforms: bool) -> None:
                 if folder.name.removeprefix("tpl-") not in (*names, *warped):
                     shutil.rmtree(folder)  # indexing the whole archive takes seconds
             queries = [(name, _query(client, name)) for name in names]
+            queries += [
+                (name, {"atlas": atlas, **ATLAS_IMAGE}) for name in names for atlas in ATLASES
+            ]
             queries += [(to, {"from": start, **TRANSFORM}) for start, to in warped.items()]
             for name, query in queries:
                 _copy_missing(client, name, query, home)

@@ -11,8 +11,9 @@ from rest2task_app.bids.statmaps import write_map
 from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
 from rest2task_app.runtime.atomic import write_json, write_with_sidecar
 from rest2task_app.runtime.digest import digest
-from rest2task_app.runtime.parts import parts_of
+from rest2task_app.runtime.parts import parts_of, without_side
 from rest2task_app.signal.glm import Estimate
+from rest2task_app.stats.sides import Laterality
 from rest2task_app.study.run_models import RunModel
 from rest2task_app.study.task_runs import TaskModel
 
@@ -21,14 +22,19 @@ MEANINGS = {
     "effect": "The contrast's effect, in percent of the mean signal.",
     "variance": "The variance of the contrast's effect.",
 }
-# The entities of a run or pool, a contrast's name, the runs that have it, and its estimate.
-Measurement = tuple[RunEntities, str, list[RunModel], Estimate]
+# The entities of a run or pool, a contrast's name, the runs that have it, its estimate and its side.
+Measurement = tuple[RunEntities, str, list[RunModel], Estimate, Laterality | None]
 Acquisition = tuple[tuple[str, str | int], ...]
 
 
-def is_measured(outputs: Outputs, task: TaskModel, subject: SubjectFiles, level: str) -> bool:
+def is_measured(
+    outputs: Outputs, task: TaskModel, subject: SubjectFiles, level: str, regions: Path | None
+) -> bool:
     """Whether a task's outputs are there, from these inputs. The participant level claims them."""
     result = outputs.record.current(_name(task), _key(task, subject))
+    asked = digest(regions) if regions else None
+    if result and level == "participant" and result.notes.get("regions") != asked:
+        return False
     if result and level == "participant" and result.notes["level"] == "group":
         for path in (part for file in _files(task) for part in parts_of(file)):
             write_json(sidecar_of(path), glm_sidecar(parse(path)) | {"AnalysisLevel": level})
@@ -42,6 +48,7 @@ def write_task(
     subject: SubjectFiles,
     measurements: Iterable[Measurement],
     level: str,
+    regions: Path | None,
 ) -> None:
     """Write the designs and maps of one task of one session, and set the earlier ones aside.
 
@@ -68,15 +75,25 @@ def write_task(
     }
     for run in task.runs:
         _write_design(outputs, task.names.design(run.entities), run, about)
-    for entities, name, runs, estimate in measurements:
+    for entities, name, runs, estimate, side in measurements:
         sidecar, grid = about | _map_sidecar(outputs, name, runs, estimate), estimate.grid
+        sidecar |= {"Laterality": side.to_json()} if side else {}
         for stat in ["z"] if estimate.is_f else STATS:
             path, values = (
                 task.names.statmap(entities, name, stat, grid.extension),
                 getattr(estimate, stat),
             )
             write_map(path, grid, values, name, {"Description": MEANINGS[stat]} | sidecar)
-    outputs.record.finish(_name(task), level=level)
+    outputs.record.finish(_name(task), level=level, regions=regions and digest(regions))
+
+
+def measured_sides(outputs: Outputs, subject: str) -> dict[str, dict[str, Any]]:
+    """Read the `Laterality` of each of a subject's measured z maps, by the entities that name it."""
+    files = (f for f in find(outputs.root / f"sub-{subject}", FILES) if f.get("stat") == "z")
+    sides = {without_side(file.path.name): glm_sidecar(file).get("Laterality") for file in files}
+    return {
+        name.partition("_")[2].rpartition("_stat-")[0]: side for name, side in sides.items() if side
+    }
 
 
 def retire_measured(

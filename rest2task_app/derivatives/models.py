@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rest2task_app.arrays import Arrays
+from rest2task_app.arrays import Array, Arrays
 from rest2task_app.bids.spaces import UNSPECIFIED, Space
 from rest2task_app.bids.tables import read_table
 from rest2task_app.derivatives.folder import Outputs
@@ -23,6 +23,10 @@ from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.files import read_text
 from rest2task_app.settings import BASELINE, Denoising
+from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.regions import LANGUAGE, language_regions
+from rest2task_app.stats.laterality import map_indices, shows_language
+from rest2task_app.stats.sides import count_sides
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
 from rest2task_app.study.folds import Cohort
 from rest2task_app.study.store import FitHandle
@@ -33,9 +37,11 @@ if TYPE_CHECKING:  # the participant level does without scipy.stats
 LATEST = ".latest"
 
 
-def default_model(outputs: Outputs) -> Path:
-    """Find the model that the latest group run left in the output folder."""
+def default_model(outputs: Outputs) -> Path | None:
+    """Find the model that the latest group run left in the output folder, if it has any."""
     folders = [card.parent for card in sorted(outputs.models.glob(f"*/{CARD}"))]
+    if not folders:
+        return None
     if (latest := outputs.models / LATEST).exists():
         names = read_text(latest).split()
         folders = [folder for folder in folders if folder.name in names] or folders
@@ -43,10 +49,7 @@ def default_model(outputs: Outputs) -> Path:
     for preferred in (ensembles, [f for f in folders if f.name != BASELINE], folders):
         if len(preferred) == 1:
             return preferred[0]
-    raise UsageError(
-        f"{outputs.models} has {'several models' if folders else 'no model'}. Name one with "
-        "--model DIR, train one at the group level, or tailor a published map with --group-map FILE."
-    )
+    raise UsageError(f"{outputs.models} has several models. Name one with --model DIR.")
 
 
 def mark_latest(outputs: Outputs, fits: Sequence[FitHandle]) -> None:
@@ -125,7 +128,9 @@ def write_model(
         simulated=outputs.datasets.simulated or bool(origin and origin.card.simulated),
         contrasts=[
             ContrastCard(
-                **asdict(contrast), people=len({s.subject for s in sessions if s.maps[at]})
+                **asdict(contrast),
+                people=len({s.subject for s in sessions if s.maps[at]}),
+                sides=_sides(cohort, at, fit.mean(at), method.grid),
             )
             for at, contrast in enumerate(study.contrasts)
         ],
@@ -151,6 +156,16 @@ def write_model(
     key = digest(fit.key, card.model_dump_json(), laterality, typical)
     outputs.record.begin(f"{MODELS}/{method.name}", key, [folder / CARD], inputs=inputs)
     record_model(outputs, folder, save_bundle(folder, bundle))
+
+
+def _sides(cohort: Cohort, contrast: int, mean: Array, grid: Grid) -> dict[str, int] | None:
+    """Count the people on each side, if the contrast's mean map is a language map."""
+    if not shows_language(mean, grid):
+        return None
+    having = {f.subject: f for f in reversed(cohort.sessions) if f.session.maps[contrast]}
+    region = language_regions(grid)[LANGUAGE][None]
+    indices = [map_indices(f.measured(0, contrast), grid, region) for f in having.values()]
+    return count_sides(np.concatenate(indices))
 
 
 def _cross_validation(summary: Summary, method: str) -> CrossValidation:

@@ -18,6 +18,7 @@ from rest2task_app.derivatives.folder import GENERATED_BY, Outputs
 from rest2task_app.derivatives.superseding import is_held_out
 from rest2task_app.runtime.digest import checksum
 from rest2task_app.runtime.parts import present_parts
+from rest2task_app.settings import SEEDED
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.lesion import LesionMask
@@ -29,6 +30,11 @@ UNCERTAINTY = (
     "Standard deviation of the difference between the prediction and one new measured run. "
     "The prediction plus and minus 1.645 of it is a 90% interval."
 )
+NETWORK = (
+    "A resting network that was grown from seeds; not a task activation. Each value is the z score "
+    "of a location's correlation with the network."
+)
+RESAMPLED = "Standard deviation of the network's map over resamples of the rest."
 
 
 @dataclass(frozen=True)
@@ -72,14 +78,19 @@ class Destination:
         extras: Sequence[dict[str, Any]] = (),
     ) -> None:
         """Write each row of contrasts x locations that has values. `extras` adds to its sidecar."""
+        meanings = (NETWORK, RESAMPLED) if self.desc == SEEDED else (PREDICTED, UNCERTAINTY)
         for at, contrast in enumerate(contrasts):
-            if np.isnan(maps[at]).all() or self.session.measures(contrast):
+            if np.isnan(maps[at]).all() or self.is_measured(contrast):
                 continue
             about = sidecar | (extras[at] if extras else {})
             if sd is not None:
                 spread = np.where(np.isnan(maps[at]), np.nan, sd[at])
-                self.write_one(sd_of(contrast), spread, {"Description": UNCERTAINTY, **about})
-            self.write_one(contrast, maps[at], {"Description": PREDICTED, **about})
+                self.write_one(sd_of(contrast), spread, {"Description": meanings[1], **about})
+            self.write_one(contrast, maps[at], {"Description": meanings[0], **about})
+
+    def is_measured(self, contrast: Contrast) -> bool:
+        """Whether a map would be predicted from the very runs that measure it."""
+        return self.desc != SEEDED and self.session.measures(contrast)
 
     def write_one(self, contrast: Contrast, values: Array, sidecar: dict[str, Any]) -> None:
         write_map(self.path(contrast), self.grid, values, contrast.name, sidecar)

@@ -35,6 +35,7 @@ class ContrastCard(Part):
     name: Label
     stat: Label
     people: int
+    sides: dict[str, int] | None = None  # of a language map: people by their measured side
 
 
 class SampleCard(Part):

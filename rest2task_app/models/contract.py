@@ -9,13 +9,17 @@ import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.models.examples import Example, Moments, TrainingSet
+from rest2task_app.models.following import following_side
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
+from rest2task_app.models.seeded import LanguageSide, language_side
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.regions import language_regions
 from rest2task_app.signal.rest import Rest
 
 PRIOR_SUBJECTS = 6  # the weight of the whole map's error in each location's
+SIDE = "language side"  # among a session's features
 CURVES = "curve"  # the prefix of learning curves, in a basis or in weights
 
 
@@ -61,6 +65,7 @@ class Method(ABC):
     quick: ClassVar[dict[str, Any]] = {}  # what the `quick` preset changes
     extends: ClassVar[str | None] = None  # a method whose table in --config applies here too
     neural: ClassVar[bool] = False  # one fit takes the whole machine, or all of torchrun's
+    reads_rest: ClassVar[bool] = True
     personal_data: ClassVar[str | None] = None  # for the card, where a bundle holds more than usual
 
     def __init__(self, grid: Grid, basis: Arrays, options: Options | None = None) -> None:
@@ -120,7 +125,10 @@ class Method(ABC):
         return self.basis.get("networks")
 
     def features(self, rest: Rest) -> Arrays:
-        return {"valid": rest.valid, **self.transform(rest)}
+        features = {"valid": rest.valid, **self.transform(rest)}
+        if self.reads_rest and language_regions(self.grid):
+            features[SIDE] = language_side(rest, self.grid).to_array()
+        return features
 
     def fit(self, examples: Sequence[Example], workspace: Workspace | None = None) -> FittedParams:
         training = TrainingSet.of(examples, workspace or Workspace())
@@ -137,7 +145,12 @@ class Method(ABC):
     def predict(self, fit: FittedParams, features: Arrays) -> Array:
         """Contrasts x locations; NaN where the person has no signal."""
         maps = fit.mean + fit.gain * (self.output(fit.weights, features) - fit.offset)
-        return np.where(features["valid"], maps, np.nan).astype(np.float32)
+        maps = np.where(features["valid"], maps, np.nan).astype(np.float32)
+        if SIDE not in features:
+            return maps
+        return following_side(
+            maps, fit.mean, self.grid, LanguageSide.from_array(features[SIDE]).index
+        )
 
 
 def error_sd(squared_errors: Moments, mean: Array) -> Array:

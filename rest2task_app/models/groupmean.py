@@ -13,6 +13,7 @@ from rest2task_app.signal.rest import Rest
 
 class GroupMean(Method):
     name = "groupmean"
+    reads_rest = False
 
     @classmethod
     def fit_basis(cls, sample: RestSample, options: Options) -> Arrays:

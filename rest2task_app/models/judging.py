@@ -1,18 +1,20 @@
 """The verdict on each of one session's maps, and the side that it may be given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.models.bundle import Bundle
-from rest2task_app.models.predictors import Predictor
+from rest2task_app.models.predictors import Predicted, Predictor
 from rest2task_app.models.quality import ORIENTATION, SILENT
+from rest2task_app.models.sidedness import Sides
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.rest import Rest
-from rest2task_app.stats.dominance import Calibration, assess, contradicts
-from rest2task_app.stats.laterality import Laterality, balanced_curve, resting_indices
+from rest2task_app.stats.dominance import Calibration
+from rest2task_app.stats.laterality import resting_indices
+from rest2task_app.stats.sides import UNDETERMINED, Laterality
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL, Check, Level, Verdict, judge
 
 # One contrast has a wide interval. In a model that finds what is individual over all its contrasts,
@@ -37,43 +39,78 @@ class Judgement:
 
 def judge_maps(
     predictor: Predictor,
+    sides: Sides,
     rest: Rest,
-    maps: Array,
+    predicted: Predicted,
     of_scan: Sequence[Check],
     seen: bool,
     denoised_upstream: bool,
 ) -> list[Judgement]:
-    """Judge maps (contrasts x locations). `seen` says that the model was trained on the subject."""
-    grid, bundle, judgements = predictor.grid, predictor.bundle, []
-    resting, lost = resting_indices(rest, predictor.group, grid)
+    """Judge each of a session's maps. `seen` says that the model was trained on the subject."""
+    bundle, group, judgements = predictor.bundle, predictor.group, []
+    resting = () if group is None else resting_indices(rest, group, predictor.grid)
     for at, contrast in enumerate(predictor.contrasts):
-        coverage = float((rest.valid if bundle else np.isfinite(maps[at])).mean())
-        checks = [*of_scan[:2], judge("coverage", coverage), *of_scan[2:]]
+        has_signal = rest.valid if bundle else np.isfinite(predicted.maps[at])
+        checks = [*of_scan[:2], judge("coverage", has_signal.mean()), *of_scan[2:]]
         if bundle:
             checks.append(Check("model", *_judge_model(bundle, contrast, denoised_upstream, seen)))
-        group = np.where(rest.valid, predictor.group[at], np.nan)
-        curves = balanced_curve(maps[at], grid), balanced_curve(group, grid)
-        calibration = Calibration.from_arrays(bundle.laterality, at) if bundle else None
-        doubt = _doubt(bundle, contrast, checks)
-        side = assess(*curves, float(resting[at]), float(lost[at]), calibration, doubt)
-        if contradicts(side):
-            level: Level = "caution" if side.side == "undetermined" else "poor"
+        if predicted.networks:
+            network = predicted.networks[at]
+            checks += [judge("seeds", network.seeds.intact), judge("stability", network.stability)]
+            checks.append(
+                Check("registration", None, "it needs a group map; see fMRIPrep's report")
+            )
+        doubt = side_doubt(checks) or _model_doubt(bundle, contrast)
+        side = _laterality(predictor, sides, predicted, resting, at, doubt)
+        if side.contradicts_map:
+            level: Level = "caution" if side.side == UNDETERMINED else "poor"
             finding = "the person's rest points to the other hemisphere than the map"
             checks.append(Check("laterality", level, finding))
-        judgements.append(Judgement(Verdict(tuple(checks)), side, coverage))
+        judgements.append(Judgement(Verdict(tuple(checks)), side, float(has_signal.mean())))
     return judgements
 
 
-def _doubt(bundle: Bundle | None, contrast: Contrast, checks: Sequence[Check]) -> str | None:
+def side_doubt(checks: Sequence[Check]) -> str | None:
+    """Say why no side may be called, if some checks give a reason."""
     if failed := [check.name for check in checks if check.level == "poor"]:
         return f"The verdict is poor ({', '.join(failed)})."
     if failed := [c.name for c in checks if c.name in NO_SIDE_WITH and c.level == "caution"]:
         return f"The sides cannot be compared: see {', '.join(failed)} in the verdict."
-    if (
-        bundle
-        and bundle.card.cross_validation
-        and _individual(bundle, contrast)[1] <= LEAST_INDIVIDUAL
-    ):
+    return None
+
+
+def _laterality(
+    predictor: Predictor,
+    sides: Sides,
+    predicted: Predicted,
+    resting: Sequence[Array],
+    at: int,
+    doubt: str | None,
+) -> Laterality:
+    values, bundle = predicted.maps[at], predictor.bundle
+    language = predicted.language if predictor.is_language(at) else None
+    if predictor.group is None:
+        if language:
+            return sides.of_language(values, language, doubt)
+        return sides.of_network(predicted.networks[at])
+
+    training = bundle.card.contrasts[at].sides if bundle else None
+    calibration = Calibration.from_arrays(bundle.laterality, at) if bundle else None
+    if language:
+        # A model that did not count its people's sides was calibrated over the whole brain.
+        calibration = calibration if training else None
+        side = sides.of_language(values, language, doubt, calibration)
+    else:
+        index, lost = (float(each[at]) for each in resting)
+        side = sides.of_prediction(values, index, lost, doubt, calibration)
+    if calibration:
+        side = replace(side, agreement=calibration.agreement, same_side=calibration.same_side)
+    group = np.where(np.isfinite(values), predictor.group[at], np.nan)
+    return replace(side, group_curve=sides.curve(group, side.region), training=training)
+
+
+def _model_doubt(bundle: Bundle | None, contrast: Contrast) -> str | None:
+    if bundle and _individual(bundle, contrast)[1] <= LEAST_INDIVIDUAL:
         return "In cross-validation, rest told nothing individual about this contrast."
     return None
 

@@ -1,10 +1,6 @@
 """Anatomy to draw maps on. Only files that are already on this machine are used."""
 
-import os
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -13,7 +9,7 @@ from scipy import spatial
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
-from rest2task_app.bids.templates import is_fetched, template_home
+from rest2task_app.bids.templates import fetched_file
 from rest2task_app.signal import fsaverage
 from rest2task_app.signal.mesh import RADIUS_MM, sphere
 
@@ -25,7 +21,7 @@ def background(space: Space) -> nib.Nifti1Image | None:
     template = SUBCORTEX.get(str(space.template), str(space.template))
     for desc in ("brain", None):
         query = {"suffix": "T1w", "extension": ".nii.gz", "cohort": space.cohort, "desc": desc}
-        if path := _fetched(template, **query):
+        if path := fetched_file(template, **query):
             return nib.Nifti1Image.from_filename(path)
     return load_mni152_template() if template.startswith("MNI152") else None
 
@@ -34,7 +30,7 @@ def cached_surface(space: Space, hemisphere: str, vertices: int) -> tuple[Array,
     """Read the points and triangles of hemisphere L or R."""
     for shape in ("inflated", "midthickness"):
         mesh = {"density": f"{round(vertices / 1000)}k", "hemi": hemisphere, "desc": None}
-        if path := _fetched(str(space.template), suffix=shape, extension=".surf.gii", **mesh):
+        if path := fetched_file(str(space.template), suffix=shape, extension=".surf.gii", **mesh):
             points, faces = nib.GiftiImage.from_filename(path).agg_data(("pointset", "triangle"))
             return (points, faces) if len(points) == vertices else None
     return None
@@ -59,25 +55,3 @@ def _left_sphere(vertices: int) -> tuple[Array, Array]:
     widened[:, 1:] /= np.sqrt(1 + np.abs(points[:, :1]) / RADIUS_MM)
     widened[:, 0] /= 4
     return widened, spatial.ConvexHull(points).simplices
-
-
-def _fetched(template: str, **query: Any) -> Path | None:
-    """Ask TemplateFlow's client for a file, among those that have been fetched.
-
-    The client is shown only links to those, since it would take seconds to index the whole archive,
-    and its import would fill an empty folder.
-    """
-    home = template_home()
-    files = (home / f"tpl-{template}").rglob("tpl-*.g[iz]*")
-    if not (fetched := list(filter(is_fetched, files))):
-        return None
-    os.environ["TEMPLATEFLOW_HOME"] = str(home)
-    from templateflow import TemplateFlowClient
-
-    with TemporaryDirectory() as view:
-        for path in fetched:
-            link = view / path.relative_to(home)
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(path.absolute())
-        listed = TemplateFlowClient(view, use_datalad=False).ls(template, **query)
-        return min(listed).readlink() if listed else None

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
 from rest2task_app.models.card import Card
+from rest2task_app.signal.functions import Function
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import Atlas, Contrast
-from rest2task_app.stats.laterality import Laterality
+from rest2task_app.stats.sides import Laterality
 from rest2task_app.stats.verdict import Verdict
 from rest2task_app.study.sessions import CheckedRun
 
@@ -49,7 +50,7 @@ class Design:
 class Prediction:
     contrast: Contrast
     values: Array
-    group: Array  # the group mean, or the map that was tailored
+    group: Array | None  # the group mean, or the map that was tailored; None for a seeded map
     sd: Array | None  # None for a tailored map
     laterality: Laterality | None
     contributions: Array | None  # each network's share of `values - group`; need not sum to 1
@@ -81,11 +82,15 @@ class ParticipantContent:
     sessions: Sequence[SessionContent] = ()
     grid: Grid | None = None
     space: Space | None = None
-    card: Card | None = None  # None for tailored maps
+    card: Card | None = None  # None for tailored and seeded maps
     networks: Array | None = None  # networks x locations, as `contributions` counts them
     atlas: Atlas | None = None
     designs: Sequence[Design] = ()
     refusals: Sequence[str] = ()  # sessions that could not be used, and why
+    measured: Mapping[str, Mapping[str, Any]] = field(
+        default_factory=dict
+    )  # each map's `Laterality`
+    functions: Sequence[Function] = ()  # of seeded maps
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 
 from rest2task_app import __version__
-from rest2task_app.settings import STRATEGIES, TAILORED, Denoising, FirstLevel
+from rest2task_app.settings import SEEDED, STRATEGIES, TAILORED, Denoising, FirstLevel
 
 OPENING = f"The analysis used rest2task {__version__}."
 REFERENCES = {
+    "Buckner et al. 2011": "Buckner RL, Krienen FM, Castellanos A, Diaz JC, Yeo BTT (2011). The organization "
+    "of the human cerebellum estimated by intrinsic functional connectivity. Journal of Neurophysiology "
+    "106, 2322-2345.",
     "Cole et al. 2016": "Cole MW, Ito T, Bassett DS, Schultz DH (2016). Activity flow over resting-state "
     "networks shapes cognitive task activations. Nature Neuroscience 19, 1718-1726.",
     "Kwon et al. 2025": "Kwon J, et al. (2025). Predicting task-related brain activity from resting-state "
     "brain dynamics with fMRI Transformer. Imaging Neuroscience 3.",
+    "Lipkin et al. 2022": "Lipkin B, et al. (2022). Probabilistic atlas for the language network based on "
+    "precision fMRI data from >800 individuals. Scientific Data 9, 529.",
+    "Power et al. 2011": "Power JD, et al. (2011). Functional network organization of the human brain. "
+    "Neuron 72, 665-678.",
     "Power et al. 2012": "Power JD, Barnes KA, Snyder AZ, Schlaggar BL, Petersen SE (2012). Spurious but "
     "systematic correlations in functional connectivity MRI networks arise from subject motion. "
     "NeuroImage 59, 2142-2154.",
@@ -43,6 +50,10 @@ METHODS = {
     "groupmean": "The training people's mean map served as the baseline.",
     TAILORED: "A group map was tailored to each person, without training, by moving it towards its "
     "projection on the person's resting modes, a form of activity flow (Cole et al. 2016).",
+    SEEDED: "Resting networks were grown from symmetric seeds, by default those of Lipkin et al. 2022 for "
+    "language, Buckner et al. 2011 for movement and Power et al. 2011 for vision. After prewhitening and "
+    "removal of the global signal, the locations that correlated best with a network, and better than "
+    "with any other, joined its seeds in three rounds. Uncertainty came from a block bootstrap of the rest.",
 }
 SCORES = (
     "Predictions were scored by their correlation with the measured map, by that correlation once "

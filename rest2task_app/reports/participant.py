@@ -13,7 +13,7 @@ from rest2task_app.reports.designs import DesignView
 from rest2task_app.reports.layout import Layout
 from rest2task_app.reports.page import render
 from rest2task_app.reports.painting import Picture, Scale, picture
-from rest2task_app.reports.peaks import Peak, Place, highest_peaks
+from rest2task_app.reports.peaks import Peak, Place, cluster_regions, highest_peaks
 from rest2task_app.signal.grid import Grid
 from rest2task_app.stats.scores import Z_90
 
@@ -48,20 +48,19 @@ class Sections:
 
     def prediction(self, prediction: Prediction) -> dict[str, Any]:
         values, group, panels = prediction.values, prediction.group, self.layout.overview()
-        maps, shared = {"prediction": values, "group": group}, Scale.of("signed", values, group)
-        scales = dict.fromkeys(maps, shared) | {
-            "difference": Scale.of("difference", values - group)
-        }
-        titles = {
-            "prediction": "Prediction",
-            "group": "Group mean" if self.content.card else "Group map",
-            "difference": "Difference",
-        }
+        maps = {"prediction": values} | ({} if group is None else {"group": group})
+        scales = dict.fromkeys(maps, Scale.of("signed", *maps.values()))
+        titles, drawn, places = {"prediction": "Network"}, {}, viewer.decimals(*maps.values())
+        if group is not None:
+            whose = "Group mean" if self.content.card else "Group map"
+            titles = {"prediction": "Prediction", "group": whose, "difference": "Difference"}
+            drawn["difference"] = values - group
+            scales["difference"] = Scale.of("difference", values - group)
         if prediction.sd is not None:
             maps["sd"] = np.where(np.isnan(values), np.nan, prediction.sd)
             scales["sd"], titles["sd"] = Scale.of("spread", maps["sd"]), "Uncertainty (SD)"
-        drawn, peaks = maps | {"difference": values - group}, highest_peaks(values, self.grid)
-        places, laterality = viewer.decimals(values, group), prediction.laterality
+        drawn |= maps
+        peaks, laterality = highest_peaks(values, self.grid), prediction.laterality
         return {
             "content": prediction,
             "titles": titles,
@@ -69,6 +68,7 @@ class Sections:
                 picture(titles[name], drawn[name], scales[name], panels) for name in titles
             ],
             "peaks": [Peak.of(self.place(at), prediction, places) for at in peaks],
+            "clusters": cluster_regions(values, peaks, self.grid, self.content.atlas),
             "form": f".{places}f",
             "viewer": viewer.map_data(maps, scales, places, peaks[0] if peaks else 0),
             "contributions": self.contributions(prediction.contributions),

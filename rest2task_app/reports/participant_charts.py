@@ -16,7 +16,8 @@ from nireports.reportlets.nuisance import plot_carpet
 from rest2task_app.arrays import Array
 from rest2task_app.reports.charts import BLUE, GREY, RED, chart
 from rest2task_app.reports.content import RunQuality
-from rest2task_app.stats.laterality import FRACTIONS, Laterality
+from rest2task_app.stats.laterality import FRACTIONS
+from rest2task_app.stats.sides import Laterality
 
 
 @contextmanager
@@ -87,12 +88,13 @@ def laterality_curve(laterality: Laterality) -> Figure:
     """The maps' indices at each threshold, beside the estimate for the person."""
     figure, percent = Figure((4.4, 2.5)), 100 * FRACTIONS
     curves, estimate = figure.subplots(1, 2, sharey=True, width_ratios=[5, 1])
-    curves.plot(percent, laterality.curve, "o-", color=BLUE, ms=3, label="Predicted map")
-    curves.plot(percent, laterality.group_curve, "--", color=GREY, label="Group map")
+    curves.plot(percent, laterality.curve, "o-", color=BLUE, ms=3, label="This map")
+    if laterality.group_curve is not None:
+        curves.plot(percent, laterality.group_curve, "--", color=GREY, label="Group map")
     curves.set(xlabel="Most active locations (%)", ylim=(-1.08, 1.08), xticks=percent[1::2])
     curves.set_yticks([-1, -0.5, 0, 0.5, 1], ["Right \N{MINUS SIGN}1", "", "0", "", "Left +1"])
-    estimate.plot([0, 0], [laterality.low, laterality.high], color="black", lw=2)
-    estimate.plot(0, laterality.index, "o", color="black", mec="white", ms=8)
+    estimate.plot([0, 0], [laterality.estimate.low, laterality.estimate.high], color="black", lw=2)
+    estimate.plot(0, laterality.estimate.index, "o", color="black", mec="white", ms=8)
     estimate.set(xlim=(-1, 1), xticks=[0], xticklabels=["Index"])
     for axes in (curves, estimate):
         axes.axhline(0, color="black", lw=0.6)

@@ -13,6 +13,8 @@ from rest2task_app.stats.scores import Z_90
 
 COUNT = 8
 APART_MM = 16.0
+ACTIVE = 0.05  # of the locations, of which clusters are made
+NAMED_SHARE = 0.1  # of a cluster, which a region must hold to be named
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,32 @@ class Peak:
     def of(cls, place: Place, prediction: Prediction, decimals: int) -> "Peak":
         at, sd = place.location, prediction.sd
         value, margin = float(prediction.values[at]), np.nan if sd is None else Z_90 * sd[at]
-        numbers = np.array([value, prediction.group[at], value - margin, value + margin], float)
+        group = np.nan if prediction.group is None else prediction.group[at]
+        numbers = np.array([value, group, value - margin, value + margin], float)
         return cls(place, *numbers.round(decimals))
 
 
 def region_name(atlas: Atlas, label: int) -> str:
     """Name an atlas's parcel. Label 0 has no name."""
     return atlas.names.get(label, f"label {label}") if label else ""
+
+
+def cluster_regions(values: Array, peaks: list[int], grid: Grid, atlas: Atlas | None) -> list[str]:
+    """Name, for each peak, the regions that its cluster covers, with their shares of it."""
+    if not (atlas and grid.geometry and peaks):
+        return []
+    active = values >= np.nanquantile(values, 1 - ACTIVE)
+    clusters, names = grid.geometry.patches(active), []
+    for peak in peaks:
+        labels, counts = np.unique(atlas.labels[clusters == clusters[peak]], return_counts=True)
+        shares = sorted(zip(counts / counts.sum(), labels.tolist(), strict=True), reverse=True)
+        named = [(share, label) for share, label in shares if label and share >= NAMED_SHARE]
+        names.append(
+            "; ".join(f"{region_name(atlas, label)} {share:.0%}" for share, label in named)
+            if active[peak]
+            else ""
+        )
+    return names
 
 
 def highest_peaks(values: Array, grid: Grid) -> list[int]:

@@ -58,6 +58,11 @@ def surface(shape: str, right: bool, vertices: int) -> Array:
     return np.asarray(interpolation(SHIPPED, vertices) @ _shipped(shape, right)[0])
 
 
+def midthickness(right: bool, vertices: int) -> Array:
+    """Return a hemisphere's points (vertices x 3, mm) halfway through the cortex."""
+    return np.asarray((surface("white", right, vertices) + surface("pial", right, vertices)) / 2)
+
+
 def sphere(right: bool, vertices: int) -> Array:
     """Return a hemisphere's points on one sphere, where both sides of a region nearly coincide."""
     points = surface("sphere", right, vertices)
@@ -77,8 +82,7 @@ def mirror_vertices(vertices: int) -> tuple[Array, Array]:
 
 def _folded(right: bool, vertices: int) -> Array:
     """The midthickness, with the right hemisphere mirrored onto the left."""
-    middle = (surface("white", right, vertices) + surface("pial", right, vertices)) / 2
-    return np.asarray(middle * FLIP if right else middle)
+    return np.asarray(midthickness(right, vertices) * (FLIP if right else 1))
 
 
 @cache

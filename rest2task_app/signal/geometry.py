@@ -101,6 +101,12 @@ class Geometry(ABC):
                 np.add(moved[block], change, out=target[block])
         return moved
 
+    def patches(self, marked: Array) -> Array:
+        """Number the connected patches of marked locations. Each other location is one of its own."""
+        edges = self.edges[marked[self.edges].all(1)]
+        links = scipy.sparse.coo_array((np.ones(len(edges)), edges.T), (len(marked),) * 2)
+        return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
+
     def peaks(self, values: Array) -> Array:
         """Locations that no neighbour exceeds."""
         first, second = self.edges.T

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
@@ -100,9 +99,7 @@ def without_medial_wall(run: Image) -> Grid:
     grid = run.grid
     assert isinstance(grid, SurfaceGrid)
     blank = ~(np.ptp(run.read_first(min(run.frames, 10)), axis=0) > 0)
-    edges = grid.geometry.edges[blank[grid.geometry.edges].all(1)]
-    links = scipy.sparse.coo_array((np.ones(len(edges)), edges.T), (grid.size, grid.size))
-    patches = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
+    patches = grid.geometry.patches(blank)
     shares = np.bincount(patches)[patches] / grid.counts[0]
     wall = np.zeros(grid.size, bool)
     for side in (grid.side < 0, grid.side > 0):
@@ -120,7 +117,7 @@ def read_atlas(path: Path, grid: Grid, transform: Transform | None = None) -> At
     image = _single(path, grid)
     values, names = image.read_labels()
     if np.abs(values - np.rint(values)).max() > 1e-3:
-        raise InputError(f"{path} holds fractions. --atlas needs one whole number for each parcel.")
+        raise InputError(f"{path} holds fractions. Give one whole number to each region.")
     source = image.grid
     if transform:
         warp = Warp.onto(transform, source, grid)

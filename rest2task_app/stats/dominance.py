@@ -1,4 +1,4 @@
-"""From a person's indices to the index that a measurement would give, and to a side.
+"""From a person's indices to the index that a measurement would give, by a model's held-out people.
 
 Most training people have one side, and a plain regression would hand that side to everybody. So
 two readings are weighed, with equal odds: the person is like the training people, or like their
@@ -11,19 +11,15 @@ import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.stats.laterality import Laterality
 from rest2task_app.stats.scores import correlation
+from rest2task_app.stats.sides import INDICES, IndexEstimate
 
 MEASURED, RESTING, PREDICTED = range(3)  # the order of a person's indices
 FEWEST_SUBJECTS = 10
 NOISE = 0.05  # no index is taken to be more exact, however uniform the training people are
-LATERAL = 0.2  # the customary bound between a bilateral and a one-sided index
-UNCALLED_LATERAL = 0.3  # the same, for warning of a side that could not be called
+PRIOR_PEOPLE = 6  # the weight of what is known of real people, beside a model's own
 OWN_EVIDENCE = 0.1  # the least resting index on the side that is called
-RISK = 0.025  # the largest chance that a measurement would show the other side than the call
 UNUSUAL = 0.002  # the share of training people beyond a resting index that is out of their range
-MOST_LOST = 0.25  # of the seed
-INDICES = np.linspace(-1, 1, 401)
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,12 @@ class Calibration:
         if not arrays or arrays["people"][contrast] < FEWEST_SUBJECTS:
             return None
         return cls(**{name: values[contrast] for name, values in arrays.items()})
+
+    @property
+    def discrepancy(self) -> float:
+        """The root mean square of the resting index less the measured one."""
+        less = np.eye(3)[RESTING] - np.eye(3)[MEASURED]
+        return float(np.sqrt(less @ self.covariance @ less + (less @ self.mean) ** 2))
 
     def beyond(self, resting: float) -> float:
         """The share of people like the training people whose resting index is further out."""
@@ -87,32 +89,31 @@ def calibrate(indices: Array) -> Arrays:
     return {name: np.array([aggregates[name] for aggregates in contrasts]) for name in contrasts[0]}
 
 
-def assess(
-    curve: Array,
-    group_curve: Array,
-    resting: float,
-    lost: float,
-    calibration: Calibration | None,
-    doubt: str | None = None,
-) -> Laterality:
-    """Call a side, unless there is `doubt`: a reason not to trust the scan or the model."""
-    predicted = float(curve.mean())
-    if doubt := _obstacle(resting, lost, calibration) or doubt or _unusual(resting, calibration):
-        bound = 1.0 if calibration else np.nan
-        call = (resting, -bound, bound, "undetermined", doubt)
-    else:
-        assert calibration is not None
-        call = _call(calibration.distribution(resting, predicted), resting, predicted)
+def estimate_from_rest(
+    resting: float, predicted: float, calibration: Calibration | None, doubt: str | None
+) -> tuple[IndexEstimate, str]:
+    """Estimate the measured index, and say why it has its side.
+
+    `doubt` is a reason not to trust the scan or the model.
+    """
+    if np.isnan(resting):
+        doubt = doubt or "The map has no part in which the two hemispheres can be compared."
     if calibration is None:
-        return Laterality(curve, group_curve, *call, np.nan, np.nan)
-    return Laterality(curve, group_curve, *call, calibration.agreement, calibration.same_side)
-
-
-def contradicts(laterality: Laterality) -> bool:
-    """Whether the map shows one side while the person's rest points to the other."""
-    shown, index = float(laterality.curve.mean()), laterality.index
-    least = UNCALLED_LATERAL if laterality.side == "undetermined" else LATERAL
-    return bool(shown * index < 0 and min(abs(shown), abs(index)) > least)
+        return IndexEstimate(resting), doubt or (
+            "The index comes from the person's rest and is uncalibrated: a side needs a model "
+            f"that reads rest and was evaluated on {FEWEST_SUBJECTS} people or more."
+        )
+    if not doubt and max(map(calibration.beyond, (resting, -resting))) < UNUSUAL:
+        doubt = "The person's rest is like neither the training people's nor its mirror image."
+    if doubt:
+        return IndexEstimate.doubted(resting), doubt
+    estimate = IndexEstimate.of(calibration.distribution(resting, predicted))
+    if estimate.side in ("left", "right") and np.sign(estimate.index) * resting < OWN_EVIDENCE:
+        reason = (
+            f"The training people suggest the {estimate.side}, but the person's own rest does not."
+        )
+        return IndexEstimate.doubted(resting), reason
+    return estimate, estimate.reason("By the person's own rest, this activation")
 
 
 def _aggregates(indices: Array) -> Arrays:
@@ -126,39 +127,3 @@ def _aggregates(indices: Array) -> Arrays:
         "agreement": np.array(correlation(measured, predicted) if enough else 0.0),
         "same_side": np.mean(measured * predicted > 0),
     }
-
-
-def _obstacle(resting: float, lost: float, calibration: Calibration | None) -> str | None:
-    if lost > MOST_LOST:
-        return f"There is no signal in {lost:.0%} of what tells the two sides apart, on one side or both."
-    if np.isnan(resting):
-        return "The map has no part in which the two hemispheres can be compared."
-    if calibration is None:
-        return (
-            "The index comes from the person's rest and is uncalibrated: a side needs a model "
-            f"that reads rest and was evaluated on {FEWEST_SUBJECTS} people or more."
-        )
-    return None
-
-
-def _unusual(resting: float, calibration: Calibration | None) -> str | None:
-    if calibration and max(map(calibration.beyond, (resting, -resting))) < UNUSUAL:
-        return "The person's rest is like neither the training people's nor its mirror image."
-    return None
-
-
-def _call(below: Array, resting: float, predicted: float) -> tuple[float, float, float, str, str]:
-    low, index, high = map(float, np.interp([0.05, 0.5, 0.95], below, INDICES))
-    right = float(np.interp(0, INDICES, below))
-    side, sign, risk = ("left", 1, right) if index > 0 else ("right", -1, 1 - right)
-    if max(-low, high) < LATERAL:
-        return index, low, high, "bilateral", f"The whole interval lies within ±{LATERAL}."
-    if abs(index) < LATERAL or risk > RISK:
-        return index, low, high, "undetermined", "A measurement could show more than one side."
-    if sign * resting < OWN_EVIDENCE:
-        reason = f"The training people suggest the {side}, but the person's own rest does not."
-        return resting, -1.0, 1.0, "undetermined", reason
-    reason = f"The person's own rest places this activation on the {side}"
-    if sign * predicted < 0:
-        reason += "; the map leans on the group and shows the other side, so do not rely on it"
-    return index, low, high, side, f"{reason}."

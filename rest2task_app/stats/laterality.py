@@ -1,62 +1,74 @@
-"""Which hemisphere a map favours, and which one a person's rest does."""
-
-from dataclasses import dataclass
+"""Laterality indices, from -1 (right) to 1 (left): of a map, and of a person's rest."""
 
 import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.mirror import counterparts
+from rest2task_app.signal.regions import LANGUAGE, cerebrum, language_regions, on_either_side
 from rest2task_app.signal.rest import Rest
 
 FRACTIONS = np.arange(1, 11) / 50  # of the locations, counted as active
+LATERAL = 0.2  # the customary bound between a bilateral and a one-sided index
+RAISED = 0.5  # SDs of a map, by which its language regions must stand out
 HALF_PASS = 1 / 200  # the share of the variance at which a mode of the rest passes half of a seed
 FEWEST_PAIRS = 10
 SAMPLED_PAIRS = 4000
 SAMPLED_FRAMES = 500
 
 
-@dataclass(frozen=True)
-class Laterality:
-    """What can be said of one predicted map. An index runs from -1 (right) to 1 (left)."""
+def index_curves(values: Array, side: Array, regions: Array) -> Array:
+    """Compute (left - right) / (left + right) of the activation above each of the map's thresholds.
 
-    curve: Array  # the predicted map's index at each of `FRACTIONS`
-    group_curve: Array  # the group map's
-    index: float  # the estimate of the index that a measurement would give
-    low: float  # its 90% interval; NaN without a calibration
-    high: float
-    side: str  # left, right, bilateral or undetermined
-    reason: str  # one sentence on why
-    agreement: float  # cross-validated r of predicted and measured indices; NaN if unknown
-    same_side: float  # cross-validated share of people whose two indices have one sign
-
-    def to_json(self) -> dict[str, object]:
-        return {
-            "Side": self.side,
-            "Reason": self.reason,
-            "Index": _number(self.index),
-            "Interval90": [_number(self.low), _number(self.high)],
-            "ActiveFractions": FRACTIONS.tolist(),
-            "MapIndex": list(map(_number, self.curve)),
-            "GroupMapIndex": list(map(_number, self.group_curve)),
-            "CrossValidatedAgreement": _number(self.agreement),
-            "CrossValidatedSameSide": _number(self.same_side),
-        }
-
-
-def index_curve(values: Array, side: Array) -> Array:
-    """(left - right) / (left + right) of the activation above each threshold."""
+    `regions` marks regions x locations. The result is regions x thresholds, and NaN where a region
+    has no such activation.
+    """
     lateral = np.isfinite(values) & (side != 0)
     if not lateral.any():
-        return np.full(len(FRACTIONS), np.nan)
-    above = (values[lateral] - np.quantile(values[lateral], 1 - FRACTIONS)[:, None]).clip(0)
-    return np.asarray(-(above @ side[lateral]) / np.maximum(above.sum(1), 1e-30))
+        return np.full((len(regions), len(FRACTIONS)), np.nan)
+    thresholds = np.quantile(values[lateral], 1 - FRACTIONS)
+    active = lateral & (values > thresholds.min())
+    above = (values[active] - thresholds[:, None]).clip(0).T
+    total = regions[:, active] @ above
+    return np.asarray(-(regions[:, active] * side[active]) @ above / np.where(total, total, np.nan))
 
 
-def balanced_curve(values: Array, grid: Grid) -> Array:
-    """Compute a map's laterality curve without the mirror image of a gap, which would tip it."""
-    other = counterparts(grid)
-    return index_curve(np.where((other >= 0) & np.isnan(values[other]), np.nan, values), grid.side)
+def balanced_curves(values: Array, grid: Grid, regions: Array) -> Array:
+    """Compute the same without the mirror image of a gap, which would tip the index."""
+    known = on_either_side(np.isfinite(values), grid)
+    return index_curves(np.where(known, values, np.nan), grid.side, regions)
+
+
+def map_indices(values: Array, grid: Grid, regions: Array) -> Array:
+    """Average each region's balanced curve. A region that is never active has the index 0."""
+    return mean_index(balanced_curves(values, grid, regions))
+
+
+def mean_index(curves: Array) -> Array:
+    """Average curves (... x thresholds) over the thresholds at which they have a value."""
+    return np.asarray(np.nansum(curves, -1) / np.maximum(np.isfinite(curves).sum(-1), 1))
+
+
+def lost_share(known: Array, grid: Grid, region: Array) -> float:
+    """Return the share of a region that has no value, or whose mirror image has none."""
+    return 1 - float(on_either_side(known, grid)[region].mean())
+
+
+def is_raised_in_language_regions(values: Array, grid: Grid) -> bool:
+    """Whether a map stands out there, in either hemisphere."""
+    if not (regions := language_regions(grid)):
+        return False
+    known = np.isfinite(values)
+    insides = (values[regions[LANGUAGE] & known & (grid.side == side)] for side in (-1, 1))
+    highest = max((inside.mean() for inside in insides if inside.size), default=np.nan)
+    return bool(known.any() and highest > values[known].mean() + RAISED * values[known].std())
+
+
+def shows_language(group: Array, grid: Grid) -> bool:
+    """Whether a group's map shows the language network: raised in its regions, more on the left."""
+    if not is_raised_in_language_regions(group, grid):
+        return False
+    return bool(map_indices(group, grid, language_regions(grid)[LANGUAGE][None])[0] > LATERAL)
 
 
 def resting_indices(rest: Rest, group: Array, grid: Grid) -> tuple[Array, Array]:
@@ -83,14 +95,16 @@ def resting_indices(rest: Rest, group: Array, grid: Grid) -> tuple[Array, Array]
     projected = np.linalg.solve(gram, series @ seeds.T).T.astype(np.float32) @ series
     side = np.repeat([-1, 1], intact.sum())
     for at in np.flatnonzero(seeds.any(1)):
-        indices[at] = index_curve(projected[at] * np.sign(seeds[at]), side).mean()
+        curves = index_curves(projected[at] * np.sign(seeds[at]), side, np.ones((1, len(side))))
+        indices[at] = mean_index(curves[0])
     return indices, lost
 
 
 def _pairs(grid: Grid) -> Array:
     """Left and right columns (2 x pairs) that mirror each other, thinned on a fine grid."""
     other = counterparts(grid)
-    left = np.flatnonzero((grid.side < 0) & (other >= 0) & (other[other] == np.arange(grid.size)))
+    is_mutual = (other >= 0) & (other[other] == np.arange(grid.size))
+    left = np.flatnonzero((grid.side < 0) & is_mutual & cerebrum(grid))
     if len(left) > SAMPLED_PAIRS:
         left = np.sort(np.random.default_rng(0).choice(left, SAMPLED_PAIRS, replace=False))
     return np.stack([left, other[left]])
@@ -102,7 +116,3 @@ def _seed(values: Array) -> Array:
         return np.zeros_like(values)
     active = (values - np.nanquantile(values, 1 - FRACTIONS[-1])).clip(0)
     return np.asarray(np.nan_to_num(active - active[::-1]), np.float32)
-
-
-def _number(value: float) -> float | None:
-    return round(float(value), 3) if np.isfinite(value) else None

@@ -26,12 +26,15 @@ class Rule:
 
 
 NETWORKS = "the connectivity of the two halves agrees by r = {:.2f} more than noise could"
+STABILITY = "beyond the seeds' own surroundings, the two halves of the rest agree by r = {:.2f}"
 DISTANCE = "{:.1f} SD less typical than the training people"
 RULES = {
     "minutes": Rule("usable rest", "{:.1f} minutes", 5.0, 3.0),
     "motion": Rule("head motion", "mean displacement {:.2f} mm", 0.25, 0.5),
     "coverage": Rule("coverage", "signal in {:.1%} of the brain", 0.98, 0.8),
     "networks": Rule("resting networks", NETWORKS, 0.03, 0.005),
+    "seeds": Rule("seeds", "{:.0%} of the seeds have signal and lie clear of any gap", 0.8, 0.2),
+    "stability": Rule("network", STABILITY, 0.2, 0.1),
     "distance": Rule("distance from training data", DISTANCE, 3.0, 6.0),
 }
 

@@ -1,4 +1,4 @@
-"""What the participant level predicts with: a bundle, or group maps brought onto a subject's run."""
+"""What the participant level predicts with: a bundle, or group maps or seeds on a subject's run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,31 +11,38 @@ import scipy
 from rest2task_app.arrays import Array
 from rest2task_app.bids.atlases import place_parcels
 from rest2task_app.bids.names import parse
-from rest2task_app.bids.runs import SubjectFiles
+from rest2task_app.bids.runs import Run, SubjectFiles
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.statmaps import MapFile, maps_in
 from rest2task_app.bids.templates import find_template_transform, nearest_template
 from rest2task_app.errors import InputError
 from rest2task_app.models.bundle import Bundle, load_bundle
-from rest2task_app.models.predictors import ModelPredictor, Predictor, TailoredPredictor
+from rest2task_app.models.predictors import (
+    ModelPredictor,
+    Predictor,
+    SeededPredictor,
+    TailoredPredictor,
+)
 from rest2task_app.models.registry import METHODS
 from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.parts import without_side
-from rest2task_app.settings import TAILORED, Denoising
+from rest2task_app.settings import SEEDED, TAILORED, Denoising
+from rest2task_app.signal.functions import Function
 from rest2task_app.signal.grid import Grid, ParcelGrid, SurfaceGrid, VolumeGrid
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.maps import PROBABILITY, brain_positions, read_map, without_medial_wall
+from rest2task_app.signal.places import places_of
 from rest2task_app.signal.warp import Transform
 from rest2task_app.study.inputs import Inputs
 from rest2task_app.study.sessions import Session
-from rest2task_app.study.survey import space_of_rest
+from rest2task_app.study.survey import space_for_seeds, space_of_rest
 
 GAP = 0.2  # of the median size; a map that has almost no smaller value was thresholded
 
 
 @dataclass(frozen=True)
 class PredictorHandle:
-    """A model or group maps, small enough to send to workers."""
+    """A model, group maps or functions, small enough to send to workers."""
 
     space: Space
     denoising: Denoising
@@ -45,6 +52,7 @@ class PredictorHandle:
     maps: tuple[MapFile, ...] = ()
     transforms: tuple[Transform | None, ...] = ()  # of maps in the other MNI152 template
     atlas: Path | None = None  # of parcels that the runs only name
+    functions: tuple[Function, ...] = ()
 
     @classmethod
     def of_model(cls, folder: Path, bundle: Bundle, space: Space) -> "PredictorHandle":
@@ -70,6 +78,19 @@ class PredictorHandle:
         atlas = atlas if space.kind == "parcels" else None
         return cls(space, denoising or Denoising(), TAILORED, None, "", maps, transforms, atlas)
 
+    @classmethod
+    def of_functions(
+        cls,
+        functions: tuple[Function, ...],
+        inputs: Inputs,
+        subjects: Sequence[SubjectFiles],
+        denoising: Denoising | None,
+        atlas: Path | None = None,
+    ) -> "PredictorHandle":
+        space = space_for_seeds(inputs, subjects, atlas)
+        atlas = atlas if space.kind == "parcels" else None
+        return cls(space, denoising or Denoising(), SEEDED, atlas=atlas, functions=functions)
+
     @property
     def files(self) -> list[Path]:
         """List the files that group maps are read from."""
@@ -85,21 +106,36 @@ class PredictorHandle:
         return _bundle(self.model, self.card_digest) if self.model else None
 
     def open(self, session: Session) -> Predictor:
-        """Load the model, or read the group maps on the grid of a session's first run."""
-        return ModelPredictor.of(self.bundle) if self.bundle else _tailored(self, session)
+        """Load the model, or put the group maps or seeds on the grid of a session's first run."""
+        if self.bundle:
+            return ModelPredictor.of(self.bundle)
+        run = session.runs[0].files
+        grid = _own_grid(self, run)
+        if self.maps:
+            return _tailored(self, grid)
+        if places_of(grid) is None:
+            raise InputError(
+                f"{run.bold.path} has {grid}, whose places in the brain are not known, so no seed "
+                "can be put there. Use a volume, fsLR 32k or fsaverage."
+            )
+        return SeededPredictor.of(self.functions, grid)
 
 
-def _tailored(handle: PredictorHandle, session: Session) -> TailoredPredictor:
-    """On the grid of the person's first run. A gap in their brain mask is kept, and becomes NaN."""
-    run, maps = session.runs[0].files, handle.maps
+def _own_grid(handle: PredictorHandle, run: Run) -> Grid:
+    """A gap in the person's brain mask is kept, and becomes NaN."""
     image = open_image(run.bold.path)
     grid = image.grid.subset(brain_positions(image, run.mask, run.denoised))
     if isinstance(grid, VolumeGrid):
-        grid = _without_holes(grid)
-    elif isinstance(grid, SurfaceGrid):
-        grid = without_medial_wall(image)
-    elif isinstance(grid, ParcelGrid):
-        grid = place_parcels(run.bold, [open_image(m.path).grid for m in maps], handle.atlas)
+        return _without_holes(grid)
+    if isinstance(grid, SurfaceGrid):
+        return without_medial_wall(image)
+    if isinstance(grid, ParcelGrid):
+        return place_parcels(run.bold, [open_image(m.path).grid for m in handle.maps], handle.atlas)
+    return grid
+
+
+def _tailored(handle: PredictorHandle, grid: Grid) -> TailoredPredictor:
+    maps = handle.maps
     pairs = zip(maps, handle.transforms, strict=True)
     group = np.stack([_read_group_map(map_file, grid, transform) for map_file, transform in pairs])
     model = {"Method": TAILORED, "GroupMaps": sorted({m.file.path.name for m in maps})}

@@ -14,11 +14,12 @@ import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.bids.statmaps import MapFile
-from rest2task_app.models.contract import FittedParams, Method
+from rest2task_app.models.contract import SIDE, FittedParams, Method
 from rest2task_app.models.examples import Example
 from rest2task_app.models.options import Options
 from rest2task_app.models.quality import Measures
 from rest2task_app.models.registry import METHODS
+from rest2task_app.models.seeded import LanguageSide
 from rest2task_app.models.typicality import profile
 from rest2task_app.models.uncertainty import widened
 from rest2task_app.runtime.cache import Cache
@@ -296,6 +297,10 @@ class FitHandle:
             return {"maps": self.method.open().predict(self.open(), features)}
 
         return self.store.get(self._predicted_key(session), maps)["maps"]
+
+    def language_side(self, session: Session) -> LanguageSide:
+        """Read the side of a session's language network, which this fit's language maps follow."""
+        return LanguageSide.from_array(self.store.read_row(self.method._key(session), SIDE))
 
     def error_sd(self, session: Session, share: float, contrast: int) -> Array:
         """Return the uncertainty of one stored map, from a scan with a share of the usual signal."""

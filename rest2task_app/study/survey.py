@@ -23,6 +23,8 @@ from rest2task_app.signal.maps import Contrast
 from rest2task_app.study.inputs import Exclusion, Inputs
 from rest2task_app.study.sessions import Session, check_subject
 
+KINDS_FOR_SEEDS = ("volume", "grayordinates", "surface", "parcels")
+USUAL = "MNI152NLin2009cAsym"  # fMRIPrep's default
 log = logging.getLogger(__name__)
 
 
@@ -83,6 +85,25 @@ def space_of_rest(
     if seg and any(s.seg == seg for s in spaces) and not (inputs.space or any(m.seg for m in maps)):
         spaces = [space for space in spaces if space.seg in (seg, None)]
     return choose_space(spaces, inputs.space, inputs.datasets.runs_source, maps)
+
+
+def space_for_seeds(inputs: Inputs, subjects: Sequence[SubjectFiles], atlas: Path | None) -> Space:
+    """Choose the runs' space for seeded maps: volumes if there are any, and parcels last."""
+    present = (Space.of(image) for subject in subjects for image in subject.images(inputs.filters))
+    allowed = [
+        s for s in present if s.is_adult_mni and (not inputs.space or s.answers(inputs.space))
+    ]
+    allowed.sort(
+        key=lambda s: (KINDS_FOR_SEEDS.index(s.kind), s.template != USUAL, str(s.template))
+    )
+    best = [Space(space.template, space.kind) for space in allowed[:1]]
+    if not (space := space_of_rest(inputs, subjects, best, atlas)).is_adult_mni:
+        raise InputError(
+            f"The runs of {inputs.datasets.runs_source} are in {space}, where the functions' MNI "
+            f"coordinates do not hold. Rerun fMRIPrep with --output-spaces {USUAL}, or give a "
+            "--group-map or --model of that space."
+        )
+    return space
 
 
 def space_of_model(inputs: Inputs, subjects: Sequence[SubjectFiles], bundle: Bundle) -> Space:

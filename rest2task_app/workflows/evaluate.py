@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ from rest2task_app.derivatives.predictions import Destination, rest_digest
 from rest2task_app.derivatives.tables import session_row
 from rest2task_app.errors import InputError
 from rest2task_app.models import predictors, registry
+from rest2task_app.models.judging import side_doubt
+from rest2task_app.models.sidedness import Sides
 from rest2task_app.models.uncertainty import widened
 from rest2task_app.reports.content import ExampleMaps
 from rest2task_app.runtime.digest import digest
@@ -25,8 +28,9 @@ from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import BASELINE
 from rest2task_app.signal.inspection import Inspection
 from rest2task_app.signal.maps import Contrast
+from rest2task_app.signal.regions import LANGUAGE, cerebrum, language_regions
 from rest2task_app.stats.dominance import FEWEST_SUBJECTS, calibrate
-from rest2task_app.stats.laterality import balanced_curve, resting_indices
+from rest2task_app.stats.laterality import map_indices, resting_indices, shows_language
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import RETEST, Summary, overall_scores
 from rest2task_app.study.folds import Cohort
@@ -136,9 +140,26 @@ def _predict(
             sidecar = place.provenance(features.coverage) | sidecar
             with place.recording(key, contrasts, **of_method(inputs, method.name)):
                 params = fit.open()
-                place.write(contrasts, maps, widened(params.mean, params.sd, maps, share), sidecar)
+                sd = widened(params.mean, params.sd, maps, share)
+                place.write(contrasts, maps, sd, sidecar, _lateralities(fit, features, maps))
             written.append(place.result)
     return written
+
+
+def _lateralities(fit: FitHandle, features: SessionFeatures, maps: Array) -> list[dict[str, Any]]:
+    """Give each held-out map its `Laterality`."""
+    method, entries = fit.method.open(), []
+    sides, doubt = (
+        Sides(method.grid),
+        side_doubt(features.verdict.checks if features.verdict else ()),
+    )
+    for at, values in enumerate(maps):
+        if method.reads_rest and shows_language(fit.mean(at), method.grid):
+            side = sides.of_language(values, fit.language_side(features.session), doubt)
+        else:
+            side = sides.of_map_alone(values)
+        entries.append({"Laterality": side.to_json()})
+    return entries
 
 
 def _score(
@@ -243,8 +264,20 @@ def _laterality_indices(candidates: Sequence[Candidate], features: SessionFeatur
         rest = Inspection.of(pooled.spots()).rest if features.measures.silent else pooled.rest
         return resting_indices(rest, group, grid)[0]
 
-    def of_maps(maps: Array) -> list[float]:
-        return [balanced_curve(values, grid).mean() for values in maps]
+    def of_map(values: Array, region: Array) -> float:
+        return (
+            float(map_indices(values, grid, region[None])[0])
+            if np.isfinite(values).any()
+            else np.nan
+        )
 
-    known = of_maps(features.measured(0)), features.resting_index(group, of_rest)
-    return np.stack([np.column_stack([*known, of_maps(fit.predict(session))]) for fit in fits])
+    resting = features.resting_index(group, of_rest)
+    indices = np.empty((len(fits), len(group), 3))
+    for at, measured in enumerate(features.measured(0)):
+        if shows_language(group[at], grid):  # its index is the network's, whatever the method
+            own = fits[0].language_side(session).index
+            indices[:, at] = of_map(measured, language_regions(grid)[LANGUAGE]), own, own
+        else:
+            indices[:, at, :2] = of_map(measured, cerebrum(grid)), resting[at]
+            indices[:, at, 2] = [of_map(fit.predicted(session, at), cerebrum(grid)) for fit in fits]
+    return indices

@@ -1,25 +1,37 @@
 """The `glm` step: task maps from task runs and their events."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from rest2task_app.bids.atlases import load_regions
 from rest2task_app.bids.measured import Recipe, find_designs
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.bids.spaces import NATIVE, Space, choose_space
 from rest2task_app.bids.task_runs import task_images
 from rest2task_app.derivatives import methods, models
 from rest2task_app.derivatives.folder import Outputs
-from rest2task_app.derivatives.measured import Measurement, is_measured, retire_measured, write_task
+from rest2task_app.derivatives.measured import (
+    Measurement,
+    is_measured,
+    measured_sides,
+    retire_measured,
+    write_task,
+)
+from rest2task_app.models.sidedness import Sides
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.methods_text import methods_text
 from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.digest import digest
+from rest2task_app.runtime.files import check_present
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising, FirstLevel
 from rest2task_app.signal.glm import Estimate, fit_run, fixed_effects, read_smoothed
-from rest2task_app.signal.grid import usual_lattice
+from rest2task_app.signal.grid import Grid, usual_lattice
+from rest2task_app.signal.maps import Contrast
 from rest2task_app.study import first_level
 from rest2task_app.study.first_level import FirstLevelPlan, Recipes
 from rest2task_app.study.inputs import Exclusion, Inputs
@@ -58,12 +70,19 @@ def plan(
     return replace(planned, excluded=sorted([*absent, *planned.excluded], key=lambda e: e.subject))
 
 
-def fit(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, level: str) -> FirstLevelPlan:
-    """Fit and write the models whose maps are not there yet. Return the plan as it turned out."""
+def fit(
+    outputs: Outputs, pool: Pool, plan: FirstLevelPlan, level: str, regions: Path | None = None
+) -> FirstLevelPlan:
+    """Fit and write the models whose maps are not there yet. Return the plan as it turned out.
+
+    `regions` is the user's image of regions for the laterality index.
+    """
+    if regions:
+        check_present(regions)
     if not plan.outlines:
         return plan
     outputs.describe()
-    task = partial(_fit_session, outputs, plan.space, plan.recipes, level)
+    task = partial(_fit_session, outputs, plan.space, plan.recipes, level, regions)
     largest = max(outline.largest_run_bytes for outline in plan.outlines.values())
     results = pool.attempt(task, list(plan.outlines), "Fitting task runs", largest)
     failed = {session: e for session, e in zip(plan.outlines, results, strict=True) if e}
@@ -97,18 +116,43 @@ def report(outputs: Outputs, pool: Pool, plan: FirstLevelPlan, cite: bool) -> No
 
 
 def _fit_session(
-    outputs: Outputs, space: Space, recipes: Recipes, level: str, session: TaskSession
+    outputs: Outputs,
+    space: Space,
+    recipes: Recipes,
+    level: str,
+    regions: Path | None,
+    session: TaskSession,
 ) -> None:
     """Every run is fitted before anything is written, so a refused session gets no map."""
     tasks = model_session(outputs.root, space, recipes, session)
-    due = [
-        task for task in tasks if task.runs and not is_measured(outputs, task, session.files, level)
-    ]
+    files = session.files
+    due = [t for t in tasks if t.runs and not is_measured(outputs, t, files, level, regions)]
     fits = {run: _fit_run(task, run) for task in due for run in task.runs}
+    sides = _SidesOnGrid(space, regions)
+    for estimate in (estimate for fit in fits.values() for estimate in fit.values()):
+        sides.on(estimate.grid)  # regions that do not fit are refused now
     unusable = [task.names.task for task in tasks if not task.runs]
     retire_measured(outputs, session.subject, session.label, unusable)
     for task in due:
-        write_task(outputs, task, session.files, _combined(task, fits), level)
+        write_task(outputs, task, files, _combined(task, fits, sides), level, regions)
+
+
+@dataclass
+class _SidesOnGrid:
+    """Keeps the regions of the latest grid, which a run's contrasts share."""
+
+    space: Space
+    regions: Path | None
+    latest: Sides | None = None
+
+    def on(self, grid: Grid) -> Sides | None:
+        """In a native space, the midline could be anywhere, and there are none."""
+        if self.space.template in NATIVE:
+            return None
+        old = self.latest and self.latest.grid
+        if not (old and old.aligns_with(grid) and np.array_equal(old.index, grid.index)):
+            self.latest = Sides(grid, load_regions(self.regions, self.space, grid))
+        return self.latest
 
 
 def _fit_run(task: TaskModel, run: RunModel) -> dict[str, Estimate]:
@@ -117,13 +161,18 @@ def _fit_run(task: TaskModel, run: RunModel) -> dict[str, Estimate]:
     return fit_run(grid, series, usable, run.design, run.contrasts)
 
 
-def _combined(task: TaskModel, fits: dict[RunModel, dict[str, Estimate]]) -> Iterator[Measurement]:
+def _combined(
+    task: TaskModel, fits: dict[RunModel, dict[str, Estimate]], sides: _SidesOnGrid
+) -> Iterator[Measurement]:
     """Estimate each contrast of each run and pool, from the runs that have it."""
     for entities, runs in task.groups.items():
         lattice = usual_lattice(run.image.grid for run in runs)
         for name in dict.fromkeys(name for run in runs for name in run.contrasts):
             having = [run for run in runs if name in run.contrasts]
-            yield entities, name, having, fixed_effects([fits[r][name] for r in having], lattice)
+            estimate = fixed_effects([fits[run][name] for run in having], lattice)
+            here, contrast = sides.on(estimate.grid), Contrast(task.names.task, name, "z")
+            side = here.of_measured(estimate.z, contrast) if here else None
+            yield entities, name, having, estimate, side
 
 
 def _report(outputs: Outputs, refused: Sequence[Exclusion], subject: str) -> str:
@@ -137,6 +186,7 @@ def _report(outputs: Outputs, refused: Sequence[Exclusion], subject: str) -> str
         subject,
         methods_text(methods.first_level_sentences(designs)),
         designs=list(map(methods.read_design, designs)),
+        measured=measured_sides(outputs, subject),
         refusals=[str(exclusion) for exclusion in refused if exclusion.subject == subject],
     )
     page = participant_report(content)

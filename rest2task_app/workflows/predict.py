@@ -9,22 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from rest2task_app.arrays import Array
 from rest2task_app.bids.anatomy import Anatomy, find_anatomy
-from rest2task_app.bids.atlases import load_atlas
+from rest2task_app.bids.atlases import load_atlas, load_regions
 from rest2task_app.bids.measured import find_designs, glm_sidecar
 from rest2task_app.bids.runs import SubjectFiles
 from rest2task_app.derivatives import methods, models
 from rest2task_app.derivatives.extra_maps import T1W, Explanation, T1wCopies
 from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.derivatives.measured import measured_sides
 from rest2task_app.derivatives.predictions import Destination, rest_digest, sd_of
 from rest2task_app.derivatives.superseding import retire_predictions, scan_inputs
 from rest2task_app.errors import InputError, UsageError
 from rest2task_app.models import quality
 from rest2task_app.models.judging import Judgement, judge_maps
-from rest2task_app.models.predictors import Predictor
+from rest2task_app.models.predictors import Predicted, Predictor
+from rest2task_app.models.registry import METHODS
+from rest2task_app.models.sidedness import Sides
 from rest2task_app.models.typicality import distance
-from rest2task_app.models.uncertainty import widened
 from rest2task_app.models.volume.method import VolumeNetwork
 from rest2task_app.reports import methods_text as text
 from rest2task_app.reports.content import ParticipantContent, Prediction, RunQuality, SessionContent
@@ -33,6 +34,7 @@ from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.files import check_present
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Denoising, PredictSettings
+from rest2task_app.signal.functions import chosen_functions
 from rest2task_app.signal.inspection import Inspection
 from rest2task_app.signal.maps import Atlas
 from rest2task_app.stats.verdict import Verdict
@@ -55,21 +57,26 @@ def choose_predictor(
     denoising: Denoising | None,
     settings: PredictSettings,
 ) -> PredictorHandle:
-    """Open the group maps, `--model` or the folder's own model, and refuse options that do not fit."""
+    """Open what the options name, else the folder's own model, else the built-in functions.
+
+    Options that do not fit are refused.
+    """
     if settings.lesion_mask and len(subjects) > 1:
         raise UsageError("--lesion-mask belongs to one person. Name them with --participant-label.")
+    of_runs = inputs, subjects, denoising, settings.atlas
     if settings.group_maps:
-        handle = PredictorHandle.of_group_maps(
-            settings.group_maps, inputs, subjects, denoising, settings.atlas
-        )
-    else:
-        folder = model or models.default_model(outputs)
+        handle = PredictorHandle.of_group_maps(settings.group_maps, *of_runs)
+    elif not settings.functions and (folder := model or models.default_model(outputs)):
         bundle = models.open_model(folder, inputs.space, denoising)
         handle = PredictorHandle.of_model(folder, bundle, space_of_model(inputs, subjects, bundle))
-        if settings.explain and not isinstance(bundle.method, VolumeNetwork):
-            raise UsageError(
-                f"--explain needs a swifun or brainvolcnn model, and {folder} is {handle.desc}."
-            )
+    else:
+        handle = PredictorHandle.of_functions(chosen_functions(settings.functions), *of_runs)
+        names = ", ".join(function.name for function in handle.functions)
+        print(f"Mapping resting networks in {handle.space}, with no model: {names}.")
+    if settings.explain and not (handle.neural and issubclass(METHODS[handle.desc], VolumeNetwork)):
+        raise UsageError(
+            f"--explain needs a swifun or brainvolcnn model, and {handle.model or 'this'} is {handle.desc}."
+        )
     if settings.t1w and handle.space.kind != "volume":
         raise InputError(
             f"--t1w needs volumes, but the maps of {handle.model or inputs.datasets.preprocessed} are "
@@ -86,7 +93,11 @@ def foresee(
     def checked(session: Session) -> Session | Exclusion:
         try:
             _anatomy(outputs, handle, settings, session)
-            _wanted(predictor := handle.open(session), session)
+            predictor = handle.open(session)
+            _wanted(
+                predictor, Destination(outputs, session, handle.space, predictor.grid, handle.desc)
+            )
+            load_regions(settings.laterality_regions, handle.space, predictor.grid)
             for lesion in session.lesions:
                 lesion.on(predictor.grid)
         except InputError as error:
@@ -196,18 +207,24 @@ class _Step:
     def _maps_key(self, session: Session) -> str:
         """Digest all that a session's maps and their sidecars depend on."""
         return digest(
-            (repr(replace(self.handle, model=None)), self.handle.files),
+            (
+                repr(replace(self.handle, model=None)),
+                self.handle.files,
+                self.settings.laterality_regions,
+            ),
             (repr(self.outputs.datasets), session.digest, repr(session.left_out)),
             [run.displacement for run in session.checked],
         )
 
     def _key(self, anatomies: dict[Session, Anatomy | None], refused: Sequence[Exclusion]) -> str:
         """Digest all that a subject's maps and report depend on. Who else is in the call does not count."""
-        designs = find_designs(self.outputs.root, next(iter(anatomies)).subject)
+        subject = next(iter(anatomies)).subject
+        designs = find_designs(self.outputs.root, subject)
         return digest(
             vars(self.settings),
             [(self._maps_key(s), anatomy and vars(anatomy)) for s, anatomy in anatomies.items()],
             [(design.path.name, glm_sidecar(design)["Digest"]) for design in designs],
+            measured_sides(self.outputs, subject),
             list(map(str, refused)),
         )
 
@@ -226,8 +243,9 @@ class _Step:
         `known` says that the model was trained on another of the subject's sessions.
         """
         grid, bundle, contrasts = predictor.grid, predictor.bundle, predictor.contrasts
-        wanted = _wanted(predictor, session)
         place = Destination(self.outputs, session, self.handle.space, grid, predictor.desc)
+        wanted = _wanted(predictor, place)
+        sides = Sides(grid, load_regions(self.settings.laterality_regions, place.space, grid))
         copies = T1wCopies.of(place, anatomy) if anatomy else None
         region = self.settings.explain
         explanation = Explanation.of(region, place) if region else None
@@ -235,19 +253,24 @@ class _Step:
         rest = (scan := Inspection.of(pooled.spots())).rest
         seen = known or bool(bundle and bundle.saw(pooled.fingerprints))
 
-        sd = None
         if held_out := place.held_out():
             self._check_same(held_out, pooled, seen)
             maps = np.stack([np.where(rest.valid, place.read(c), np.nan) for c in contrasts])
-            contributions, sd = None, np.stack([place.read(sd_of(c)) for c in contrasts])
+            sd = np.stack([place.read(sd_of(c)) for c in contrasts])
+            predicted = Predicted(maps, sd, predictor.language_side(rest))
         else:
-            maps, contributions = predictor.predict(rest, explain=self.outputs.reports)
-            if bundle:
-                share = bundle.signal_share(session.minutes, scan.evidence.agreement)
-                sd = widened(bundle.fit.mean, bundle.fit.sd, maps, share)
-        judgements = _judge(predictor, pooled, scan, maps, seen and not held_out)
-        wanted = [at for at in wanted if np.isfinite(maps[at]).any()]
-        verdict = Verdict.summary({str(contrasts[at]): judgements[at].verdict for at in wanted})
+            maps = (predicted := predictor.predict(scan, explain=self.outputs.reports)).maps
+        judgements = _judge(predictor, sides, pooled, scan, predicted, seen and not held_out)
+        # A function whose seeds are all lost has no map, and the summary says so.
+        drawn = [at for at in wanted if np.isfinite(maps[at]).any()]
+        if predicted.networks and not drawn:
+            names = ", ".join(contrast.name for contrast in contrasts)
+            raise InputError(
+                f"{session.runs[0].files.bold.path} has no signal at any seed of {names}. Check "
+                "that the seeds lie in the brain, in MNI mm, and outside any lesion."
+            )
+        told = wanted if predicted.networks else drawn
+        verdict = Verdict.summary({str(contrasts[at]): judgements[at].verdict for at in told})
 
         results = [place.result]
         if not held_out:
@@ -256,7 +279,9 @@ class _Step:
             inputs = scan_inputs(session) | {"session": session.label or "", "desc": predictor.desc}
             key = digest(self._maps_key(session), seen)
             with place.recording(key, contrasts, self._model_results, **inputs):
-                place.write(contrasts, maps, sd, sidecar, [j.to_json() for j in judgements])
+                place.write(
+                    contrasts, maps, predicted.sd, sidecar, [j.to_json() for j in judgements]
+                )
             if explanation and bundle:
                 explanation.write(bundle, contrasts, rest, sidecar)
                 results.append(explanation.place.result)
@@ -266,11 +291,7 @@ class _Step:
         elif place.space.kind == "volume":
             self.outputs.record.retire(replace(place, space=T1W).result)
 
-        predictions = []
-        for at in wanted:
-            spread, shares = (None if rows is None else rows[at] for rows in (sd, contributions))
-            said, shown = judgements[at], (contrasts[at], maps[at], predictor.group[at], spread)
-            predictions.append(Prediction(*shown, said.laterality, shares, said.verdict))
+        predictions = [_shown(predictor, predicted, at, judgements[at]) for at in drawn]
         runs = list(map(RunQuality.of, session.checked))
         carpet = rest.series[
             :, np.flatnonzero(rest.valid)[:: max(int(rest.valid.sum()) // CARPET_LOCATIONS, 1)]
@@ -325,6 +346,7 @@ class _Step:
                 record.retire(name)
             return
         from rest2task_app.reports.participant import participant_report
+        from rest2task_app.reports.region_names import anatomical_atlas
 
         content = ParticipantContent(
             subject=label,
@@ -334,7 +356,9 @@ class _Step:
             space=self.handle.space,
             card=bundle.card if bundle else None,
             networks=bundle.method.networks if bundle else None,
-            atlas=atlas,
+            atlas=atlas or anatomical_atlas(self.handle.space, predictor.grid),
+            measured=measured_sides(outputs, label),
+            functions=self.handle.functions,
             designs=list(map(methods.read_design, designs)),
             refusals=list(map(str, refused)),
         )
@@ -352,18 +376,25 @@ def _anatomy(
     if settings.t1w:
         anatomy = find_anatomy(root, session.subject, session.label, handle.space)
     for path in filter(
-        None, (*(astuple(anatomy) if anatomy else ()), settings.atlas, settings.explain)
+        None,
+        (
+            *(astuple(anatomy) if anatomy else ()),
+            settings.atlas,
+            settings.explain,
+            settings.laterality_regions,
+        ),
     ):
         check_present(path)
     return anatomy
 
 
-def _wanted(predictor: Predictor, session: Session) -> list[int]:
+def _wanted(predictor: Predictor, place: Destination) -> list[int]:
     """Refuse a session that a predictor cannot take. Return the contrasts that it does not measure."""
+    session = place.session
     session.check_fits(predictor.grid)
     if predictor.bundle:
         session.check_length(predictor.bundle.method)
-    if not (wanted := [at for at, c in enumerate(predictor.contrasts) if not session.measures(c)]):
+    if not (wanted := [at for at, c in enumerate(predictor.contrasts) if not place.is_measured(c)]):
         raise InputError(
             f"{session.runs[0].files.bold.path} is a run of the very task that would be predicted. "
             "Predict from other runs with --task-id, or measure the map with --steps glm."
@@ -372,7 +403,12 @@ def _wanted(predictor: Predictor, session: Session) -> list[int]:
 
 
 def _judge(
-    predictor: Predictor, pooled: PooledRest, scan: Inspection, maps: Array, seen: bool
+    predictor: Predictor,
+    sides: Sides,
+    pooled: PooledRest,
+    scan: Inspection,
+    predicted: Predicted,
+    seen: bool,
 ) -> list[Judgement]:
     session, bundle = pooled.session, predictor.bundle
     measures = quality.Measures.of(scan, predictor.landmarks)
@@ -382,4 +418,13 @@ def _judge(
     checks = [*quality.scan_checks(session.minutes, session.mean_fd, measures, unusual)]
     checks += quality.confound_checks(session.missing_confounds)
     checks += quality.lesion_checks(pooled.lesions)
-    return judge_maps(predictor, scan.rest, maps, checks, seen, session.denoised_upstream)
+    return judge_maps(
+        predictor, sides, scan.rest, predicted, checks, seen, session.denoised_upstream
+    )
+
+
+def _shown(predictor: Predictor, predicted: Predicted, at: int, said: Judgement) -> Prediction:
+    optional = predictor.group, predicted.sd, predicted.contributions
+    group, sd, shares = (None if rows is None else rows[at] for rows in optional)
+    contrast, values = predictor.contrasts[at], predicted.maps[at]
+    return Prediction(contrast, values, group, sd, said.laterality, shares, said.verdict)

@@ -121,7 +121,7 @@ class Pipeline:
         if settings.dry_run:
             print(describe_first_level(plan))
             return [] if plan.outlines else plan.excluded
-        plan = glm.fit(outputs, pool, plan, "participant")
+        plan = glm.fit(outputs, pool, plan, "participant", settings.predict.laterality_regions)
         glm.retire_refused(inputs, outputs, plan)
         glm.report(outputs, pool, plan, cite="predict" not in settings.steps)
         return plan.excluded
@@ -131,7 +131,8 @@ class Pipeline:
 
         settings, inputs, outputs, pool = self.settings, self.inputs, self.outputs, self.pool
         subjects, predictor = inputs.subjects(), None
-        if "predict" in settings.steps or settings.model or settings.predict.group_maps:
+        is_named = settings.model or settings.predict.group_maps or settings.predict.functions
+        if "predict" in settings.steps or is_named:
             predictor = predict.choose_predictor(
                 inputs, outputs, subjects, settings.model, settings.denoising, settings.predict
             )

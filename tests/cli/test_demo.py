@@ -15,6 +15,8 @@ def test_the_demo_trains_evaluates_and_predicts_a_new_person(tmp_path, capsys, m
     for name in ("group.html", "sub-new.html"):
         assert str(results / name) in printed
         assert "simulated" in (results / name).read_text()
+    assert str(networks := tmp_path / "networks/sub-new.html") in printed
+    assert "Laterality: left" in networks.read_text()
 
 
 def test_the_demo_leaves_other_data_alone(tmp_path, capsys):

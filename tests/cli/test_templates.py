@@ -46,7 +46,7 @@ def archive(tmp_path, monkeypatch):
 
 def test_reports_find_what_was_fetched_and_nothing_is_fetched_twice(archive):
     assert templates.main([]) == 0
-    assert len(archive.asked) == 4
+    assert len(archive.asked) == 8  # two volumes, two atlases for each, and two surfaces
     for name in ("MNI152NLin2009cAsym", "MNI152NLin6Asym", "fsLR"):
         assert background(Space(name, "volume")).shape == (3, 4, 5)
     for side in "LR":

@@ -1,12 +1,14 @@
+import json
 import shutil
 
 import numpy as np
 import pytest
 
 from rest2task_app.models.bundle import load_bundle
+from rest2task_app.signal.maps import read_map
 from rest2task_app.simulate.population import LANGUAGE_MM
 from rest2task_app.simulate.study import save, write_study
-from tests.e2e.patients import change_run, levels, near, predict, sidecar
+from tests.e2e.patients import change_run, file_of, levels, near, predict, sidecar
 from tests.support import train
 
 
@@ -17,23 +19,54 @@ def mirrored(population, tmp_path_factory):
     return root / "fmriprep"
 
 
+def shown(output, population):
+    """The left less the right hemisphere's mean of the language map, around the network's nodes."""
+    values = read_map(file_of(output, "contrast-story_stat-z_*.nii.gz"), 0, population.grid)
+    left, right = (
+        np.any([near(population, node * (flip, 1, 1), 14) for node in LANGUAGE_MM], 0)
+        for flip in (1, -1)
+    )
+    return values[left].mean() - values[right].mean()
+
+
 def test_a_typical_person_is_called_left(patients, model, tmp_path):
     predict(patients, tmp_path / "out", "--model", model)
     found = sidecar(tmp_path / "out")["Laterality"]
-    assert found["Side"] == "left"
+    assert (found["Side"], found["Region"]) == ("left", "language")
     assert 0 < found["Interval90"][0] <= found["Index"] <= found["Interval90"][1] <= 1
     assert len(found["MapIndex"]) == len(found["ActiveFractions"])
     assert found["CrossValidatedSameSide"] == 1
+    assert found["TrainingPeople"] == {"Left": 15, "Bilateral": 0, "Right": 0}
+    assert sum(found["Probability"].values()) == pytest.approx(1, abs=0.002)
+    assert min(found["Regions"][lobe]["Index"] for lobe in ("frontal", "temporal")) > 0.5
+    assert sidecar(tmp_path / "out", "hand")["Laterality"]["Region"] == "cerebrum"
 
 
-def test_a_mirrored_person_is_called_right_by_a_model_that_saw_only_left(mirrored, model, tmp_path):
-    result = predict(mirrored, tmp_path, "--model", model)
+def test_a_mirrored_person_is_drawn_on_the_right_by_a_model_that_saw_only_left(
+    mirrored, model, population, tmp_path
+):
+    predict(mirrored, tmp_path, "--model", model)
     found = sidecar(tmp_path)["Laterality"]
-    assert np.mean(found["MapIndex"]) > 0.2  # the map itself leans on the group
+    assert shown(tmp_path, population) < -2
     assert found["Side"] == "right"
     assert found["Interval90"][1] < 0
-    assert levels(tmp_path)["laterality"] == "poor"
-    assert "laterality" in result.out
+    assert "laterality" not in levels(tmp_path)
+
+
+def test_held_out_maps_have_their_laterality(trained):
+    paths = trained.glob("sub-*/func/*story_stat-z_desc-ensemble*.json")
+    sides = [json.loads(path.read_text())["Laterality"] for path in paths]
+    assert {side["Side"] for side in sides} <= {"left", "undetermined"}
+    assert np.median([side["Index"] for side in sides]) > 0.8
+
+
+def test_the_users_regions_get_an_index_with_their_mirror_images(
+    mirrored, model, population, tmp_path
+):
+    labels = near(population, LANGUAGE_MM[0], 20).astype(np.uint8)  # drawn on the left alone
+    save(mask := tmp_path / "broca.nii.gz", population.grid, labels)
+    predict(mirrored, tmp_path / "out", "--model", model, "--laterality-regions", mask)
+    assert sidecar(tmp_path / "out")["Laterality"]["Regions"]["broca: mask"]["Index"] < -0.5
 
 
 def test_a_run_that_is_flipped_whole_is_not_called_left(patients, model, tmp_path):
@@ -47,18 +80,17 @@ def test_a_run_that_is_flipped_whole_is_not_called_left(patients, model, tmp_pat
 def test_the_group_mean_gives_no_side(mirrored, trained, tmp_path):
     predict(mirrored, tmp_path, "--model", trained / "models" / "groupmean")
     found = sidecar(tmp_path)["Laterality"]
-    assert (found["Side"], found["Interval90"]) == ("undetermined", [None, None])
+    assert (found["Side"], found["Interval90"]) == ("undetermined", [-1, 1])
     assert found["Index"] < -0.2
+    assert levels(tmp_path)["laterality"] == "caution"
 
 
-def test_a_tailored_map_gives_no_side_and_warns_of_the_other(mirrored, model, population, tmp_path):
+def test_a_tailored_map_follows_the_person(mirrored, model, population, tmp_path):
     bundle = load_bundle(model)
     save(tmp_path / "story.nii.gz", bundle.grid, bundle.fit.mean[1])
     predict(mirrored, tmp_path / "out", "--group-map", tmp_path / "story.nii.gz")
-    found = sidecar(tmp_path / "out")["Laterality"]
-    assert found["Side"] == "undetermined"
-    assert found["Index"] < -0.2
-    assert levels(tmp_path / "out")["laterality"] == "caution"
+    assert sidecar(tmp_path / "out")["Laterality"]["Side"] == "right"
+    assert shown(tmp_path / "out", population) < -2
 
 
 @pytest.mark.parametrize(("nodes", "side"), [([3], "left"), ([0, 1, 2], "undetermined")])

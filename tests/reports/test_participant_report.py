@@ -7,7 +7,7 @@ import pytest
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.participant import participant_report
 from rest2task_app.signal.maps import Atlas, Contrast
-from rest2task_app.stats.laterality import Laterality
+from rest2task_app.stats.sides import IndexEstimate, Laterality
 from rest2task_app.stats.verdict import Check, Verdict
 from tests.reports import samples
 from tests.reports.samples import (
@@ -22,7 +22,16 @@ from tests.reports.samples import (
 from tests.support import rest2task
 
 LATERALITY = Laterality(
-    np.full(10, 0.5), np.full(10, 0.9), -0.62, -0.91, -0.23, "right", "Why.", 0.71, 0.88
+    region="language",
+    estimate=IndexEstimate(-0.62, -0.91, -0.23, left=0.01, right=0.96),
+    side="right",
+    reason="Why.",
+    curve=np.full(10, -0.5),
+    parts={"frontal": IndexEstimate(-0.7)},
+    group_curve=np.full(10, 0.9),
+    agreement=0.71,
+    same_side=0.88,
+    training={"left": 17, "bilateral": 2, "right": 1},
 )
 
 
@@ -57,8 +66,17 @@ def test_peaks_have_their_place_region_interval_and_difference(content):
     atlas = Atlas(np.where(content.grid.side < 0, 4, 9), {4: "Broca"})
     rows = page_of(replace(content, atlas=atlas)).rows
     assert [row for row in rows if row[0] in ("Left", "Right", "Midline")] == [
-        ["Left", "-40, 24, 8 mm", "Broca", "6.00", "3.53 to 8.47", "2.00", "+4.00"],
-        ["Right", "32, -40, 8 mm", "label 9", "3.00", "0.53 to 5.47", "1.00", "+2.00"],
+        ["Left", "-40, 24, 8 mm", "Broca", "Broca 100%", "6.00", "3.53 to 8.47", "2.00", "+4.00"],
+        [
+            "Right",
+            "32, -40, 8 mm",
+            "label 9",
+            "label 9 100%",
+            "3.00",
+            "0.53 to 5.47",
+            "1.00",
+            "+2.00",
+        ],
     ]
 
 
@@ -82,17 +100,19 @@ def test_each_visit_has_a_verdict_above_all_maps_and_the_notice_stands_once(cont
     assert page.text.count("research use") == 1
 
 
-def test_laterality_has_its_side_interval_and_agreement(content):
-    text = page_of(with_prediction(content, laterality=LATERALITY)).text
-    for part in ("Laterality: right", "Index -0.62", "-0.91 to -0.23", "r = 0.71", "88% of people"):
-        assert part in text
+def test_laterality_has_its_side_interval_chances_and_agreement(content):
+    page = page_of(with_prediction(content, laterality=LATERALITY))
+    assert ["language", "-0.62", "-0.91 to -0.23", "1%", "3%", "96%"] in page.rows
+    for part in ("Laterality: right", "17 were measured on the left", "r = 0.71", "88% of people"):
+        assert part in page.text
 
 
 def test_laterality_without_a_calibration_says_what_is_not_known(content):
-    unknown = dict.fromkeys(("index", "low", "high", "agreement", "same_side"), np.nan)
-    text = page_of(with_prediction(content, laterality=replace(LATERALITY, **unknown))).text
-    assert "90% interval not known" in text and "indices is not known" in text
-    assert "nan" not in text.split()
+    unknown = replace(LATERALITY, agreement=np.nan, same_side=np.nan, training=None)
+    page = page_of(with_prediction(content, laterality=unknown))
+    assert ["frontal", "-0.70", "not known"] in [row[:3] for row in page.rows]
+    assert "cross-validation, estimated" not in page.text
+    assert "nan" not in page.text.split()
 
 
 def test_networks_are_listed_by_share_at_their_peak_whatever_their_sign(content):

@@ -2,13 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy
 from nibabel import cifti2
 
 from rest2task_app.signal.grid import VolumeGrid, cifti_grid
 from rest2task_app.signal.mirror import counterparts
 from rest2task_app.signal.rest import Rest
-from rest2task_app.stats.dominance import Calibration, assess, calibrate
-from rest2task_app.stats.laterality import balanced_curve, index_curve, resting_indices
+from rest2task_app.stats.dominance import Calibration, calibrate, estimate_from_rest
+from rest2task_app.stats.laterality import balanced_curves, index_curves, resting_indices
+from rest2task_app.stats.sides import IndexEstimate
 
 HALF = 300
 
@@ -59,7 +61,27 @@ def planted(grid, mirrored=False):
 def test_the_index_weighs_what_is_above_the_threshold():
     values = np.zeros(1000)
     values[[0, 999]] = 3, 1
-    assert index_curve(values, np.repeat([-1, 1], 500)) == pytest.approx([(3 - 1) / (3 + 1)] * 10)
+    regions = np.array([np.ones(1000, bool), np.arange(1000) > 0, values == 0])
+    whole, without_left, inactive = index_curves(values, np.repeat([-1, 1], 500), regions)
+    assert whole == pytest.approx([(3 - 1) / (3 + 1)] * 10)
+    assert without_left == pytest.approx([-1] * 10)
+    assert np.isnan(inactive).all()
+
+
+@pytest.mark.parametrize(
+    ("index", "sd", "side"),
+    [
+        (0.5, 0.25, "left"),
+        (0.5, 0.26, "undetermined"),
+        (-0.5, 0.25, "right"),
+        (0, 0.1, "bilateral"),
+    ],
+)
+def test_a_side_needs_the_other_to_be_unlikely(index, sd, side):
+    estimate, normal = IndexEstimate.normal(index, sd), scipy.stats.norm(index, sd)
+    assert estimate.side == side
+    assert [estimate.low, estimate.high] == pytest.approx(normal.interval(0.9), abs=1e-3)
+    assert [estimate.left, estimate.right] == pytest.approx([normal.sf(0.2), normal.cdf(-0.2)])
 
 
 def test_counterparts_mirror_each_other(grid):
@@ -94,8 +116,9 @@ def test_a_gap_does_not_tip_the_index_of_a_symmetric_map(grid):
     values = np.random.default_rng(0).normal(size=grid.size)
     values += values[counterparts(grid)]
     values[(grid.side < 0) & (values > 2)] = np.nan
-    assert index_curve(values, grid.side).mean() < -0.5
-    assert balanced_curve(values, grid) == pytest.approx(np.zeros(10), abs=1e-9)
+    everywhere = np.ones((1, grid.size), bool)
+    assert index_curves(values, grid.side, everywhere).mean() < -0.5
+    assert balanced_curves(values, grid, everywhere)[0] == pytest.approx(np.zeros(10), abs=1e-9)
 
 
 def people(rng, count, right, shown=0.5):
@@ -105,10 +128,10 @@ def people(rng, count, right, shown=0.5):
     return np.column_stack([sign * (0.6 + own), sign * (shown + own), 0.7 + own / 2]) + noise.T
 
 
-def calls(training, unseen, **options):
+def calls(training, unseen):
     calibration = Calibration.from_arrays(calibrate(training[:, None]), 0)
     return [
-        assess(np.full(10, predicted), np.full(10, 0.7), resting, 0, calibration, **options)
+        estimate_from_rest(resting, predicted, calibration, None)[0]
         for _, resting, predicted in unseen
     ]
 
@@ -155,6 +178,6 @@ def test_few_people_give_no_calibration_and_leave_no_values():
 
 def test_agreement_is_that_of_predicted_and_measured_indices():
     training = people(np.random.default_rng(6), 40, 0.2)
-    (found,) = calls(training, training[:1])
+    found = Calibration.from_arrays(calibrate(training[:, None]), 0)
     assert found.agreement == pytest.approx(np.corrcoef(training[:, 0], training[:, 2])[0, 1])
     assert found.same_side == np.mean(training[:, 0] > 0)

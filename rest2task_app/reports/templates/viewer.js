@@ -195,7 +195,7 @@ async function start() {
     const data = JSON.parse(root.querySelector("script").textContent);
     const value = (whole) => (whole === layout.noValue ? NaN : whole / 10 ** data.places);
     for (const [name, text] of Object.entries(data.maps)) data.maps[name] = Float32Array.from(await unpack(text), value);
-    data.maps.difference = data.maps.prediction.map((own, at) => own - data.maps.group[at]);
+    if (data.maps.group) data.maps.difference = data.maps.prediction.map((own, at) => own - data.maps.group[at]);
     new Viewer(root, layout, data);
   }
 }

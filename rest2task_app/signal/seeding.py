@@ -1,0 +1,172 @@
+"""Grow networks from seeds in one person's rest. The networks compete for signal and for locations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import scipy
+
+from rest2task_app.arrays import Array
+from rest2task_app.runtime.device import product
+from rest2task_app.signal.functions import Function
+from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.places import places_of
+from rest2task_app.signal.regions import on_either_side
+from rest2task_app.signal.rest import Rest
+
+SEED_MM = 8.0  # sigma of a seed
+REACH_MM = 12.0  # from a seed to the nearest location, at the most
+MARGIN_MM = 5.0  # sigma of the rim of a gap, where signal is distrusted
+SMOOTHING_MM = 4.0  # sigma
+APART_MM = 30.0
+LEAST_LINK = 1e-3  # so that seeds without a distant partner count alike
+LEAST_SYMMETRIC = 0.4  # of a network's seeds, which must be left on both sides to give way on both
+ROUNDS = 1
+GROWTH = 0.2  # the share of the locations that may join a network's seeds
+RIDGE = 0.5  # on the networks' unit time courses; at 0, each would lose all that it shares
+# Networks fluctuate more slowly than the average location, so whitening overshoots its correlation.
+OVERSHOOT, MOST_WHITENING = 1.4, 0.9
+BLOCK_SECONDS = 30.0  # of the frames that resampling keeps together
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """One network's seeds on a grid."""
+
+    blobs: Array  # seeds x locations
+    apart: Array  # seeds x seeds: pairs that are neither neighbours nor mirror images
+    intact: float  # the share of the seeds that has signal and lies clear of any gap
+    are_symmetric: bool
+
+    @classmethod
+    def of(cls, function: Function, grid: Grid, clear: Array) -> "Seeds":
+        """A seed gives way to the others as it loses `clear` locations.
+
+        So does its mirror image, if enough is left, so that a gap does not draw the network away.
+        """
+        blobs, centres = _blobs(function, grid), function.centres
+        sizes = np.maximum(blobs.sum(1), 1e-30)
+        intact = float(np.mean(blobs @ clear / sizes))
+        both = on_either_side(clear, grid)
+        if are_symmetric := bool(np.mean(blobs @ both / sizes) >= LEAST_SYMMETRIC):
+            clear = both
+        folded = np.column_stack([np.abs(centres[:, 0]), centres[:, 1:]])
+        apart = scipy.spatial.distance.cdist(folded, folded) > APART_MM
+        weights = np.square(blobs @ clear / sizes)[:, None] * clear
+        return cls((weights * blobs).astype(np.float32), apart, intact, are_symmetric)
+
+    def start(self, rest: "WhitenedRest", frames: Array) -> Array:
+        """Join the seeds, each by how well it agrees with the distant ones, as draws x locations.
+
+        Any place agrees with its neighbours and its mirror image, whichever network holds it.
+        """
+        courses = _unit(np.sqrt(frames)[:, None] * rest.courses(self.blobs))
+        links = (courses @ courses.mT * self.apart).clip(0) + LEAST_LINK
+        return _sum_to_one(np.sqrt(np.abs(np.linalg.eigh(links)[1][..., -1])) @ self.blobs)
+
+
+def clear_of_gaps(valid: Array, grid: Grid) -> Array:
+    """Weigh each location from 0, in a gap or at its rim, to 1."""
+    if grid.geometry is None or valid.all():
+        return valid.astype(np.float32)
+    near = grid.geometry.smooth((~valid).astype(np.float32), MARGIN_MM)
+    return np.asarray(valid * (1 - 2 * near).clip(0))
+
+
+class WhitenedRest:
+    """A session's rest without its autocorrelation and its global signal, at unit length.
+
+    The series are never copied. Each product applies the filter to its smaller side.
+    """
+
+    def __init__(self, rest: Rest) -> None:
+        self.valid = rest.valid
+        self._series, follows = rest.series, np.diff(rest.times) < 1.5 * rest.seconds[1:]
+        frames = scipy.sparse.eye_array(len(rest.series), format="csr", dtype=np.float32)
+        later, earlier = frames[1:][follows], frames[:-1][follows]
+        sample = rest.series[:, np.flatnonzero(rest.valid)[:: rest.valid.sum() // 1000 + 1]]
+        lagged = ((later @ sample) * (earlier @ sample)).mean(0) / np.square(sample).mean(0)
+        whitening = np.float32(np.clip(OVERSHOOT * np.nanmean(lagged), 0, MOST_WHITENING))
+        self._filter = later - whitening * earlier
+        self._blocks = (np.cumsum(rest.seconds[1:][follows]) // BLOCK_SECONDS).astype(int)
+
+        parts = (self._filter @ rest.series[:, block] for block in rest.blocks())
+        squares = np.concatenate([np.einsum("tv,tv->v", part, part) for part in parts])
+        self._shared = _unit(self._filter @ (rest.series @ _inverse_root(squares)))
+        own = squares - np.square(self._filter.T @ self._shared @ rest.series)
+        self._scale = _inverse_root(own * (own > 1e-4 * squares))
+
+    @property
+    def whole(self) -> Array:
+        """Weights (1 x frames) that count each frame once."""
+        return np.ones((1, len(self._blocks)), np.float32)
+
+    @property
+    def halves(self) -> Array:
+        """Weights (2 x frames) that count only the first half, and only the second."""
+        first = np.arange(len(self._blocks)) < len(self._blocks) // 2
+        return 2 * np.array([first, ~first], np.float32)
+
+    def resampled(self, draws: int) -> Array:
+        """Weights (draws x frames) of a block bootstrap."""
+        count = self._blocks[-1] + 1
+        times = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), draws)
+        weights = times[:, self._blocks]
+        return np.asarray(weights / weights.mean(1, keepdims=True), np.float32)
+
+    def courses(self, maps: Array) -> Array:
+        """Sum the locations with each of some maps (... x locations), into ... x frames."""
+        rows = (maps * self._scale).reshape(-1, maps.shape[-1])
+        courses = self._without_shared((self._filter @ product(self._series, rows.T)).T)
+        return courses.reshape(*maps.shape[:-1], -1)
+
+    def products(self, courses: Array) -> Array:
+        """Multiply each of some time courses (... x frames) with every location's."""
+        rows = self._without_shared(courses.reshape(-1, courses.shape[-1])) @ self._filter
+        return (product(rows, self._series) * self._scale).reshape(*courses.shape[:-1], -1)
+
+    def _without_shared(self, rows: Array) -> Array:
+        return np.asarray(rows - np.outer(rows @ self._shared, self._shared))
+
+
+def grow(rest: WhitenedRest, seeds: Sequence[Seeds], frames: Array, grid: Grid) -> Array:
+    """Return each network's correlation with every location, as draws x networks x locations.
+
+    `frames` holds a weight for each frame of each draw. In each round, the locations that follow
+    a network best, and better than any other, join its seeds.
+    """
+    root, valid = np.sqrt(frames)[:, None], rest.valid
+    weights = start = np.stack([network.start(rest, frames) for network in seeds], 1)
+    for _ in range(ROUNDS + 1):
+        courses = _unit(root * rest.courses(weights))
+        overlap = courses @ courses.mT + np.float32(RIDGE) * np.eye(len(seeds), dtype=np.float32)
+        maps = rest.products(root * _unit(np.linalg.solve(overlap, courses)))
+        least = np.quantile(maps[..., valid], 1 - GROWTH, axis=-1, keepdims=True)
+        joining = (maps - least).clip(0) * (maps == maps.max(1, keepdims=True)) * valid
+        weights = start + _sum_to_one(joining)
+    if grid.geometry:
+        rows = maps.reshape(-1, grid.size)
+        maps = grid.geometry.smooth(rows, SMOOTHING_MM, valid).reshape(maps.shape)
+    return np.where(valid & start.any(-1, keepdims=True), maps, np.nan).astype(np.float32)
+
+
+@lru_cache(maxsize=8)
+def _blobs(function: Function, grid: Grid) -> Array:
+    """Draw a function's seeds (seeds x locations). One that the grid does not reach is 0."""
+    places = places_of(grid)
+    assert places
+    is_reached = places.distances(function.centres) <= REACH_MM
+    return np.asarray(places.blobs(function.centres, SEED_MM) * is_reached[:, None])
+
+
+def _unit(rows: Array) -> Array:
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-30))
+
+
+def _sum_to_one(rows: Array) -> Array:
+    return np.asarray(rows / np.maximum(rows.sum(-1, keepdims=True), 1e-30), np.float32)
+
+
+def _inverse_root(squares: Array) -> Array:
+    return np.asarray(np.where(squares > 0, np.maximum(squares, 1e-30) ** -0.5, 0), np.float32)
