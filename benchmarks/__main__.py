@@ -7,6 +7,7 @@ import sys
 TOPICS = {
     "accuracy": "accuracy.cases",
     "laterality": "accuracy.laterality",
+    "functions": "accuracy.functions",
     "faults": "faults.cases",
     "networks": "networks.cases",
     "gpu": "networks.gpu",

@@ -1,11 +1,22 @@
 """The command of a benchmark that has several cases, each of which gives a table."""
 
 import argparse
+import io
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from rest2task_app.cli.main import main
+
+
+def command(*words: object) -> None:
+    """Run `rest2task` in this process, quietly and without reports."""
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
+        status = main([*map(str, words), "--no-reports", "--nprocs", "1"])
+    assert status == 0, errors.getvalue()
 
 
 def run_cases(

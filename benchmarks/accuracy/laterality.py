@@ -2,35 +2,28 @@
 
     python -m benchmarks laterality WORK_DIR [--training 20] [--people 16] [--mm 10]
 
-Each row is a model and a kind of unseen person. `held` is the share of people whose measured index
+Each row is a model and a kind of unseen person. `held` counts the people whose measured index
 lies in the 90% interval. The language network is in the left hemisphere unless it is mirrored.
 """
 
 import argparse
-import io
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from rest2task_app.cli.main import main as rest2task
+from benchmarks.running import command
 from rest2task_app.signal.maps import read_map
+from rest2task_app.signal.regions import language_regions
 from rest2task_app.simulate.population import LANGUAGE_MM, Population
 from rest2task_app.simulate.study import SPACE, save, write_study
-from rest2task_app.stats.laterality import index_curve
+from rest2task_app.stats.laterality import map_indices
 
 LESION_MM = 18
 LANGUAGE = "**/*contrast-story_stat-z*_statmap"
-
-
-def run(*words: object) -> None:
-    with redirect_stdout(io.StringIO()):
-        status = rest2task([*map(str, words), "--no-reports", "--nprocs", "1"])
-    assert status == 0
 
 
 def labels(prefix: str, count: int) -> list[str]:
@@ -47,7 +40,7 @@ def train(root: Path, population: Population, count: int, mirrored: float, null:
             person = population.person(stranger, stranger.random() < mirrored)
             at = ["faces", "story", "hand"].index(path.name.split("contrast-")[1].split("_")[0])
             save(path, population.grid, population.measure(person, stranger)[at].astype("f4"))
-    run(root / "fmriprep", root / "out", "group", "-d", f"statmaps={root / 'statmaps'}")
+    command(root / "fmriprep", root / "out", "group", "-d", f"statmaps={root / 'statmaps'}")
     return root / "out" / "models"
 
 
@@ -67,11 +60,12 @@ def write_patients(root: Path, population: Population, count: int) -> None:
 
 
 def outcomes(patients: Path, output: Path, population: Population) -> Iterator[dict[str, object]]:
-    for path in sorted(output.glob(f"{LANGUAGE}.json")):
+    for path in sorted(output.glob("**/*contrast-[sl]*_stat-z*.json")):  # story, or language
         subject, found = path.name.split("_")[0], json.loads(path.read_text())["Laterality"]
         kind = subject.removeprefix("sub-").rstrip("0123456789")
         measured = next((patients / "statmaps" / subject).glob(f"{LANGUAGE}.nii.gz"))
-        index = index_curve(read_map(measured, 0, population.grid), population.grid.side).mean()
+        regions = language_regions(grid := population.grid)["language"][None]
+        (index,) = map_indices(read_map(measured, 0, grid), grid, regions)
         (low, high), true = found["Interval90"], kind.startswith(found["Side"])
         yield {
             "person": kind,
@@ -79,7 +73,7 @@ def outcomes(patients: Path, output: Path, population: Population) -> Iterator[d
             "undetermined": found["Side"] == "undetermined",
             "wrong": not true and found["Side"] != "undetermined",
             "held": np.nan if low is None else float(low <= index <= high),
-            "map on own side": (np.mean(found["MapIndex"]) > 0) == kind.startswith("left"),
+            "map on own side": (found["MapIndex"][2] > 0) == kind.startswith("left"),
         }
 
 
@@ -99,13 +93,14 @@ def rates(work: Path, population: Population, training: int, people: int) -> pd.
         sources[name] = ("--model", models / "ensemble")
     sources["group mean"] = ("--model", usual / "groupmean")
     sources["tailored"] = ("--group-map", work / "story.nii.gz")
+    sources["seeded"] = ("--function", "language")
     rows = []
     for name, options in sources.items():
         shutil.rmtree(output := work / "predicted", ignore_errors=True)
-        run(patients / "fmriprep", output, "participant", *options)
+        command(patients / "fmriprep", output, "participant", *options)
         rows += [{"model": name, **row} for row in outcomes(patients, output, population)]
     groups = pd.DataFrame(rows).groupby(["model", "person"], sort=False)
-    return groups.mean().round(2).assign(people=groups.size())
+    return groups.sum().assign(people=groups.size())
 
 
 def main() -> None:

@@ -1,17 +1,15 @@
 """The verdicts of the command on scans with and without a fault, simulated and real."""
 
-import io
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from rest2task_app.cli.main import main
+from benchmarks.running import command
 from rest2task_app.models.bundle import load_bundle
 from rest2task_app.signal.maps import read_map
 from rest2task_app.simulate.population import Population
@@ -31,15 +29,9 @@ PATIENTS = {
 }
 
 
-def run(*words: object) -> None:
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
-        status = main([*map(str, words), "--no-reports", "--nprocs", "1"])
-    assert status == 0, errors.getvalue()
-
-
 def train(rest: Path, output: Path, *options: object) -> list[str]:
     """Return who was left out."""
-    run(rest, output, "group", "-d", f"statmaps={rest.with_name('statmaps')}", *options)
+    command(rest, output, "group", "-d", f"statmaps={rest.with_name('statmaps')}", *options)
     return pd.read_csv(output / "group/exclusions.tsv", sep="\t")["participant_id"].tolist()
 
 
@@ -75,7 +67,7 @@ def simulated(work: Path) -> pd.DataFrame:
     }
     rows = []
     for source, option in (("model", ("--model", model)), ("group map", ("--group-map", story))):
-        run(folder / "patients", output := folder / source, "participant", *option)
+        command(folder / "patients", output := folder / source, "participant", *option)
         for (kind, label), maps in measured.items():
             row = {"with": source, "scan": kind, **outcome(output, label)}
             if source == "model":
@@ -110,11 +102,11 @@ def real(work: Path) -> pd.DataFrame:
         train(folder / "rest", trained, "--participant-label", *sorted(set(labels) - set(patients)))
         for kind, rest in scans.items():
             options = "--model", trained / "models/ensemble", "--participant-label", *patients
-            run(rest, output := folder / f"out {kind}", "participant", *options)
+            command(rest, output := folder / f"out {kind}", "participant", *options)
             rows += [{"scan": kind, **outcome(output, label)} for label in patients]
     script("real/lemon1/write_bids.py", folder / "lemon1")
     shutil.copy(SHARED / "real/atlases/LanA_n806.nii.gz", language := folder / "language.nii.gz")
-    run(folder / "lemon1/volume", folder / "out lemon1", "participant", "--group-map", language)
+    command(folder / "lemon1/volume", folder / "out lemon1", "participant", "--group-map", language)
     rows.append({"scan": "lemon1", **outcome(folder / "out lemon1", "01")})
     return counted(rows, ["scan"]).T
 
