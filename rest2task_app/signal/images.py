@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from rest2task_app.signal.formats.nifti import open_nifti
 from rest2task_app.signal.formats.table import open_table
 
 SAME_RUN = 0.99  # the correlation of two runs' changes from one frame to the next
+MOST_TRIMMED = 40  # frames that a copy may lack at its start, such as dummy scans
 # Formats that are not read, by their extensions: the name of each, and what converts it.
 UNREAD = {
     r"mg[hz]": ("FreeSurfer's MGH", "mri_convert"),
@@ -67,26 +69,25 @@ def why_unread(path: Path) -> str | None:
 
 
 def find_copies(runs: Sequence[Image]) -> dict[Path, Path]:
-    """Find the runs that repeat an earlier one, in any data type or scale, and name that one."""
-    changes = {run.path: _early_change(run) for run in runs} if len(runs) > 1 else {}
-    copies: dict[Path, Path] = {}
-    for first, second in itertools.combinations(changes, 2):
-        if (
-            changes[first].shape == changes[second].shape
-            and changes[first] @ changes[second] > SAME_RUN
-        ):
-            copies.setdefault(second, first)
+    """Find the runs that repeat an earlier one, and name that one.
+
+    A copy may have another data type or scale, and may lack frames at either end.
+    """
+    change, copies = cache(lambda at, start: _early_change(runs[at], start)), dict[Path, Path]()
+    for first, second in itertools.combinations(range(len(runs)), 2):
+        if runs[first].grid.positions != runs[second].grid.positions:
+            continue
+        starts, extra = {(0, 0)}, runs[first].frames - runs[second].frames
+        if abs(extra) <= MOST_TRIMMED:
+            starts.add((max(extra, 0), max(-extra, 0)))
+        if any(change(first, one) @ change(second, other) > SAME_RUN for one, other in starts):
+            copies.setdefault(runs[second].path, runs[first].path)
     return copies
 
 
-def same_run(first: Image, second: Image) -> bool:
-    """Whether two files hold one acquisition."""
-    return bool(find_copies([first, second]))
-
-
-def _early_change(run: Image) -> Array:
-    """Return the difference between two early frames, with length 1."""
-    frames = np.nan_to_num(run.read_first(min(run.frames, 4))[-2:], posinf=0, neginf=0)
+def _early_change(run: Image, start: int) -> Array:
+    """Return the difference between two frames soon after `start`, with length 1."""
+    frames = np.nan_to_num(run.read_first(min(run.frames, start + 4))[-2:], posinf=0, neginf=0)
     change = frames[-1].astype(float) - frames[0]
     change -= change.mean()
     return np.asarray(change / max(np.linalg.norm(change), 1e-30))

@@ -64,7 +64,7 @@ def test_tissue_without_networks_is_shown_and_gets_no_side(population, predictor
     assert sidecar(out)["Laterality"]["Side"] == "undetermined"
 
 
-@pytest.mark.parametrize("copy", ["same bytes", "rescaled floats"])
+@pytest.mark.parametrize("copy", ["same bytes", "rescaled floats", "without dummy scans"])
 def test_a_run_under_two_names_counts_once(patients, model, tmp_path, out, copy):
     predict(patients, tmp_path / "once", "--model", model)
     for path in list(patients.glob("sub-a/func/*")):
@@ -73,6 +73,11 @@ def test_a_run_under_two_names_counts_once(patients, model, tmp_path, out, copy)
     if copy == "rescaled floats":
         image = nib.load(path := file_of(patients, "run-2*bold.nii.gz"))
         nib.Nifti1Image(image.get_fdata(dtype=np.float32) / 7, image.affine).to_filename(path)
+    if copy == "without dummy scans":
+        image = nib.load(path := file_of(patients, "run-2*bold.nii.gz"))
+        image.slicer[..., 5:].to_filename(path)
+        rows = (table := file_of(patients, "run-2*timeseries.tsv")).read_text().splitlines(True)
+        table.write_text("".join([rows[0], *rows[6:]]))
     predict(patients, out, "--model", model)
     assert sidecar(out)["UsableMinutes"] == sidecar(tmp_path / "once")["UsableMinutes"]
     assert "same run" in str(sidecar(out)["RunsLeftOut"])
