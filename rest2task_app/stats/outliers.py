@@ -5,32 +5,37 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rest2task_app.arrays import Array
+from rest2task_app.signal.maps import Contrast
 from rest2task_app.stats.scores import correlation
 
 FEWEST_PEOPLE = 5
 REFERENCE_PEOPLE = 200
-SCALE = 4.0  # times the usual size, or its inverse
+SCALES = 2.5, 4.0  # times the usual size, or its inverse: in a uniform study, and in a varied one
+STATISTIC_SIZES = 0.2, 20.0  # the root mean square that a z or t map can have
 ALIKE = 0.2  # the usual r with the median map, below which a contrast has no common pattern
+CLEARLY_ALIKE = 0.5  # the same, from which one unrelated map is a fault on its own
 REVERSED = -0.35  # of the usual r
 UNRELATED = 0.25  # of the usual r, on average over the contrasts
 APART = 4.0  # robust SDs of r between people
 
 
-def faulty_maps(maps: Sequence[Array], mirror: Array, names: Sequence[str]) -> list[str | None]:
+def faulty_maps(
+    maps: Sequence[Array], mirror: Array, contrasts: Sequence[Contrast]
+) -> list[str | None]:
     """Say what is wrong with each person's maps (runs x contrasts x locations), if anything.
 
     `mirror` holds the column opposite each one. A map is judged by the better of its two
     orientations, so that a right-dominant person is not taken for a mistake.
     """
     findings: list[str | None] = [None] * len(maps)
-    likeness = np.full((len(maps), len(names)), np.nan)
-    for at, name in enumerate(names):
+    likeness = np.full((len(maps), len(contrasts)), np.nan)
+    for at, contrast in enumerate(contrasts):
         runs = {who: own[np.isfinite(own[:, at]).any(1), at] for who, own in enumerate(maps)}
         runs = {who: rows for who, rows in runs.items() if len(rows)}
         if len(runs) >= FEWEST_PEOPLE:
-            for who, share, finding in _compared(runs, mirror):
+            for who, share, finding in _compared(runs, mirror, contrast.stat):
                 likeness[who, at] = share
-                findings[who] = findings[who] or (finding and f"the map of {name} {finding}")
+                findings[who] = findings[who] or (finding and f"the map of {contrast} {finding}")
 
     known = np.isfinite(likeness)
     if (judged := np.flatnonzero(known.any(1))).size >= FEWEST_PEOPLE:
@@ -40,27 +45,43 @@ def faulty_maps(maps: Sequence[Array], mirror: Array, names: Sequence[str]) -> l
     return findings
 
 
-def _compared(runs: dict[int, Array], mirror: Array) -> Iterator[tuple[int, float, str | None]]:
+def _compared(
+    runs: dict[int, Array], mirror: Array, stat: str
+) -> Iterator[tuple[int, float, str | None]]:
     """Yield each person, their likeness to the median map as a share of the usual, and any fault."""
     firsts = np.ma.masked_invalid([rows[0] for rows in runs.values()][:REFERENCE_PEOPLE])
     median = np.ma.median(firsts / np.ma.maximum(firsts.std(1, keepdims=True), 1e-30), 0).filled(
         np.nan
     )
     sizes = [np.sqrt(np.nanmean(rows.astype(float) ** 2, 1)) for rows in runs.values()]
-    usual_size = max(float(np.median([size[0] for size in sizes])), 1e-30)
+    usual_size, scale = _usual_size(np.array([size[0] for size in sizes]).clip(1e-30), stat)
     worst = np.array(
         [min(_likeness(row, median, mirror) for row in rows) for rows in runs.values()]
     )
     usual = float(np.nanmedian(worst)) if np.isfinite(worst).any() else 0
     shares = worst / usual if usual >= ALIKE else np.full(len(worst), np.nan)
     plain = [min(correlation(row, median) for row in rows) for rows in runs.values()]
-    for who, size, share, r in zip(runs, sizes, shares, plain, strict=True):
+    unlike = (shares < UNRELATED) & _far_below(shares) & (usual >= CLEARLY_ALIKE)
+    for who, size, share, r, is_unlike in zip(runs, sizes, shares, plain, unlike, strict=True):
         ratio, finding = max(size / usual_size, key=lambda v: abs(np.log(max(v, 1e-30)))), None
-        if not 1 / SCALE < ratio < SCALE:
+        if not 1 / scale < ratio < scale:
             finding = f"is {ratio:.2g} times the size of the other people's"
         elif r < REVERSED * usual and share < UNRELATED:
             finding = f"seems to have its sign reversed (r = {r:.2f} with the other people's)"
+        elif is_unlike:
+            finding = f"is unlike the other people's (r = {r:.2f}), as another contrast's would be"
         yield who, share, finding
+
+
+def _usual_size(sizes: Array, stat: str) -> tuple[float, float]:
+    """Return the median size, and the factor by which a map may differ from it.
+
+    Sizes that no z or t map has do not count, even where most maps have them.
+    """
+    possible = (STATISTIC_SIZES[0] < sizes) & (sizes < STATISTIC_SIZES[1])
+    logs = np.log(sizes[possible] if stat in ("z", "t") and possible.mean() >= 0.1 else sizes)
+    spread = 1.4826 * np.median(np.abs(logs - np.median(logs)))
+    return float(np.exp(np.median(logs))), float(np.clip(np.exp(APART * spread), *SCALES))
 
 
 def _likeness(values: Array, median: Array, mirror: Array) -> float:

@@ -12,14 +12,16 @@ from rest2task_app.models.typicality import distances_within
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.mirror import counterparts
 from rest2task_app.stats.outliers import faulty_maps
-from rest2task_app.stats.verdict import Check, Verdict, judge
+from rest2task_app.stats.verdict import RULES, Check, Verdict, judge
 from rest2task_app.study.folds import Cohort
 from rest2task_app.study.inputs import Exclusion
 from rest2task_app.study.sessions import Session
 from rest2task_app.study.store import SessionFeatures
 
 FEWEST_PEERS = 8  # to tell how far from each other people usually are
-MOST = 2 / 3  # of the sessions
+# The share of the sessions that must pass a check before those that fail it are left out. A scan
+# without networks has nothing to teach, however many there are.
+PASSING, PASSING_NETWORKS = 2 / 3, 1 / 4
 COMPARED_LOCATIONS = 1000  # and their mirror images
 
 
@@ -29,7 +31,7 @@ def screened(cohort: Cohort, grid: Grid) -> Cohort:
     verdicts = list(map(_verdict, sessions, _distances(cohort)))
     columns, mirror = _mirrored_sample(grid)
     maps = [features.measured()[..., columns] for features in sessions]
-    faults = faulty_maps(maps, mirror, list(map(str, study.contrasts)))
+    faults = faulty_maps(maps, mirror, study.contrasts)
 
     outcomes: list[Session | Exclusion] = []
     kept, failures = [], unusual_failures([v.checks for v in verdicts])
@@ -56,11 +58,12 @@ def unusual_failures(checks: Sequence[Sequence[Check]]) -> list[Check | None]:
     passed: dict[str, int] = defaultdict(int)
     for check in (check for theirs in checks for check in theirs):
         passed[check.name] += check.level == "good"
-    failed = (
-        [c for c in theirs if c.level == "poor" and passed[c.name] >= MOST * len(checks)]
-        for theirs in checks
-    )
-    return [next(iter(theirs), None) for theirs in failed]
+
+    def is_unusual(check: Check) -> bool:
+        share = PASSING_NETWORKS if check.name == RULES["networks"].name else PASSING
+        return check.level == "poor" and passed[check.name] >= share * len(checks)
+
+    return [next(filter(is_unusual, theirs), None) for theirs in checks]
 
 
 def _verdict(features: SessionFeatures, distance: float) -> Verdict:

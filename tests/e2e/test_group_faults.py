@@ -49,6 +49,29 @@ def test_bad_people_are_listed_and_leave_no_trace_and_right_dominant_ones_stay(
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+def left_out(root, out):
+    train(root, out, "--steps", "train", "--method", "groupmean")
+    return [label.removeprefix("sub-") for label in table(out, "exclusions")["participant_id"]]
+
+
+@pytest.mark.parametrize(("count", "factor"), [(8, 50), (4, 3.5)])
+def test_many_people_on_a_wrong_scale_are_left_out(copy, population, out, count, factor):
+    change_maps(copy, population, f"sub-0[1-{count}]/func/*", lambda values: factor * values)
+    assert left_out(copy, out) == [f"0{number}" for number in range(1, count + 1)]
+
+
+def test_many_scans_of_noise_are_left_out(copy, population, out):
+    for label in (noisy := [f"0{number}" for number in range(1, 7)]):
+        faults.write_scan(copy / "fmriprep", population, label, faults.smooth_noise)
+    assert left_out(copy, out) == noisy
+
+
+def test_a_map_under_another_contrasts_name_is_left_out(copy, out):
+    for path in copy.glob("statmaps/sub-03/func/*story*"):
+        shutil.copy(next(path.parent.glob("*hand*")), path)
+    assert left_out(copy, out) == ["03"]
+
+
 def test_a_copy_of_a_task_map_is_no_retest(copy, out):
     for path in copy.glob("statmaps/*/func/*run-1*"):
         shutil.copy(path, path.with_name(path.name.replace("run-1", "run-2")))
