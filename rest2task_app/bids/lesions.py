@@ -1,6 +1,7 @@
 """Find a subject's lesion masks, and the way from the space of their runs to where each was drawn."""
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,8 +22,13 @@ from rest2task_app.signal.images import open_image
 from rest2task_app.signal.lesion import LesionMask, Route
 from rest2task_app.signal.warp import Transform
 
-KINDS = "lesion|tumou?r|glioma|resection|cavity|edema|stroke|infarct"
-MASKS = rf"(?i)(roi|mask|msk|seg|segmentation|(?:{KINDS})s?){MAP_ENDING}$"
+KINDS = (
+    "lesion|tumou?r|glioma|glioblastoma|gbm|meningioma|metasta|cavernoma|avm|resection|cavity"
+    "|edema|necros|stroke|infarct|ha?emorrhage"
+)
+# A word for a mask or a lesion, and then only further words, such as `bin` or `mni`.
+MASKS = rf"(?i)(roi|mask|msk|seg|segmentation|(?:{KINDS})s?)([_-][a-z0-9]+)*{MAP_ENDING}$"
+SCANS = "(?i)T[12](w|map|starw)?|PDw?|FLAIR|bold|boldref|sbref|dwi|adc|swi|ct|pet|statmap"
 FOLDERS = f"(?i){KINDS}|mask|manual|seg"  # among the raw dataset's derivatives
 ON_ANATOMY = (*NATIVE, "orig", "FLAIR")
 SUBCORTEX = "MNI152NLin6Asym"  # the template of a CIFTI file's voxels
@@ -34,7 +40,8 @@ def find_lesion_masks(
     """Return the mask of `--lesion-mask`, or else those that the datasets have for a run.
 
     The run's own session comes first, then the subject's masks, and then other sessions. Among
-    those, masks in the run's space come first. All that tie are applied.
+    those, masks in the run's space come first. All that tie are applied, and each kind of lesion,
+    such as a tumour and its oedema, is chosen apart.
     """
     session, space = run.get("session"), Space.of(run)
 
@@ -44,22 +51,32 @@ def find_lesion_masks(
 
     if given:
         return (_placed(datasets, run, parse(given), by_option=True),)
-    if not (found := _masks(datasets, str(run.get("subject")))):
-        return ()
-    return tuple(_placed(datasets, run, file, by_option=False) for file in best(found, merit))
+    by_kind = defaultdict(list)
+    for file in _masks(datasets, str(run.get("subject"))):
+        by_kind[_kind(file.path)].append(file)
+    chosen = (file for files in by_kind.values() for file in best(files, merit))
+    return tuple(_placed(datasets, run, file, by_option=False) for file in chosen)
 
 
 def _masks(datasets: Datasets, subject: str) -> list[BidsFile]:
     derived = children(datasets.raw / "derivatives") if datasets.raw else []
     roots = [*datasets.metadata_roots, *(f for f in derived if re.search(FOLDERS, f.name))]
     files = (file for root in dict.fromkeys(roots) for file in find(root / f"sub-{subject}", MASKS))
-    return [file for file in files if _names_a_lesion(file.path.name)]
+    return [file for file in files if _kind(file.path)]
 
 
-def _names_a_lesion(name: str) -> bool:
-    """Labels such as sub-stroke01 say nothing of what the file holds."""
-    rest = re.sub(r"(^|_)(sub|ses|task|acq)-[^_]+", "", name)
-    return bool(re.search(f"(?i:{KINDS})|_(label|desc)-L_", rest))
+def _kind(path: Path) -> str | None:
+    """Say what kind of lesion a file's name speaks of, if it is that of a lesion mask.
+
+    Labels such as sub-stroke01 say nothing. As for fMRIPrep, any anatomical `_roi` is a lesion.
+    """
+    name = re.sub(r"(^|_)(sub|ses|task|acq)-[^_]+", "", path.name).partition(".")[0]
+    if re.fullmatch(SCANS, suffix := name.rpartition("_")[2]):
+        return None
+    if words := re.findall(KINDS, name.lower().replace("tumour", "tumor")):
+        return next((word for word in words if word != "lesion"), "lesion")
+    is_roi = suffix == "roi" and path.parent.name == "anat"
+    return "lesion" if is_roi or re.search("_(label|desc)-L_", name) else None
 
 
 def _placed(datasets: Datasets, run: BidsFile, mask: BidsFile, by_option: bool) -> LesionMask:

@@ -64,6 +64,9 @@ def on_t1w(path, affine=REFERENCE):
         f"raw/sub-a/anat/sub-a_{SPACE}_desc-Tumour_dseg.nii",
         f"raw/derivatives/manual_masks/sub-a/anat/sub-a_{SPACE}_label-L_mask.nii.gz",
         "fmriprep/sub-a/anat/sub-a_lesion.nii.gz",
+        "fmriprep/sub-a/anat/sub-a_lesion_mask_bin.nii.gz",
+        f"raw/sub-a/anat/sub-a_{SPACE}_label-GBM_mask.nii.gz",
+        f"raw/sub-a/anat/sub-a_{SPACE}_roi.nii.gz",
     ],
 )
 def test_a_mask_is_found_under_its_usual_names(patients, model, population, lesion, out, name):
@@ -75,8 +78,26 @@ def test_a_mask_is_found_under_its_usual_names(patients, model, population, lesi
     assert check["Value"] == lesion.sum() and f"{lesion.sum()} ml" in check["Finding"]
 
 
+def test_oedema_is_masked_beside_a_tumour_of_another_session(
+    patients, model, population, lesion, out
+):
+    front = population.grid.points[:, 1] > CENTRE[1]
+    for name, part in (
+        (f"anat/sub-a_{SPACE}_label-tumor_roi", front),
+        (f"ses-2/anat/sub-a_ses-2_{SPACE}_label-oedema_roi", ~front),
+    ):
+        save(patients / f"sub-a/{name}.nii.gz", population.grid, np.uint8(lesion & part))
+    predict(patients, out, "--model", model)
+    assert np.array_equal(gap(out, population), lesion)
+
+
 def test_other_masks_are_not_taken_for_lesions(patients, model, population, lesion, out):
-    for name in ("acq-tumor_desc-brain_mask", "label-WM_probseg", "desc-lesionFilled_T1w"):
+    for name in (
+        "acq-tumor_desc-brain_mask",
+        "label-WM_probseg",
+        "desc-lesionFilled_T1w",
+        "desc-tumor_T1w",
+    ):
         save(patients / f"sub-a/anat/sub-a_{name}.nii.gz", population.grid, np.uint8(lesion))
     predict(patients, out, "--model", model)
     assert not gap(out, population).any()
