@@ -22,6 +22,8 @@ from rest2task_app.signal.regions import language_regions
 from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.laterality import shows_language
 
+WHOLE = 0.8  # of the locations
+
 
 @dataclass(frozen=True)
 class Predicted:
@@ -61,12 +63,16 @@ class Predictor(ABC):
 
     @property
     def landmarks(self) -> Array | None:
-        """The maps against which the place of a person's networks is checked."""
+        """The maps against which the place of a person's networks is checked.
+
+        A map of part of the brain would fit better wherever a shift hides its edge.
+        """
         if self.group is None:
             return None
         networks = self.bundle.method.networks if self.bundle else None
         maps = self.group if networks is None else np.vstack([networks, self.group])
-        return np.asarray(maps[np.isfinite(maps).any(1)])
+        whole = maps[np.isfinite(maps).mean(1) >= WHOLE]
+        return np.asarray(whole) if len(whole) else None
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,12 @@ class Atlas:
 
 
 def read_map(
-    path: Path, row: int, grid: Grid, thresholded: bool = False, transform: Transform | None = None
+    path: Path,
+    row: int,
+    grid: Grid,
+    thresholded: bool = False,
+    transform: Transform | None = None,
+    nan_is_zero: bool = False,
 ) -> Array:
     """Read one map of a file, NaN where it has no value.
 
@@ -56,6 +61,7 @@ def read_map(
     values = image.read(frames=np.array([row]))
     if (finite := values[np.isfinite(values)]).size:
         values = values.clip(finite.min(), finite.max())
+    values = np.nan_to_num(values) if nan_is_zero else values
     known = np.isfinite(values[0]) & ((values[0] != 0) | thresholded)
     source = image.grid
     if transform:

@@ -200,6 +200,6 @@ def _read_group_map(map_file: MapFile, grid: Grid, transform: Transform | None) 
     one_signed = (values > 0).all() or (values < 0).all()
     read = read_map(map_file.path, map_file.row, grid, thresholded or bool(one_signed), transform)
     if thresholded and np.isnan(read).mean() > 0.5 and not (read == 0).any():
-        read = np.nan_to_num(read)
+        read = read_map(map_file.path, map_file.row, grid, True, transform, nan_is_zero=True)
     is_mask = map_file.contrast.stat == PROBABILITY and np.ptp(values) == 0
     return read / values.max() if is_mask else read

@@ -149,6 +149,14 @@ def test_a_map_of_part_of_the_brain_lacks_coverage_and_changes_no_other(
         )
 
 
+def test_a_thresholded_map_has_no_value_beyond_its_field_of_view(newcomers, group, tmp_path):
+    values, brain = group.get_fdata(), group.get_fdata() != 0
+    peaks = nib.Nifti1Image(np.where(values > 2, values, np.nan), group.affine).slicer[:, :, 9:]
+    out, maps = tailored(newcomers, tmp_path, part=peaks)
+    assert np.array_equal(np.isnan(maps["part"]), brain & (np.arange(values.shape[2]) < 9))
+    assert "registration" not in sidecar(out, "part")["Verdict"]["Checks"]
+
+
 @pytest.mark.parametrize("height", [1, 255])
 def test_a_binary_map_comes_out_as_a_probability(newcomers, group, tmp_path, height):
     active = group.get_fdata() > 3
