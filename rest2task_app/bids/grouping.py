@@ -1,7 +1,7 @@
 """The columns that tell who is related and who was scanned where, named or recognised."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -25,12 +25,12 @@ NUMBER = "(id|no|nr|num|number|code|label|name)"
 FAMILIES = (
     f"(rel|hcp|birth)?(family|fam){NUMBER}?|fid|abgstcdesignidfam",
     f"(pedigree|kinship|sibship|household){NUMBER}?|(mother|mom|father){NUMBER}",
-    f"twinpair{NUMBER}?|pair{NUMBER}",
+    f"twinpair{NUMBER}?|(pair|sibling){NUMBER}",
 )
 SITES = (
-    f"(scan|scanning|imaging|mri|study|acquisition|recruitment)?site{NUMBER}?l?|abgdyndesignsite",
+    f"(scan|scanner|scanning|imaging|mri|study|acquisition|collection|recruitment)?site{NUMBER}?l?|abgdyndesignsite",
     f"(scan|imaging|mri|study|assessment|ukbiobankassessment)?cent(er|re){NUMBER}?|f?54 2 0|p54i2",
-    f"scanner{NUMBER}?",
+    f"(scanner|institution|hospital){NUMBER}?",
 )
 ANSWERS = {"yes", "no", "y", "n", "true", "false", "0", "1"}  # as of a family history
 
@@ -57,29 +57,31 @@ class Grouping:
         """Read the columns that the options name. Without an option, look for the usual names."""
         names = _column_names(datasets) if None in (fold_groups, site_column) else []
 
-        def column(given: str | None, patterns: Sequence[str], option: str) -> Column | None:
+        def column(
+            given: str | None, patterns: Sequence[str], option: str, tells: Callable[[Column], bool]
+        ) -> Column | None:
+            """The given column, or else the first of the usual ones that `tells` anything."""
             usual = (
                 n for pattern in patterns for n in names if re.fullmatch(pattern, plain_name(n))
             )
-            if (name := given or next(usual, NONE)) == NONE:
-                return None
             try:
-                return read_column(datasets, name, subjects, sessions)
+                if given:
+                    return (
+                        None if given == NONE else read_column(datasets, given, subjects, sessions)
+                    )
+                columns = (read_column(datasets, name, subjects, sessions) for name in usual)
+                return next(filter(tells, columns), None)
             except InputError as error:
                 raise InputError(
                     f"{error}{'' if given else f' Or give {option} {NONE}.'}"
                 ) from error
 
-        families = column(fold_groups, FAMILIES, "--fold-groups")
+        families = column(fold_groups, FAMILIES, "--fold-groups", _names_families)
         if families and not fold_groups:
-            is_history = (
-                bool(families.values)
-                and set(map(str.casefold, families.values.values())) <= ANSWERS
-            )
             alone = {subject: f"sub-{subject} alone" for subject in families.listed}
-            families = None if is_history else replace(families, values=alone | families.values)
-        sites = column(site_column, SITES, "--site-column")
-        if sites and len(set(sites.values.values())) > 1:
+            families = replace(families, values=alone | families.values)
+        sites = column(site_column, SITES, "--site-column", _varies)
+        if sites and _varies(sites):
             unknown = dict.fromkeys(subjects, UNKNOWN_SITE)
             return cls(families, replace(sites, values=unknown | sites.values))
         return cls(families)
@@ -117,6 +119,15 @@ class Grouping:
             self.scoring: sites,
         }
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def _names_families(column: Column) -> bool:
+    """Whether it is neither empty nor a question on the family's history."""
+    return not set(map(str.casefold, column.values.values())) <= ANSWERS
+
+
+def _varies(column: Column) -> bool:
+    return len(set(column.values.values())) > 1
 
 
 def _column_names(datasets: Datasets) -> list[str]:

@@ -40,6 +40,12 @@ def test_other_columns_are_not(tmp_path, name, cells):
     assert grouping(tmp_path, name, *cells).names == (None, None)
 
 
+def test_a_column_that_tells_nothing_does_not_hide_the_next(tmp_path):
+    header = "family_id\ttwin_pair\tsite\tscanner"
+    found = grouping(tmp_path, header, "n/a\t7\tx\tTrio", "n/a\t7\tx\tPrisma")
+    assert found.names == ("twin_pair", "scanner")
+
+
 def test_none_turns_either_off(tmp_path):
     found = grouping(tmp_path, "family\tsite", "a\tx", "b\ty", options=("none", None))
     assert found.names == (None, "site")
