@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from rest2task_app.arrays import Array
 from rest2task_app.simulate.population import Person, Population
@@ -37,6 +38,18 @@ def displaced(population: Population, person: Person, rng: Generator) -> Array:
     """Networks that lie 15 mm off in any direction, inside an intact mask."""
     moved, direction = copy.copy(population), rng.standard_normal(3)
     moved.nodes = population.nodes + 15 * direction / np.linalg.norm(direction)
+    return clean(moved, moved.person(rng), rng)
+
+
+def turned(population: Population, person: Person, rng: Generator) -> Array:
+    """Networks that are turned by 18 degrees about any axis, inside an intact mask."""
+    moved, axis, centre = (
+        copy.copy(population),
+        rng.standard_normal(3),
+        population.grid.points.mean(0),
+    )
+    turn = Rotation.from_rotvec(18 * axis / np.linalg.norm(axis), degrees=True).as_matrix()
+    moved.nodes = (population.nodes - centre) @ turn + centre
     return clean(moved, moved.person(rng), rng)
 
 

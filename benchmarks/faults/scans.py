@@ -26,6 +26,7 @@ PATIENTS = {
     "displaced by 15 mm": (20, faults.displaced),
     "silent lesion": (20, faults.silent_lesion),
     "two noisy minutes": (20, faults.short_and_noisy),
+    "turned by 18 degrees": (20, faults.turned),
 }
 
 

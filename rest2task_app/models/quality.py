@@ -96,9 +96,8 @@ def _registration(measures: Measures) -> Check:
             "registration", "good", "the networks lie where the group's do", round(value, 4)
         )
     way = " and ".join(ends[mm > 0] for ends, mm in zip(DIRECTIONS, shift, strict=True) if mm)
-    finding = (
-        f"the networks lie displaced towards the {way}; check the registration in fMRIPrep's report"
-    )
+    how = f"displaced towards the {way}" if way else "turned"
+    finding = f"the networks lie {how}; check the registration in fMRIPrep's report"
     return Check("registration", "caution", finding, round(value, 4))
 
 

@@ -5,6 +5,7 @@ against the same maps in the wrong place.
 """
 
 import itertools
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from rest2task_app.signal.spots import RADIUS_MM, Spots, unit_columns, without_s
 
 MOST_FRAMES = 160
 STEP_MM = 12.0  # along each axis
+TURN_DEGREES = 15.0  # about each axis
 FEWEST_SPOTS = 200
 FEWEST_MAPS = 8  # to tell a swapped scan from one network that lies on the unusual side
 
@@ -33,7 +35,7 @@ class Placement:
         self._other = counterparts(grid)
 
     def displacement(self) -> tuple[float, Array]:
-        """Return the best fit of shifted maps over that of the maps as they are, and its shift (mm).
+        """Return the best fit of shifted or turned maps over that in place, and its shift (mm).
 
         It is below 1 for a scan that is in place, and NaN unless the grid is one of voxels. A shift
         loses the spots at the brain's edge, so the maps in place count with them or without,
@@ -45,13 +47,12 @@ class Placement:
             return ratio, best_shift
         tree = scipy.spatial.KDTree(grid.points, balanced_tree=False)
         whole = self._either_side(spots.columns, np.ones(len(spots.columns), bool))
-        for shift in filter(any, itertools.product((-STEP_MM, 0, STEP_MM), repeat=3)):
-            reach = 0.75 * grid.zooms.max()
-            gaps, there = tree.query(spots.points - shift, distance_upper_bound=reach)
+        for shift, points in _moves(spots.points):
+            gaps, there = tree.query(points, distance_upper_bound=0.75 * grid.zooms.max())
             if (inside := np.isfinite(gaps)).sum() >= FEWEST_SPOTS:
-                shifted, still = (self._either_side(at, inside) for at in (there, spots.columns))
-                if not (gain := shifted / max(still, whole)) <= ratio:
-                    ratio, best_shift = gain, np.array(shift)
+                moved, still = (self._either_side(at, inside) for at in (there, spots.columns))
+                if not (gain := moved / max(still, whole)) <= ratio:
+                    ratio, best_shift = gain, shift
         return ratio, best_shift
 
     def mirroring(self) -> float:
@@ -86,3 +87,12 @@ class Placement:
         mirrored = np.where(self._other[columns] >= 0, self._other[columns], columns)
         shares = np.maximum(self._expressed(columns, used), self._expressed(mirrored, used))
         return max(float(shares.mean()), 1e-9)
+
+
+def _moves(points: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield each shift of the maps, which is 0 for a turn, and where some points then read them."""
+    for shift in filter(any, itertools.product((-STEP_MM, 0, STEP_MM), repeat=3)):
+        yield np.array(shift), points - shift
+    for axis in (*np.eye(3), *-np.eye(3)):
+        turn = scipy.spatial.transform.Rotation.from_rotvec(TURN_DEGREES * axis, degrees=True)
+        yield np.zeros(3), turn.apply(points - points.mean(0)) + points.mean(0)
