@@ -42,8 +42,9 @@ def test_noise_of_any_smoothness_is_poor(population, predictor, tmp_path, out, s
     assert sidecar(out)["Laterality"]["Side"] == "undetermined"
 
 
-def test_displaced_networks_name_the_registration(population, predictor, tmp_path, out):
-    predict(scan(tmp_path, population, faults.displaced), out, *predictor)
+@pytest.mark.parametrize("fault", [faults.displaced, faults.turned])
+def test_displaced_networks_name_the_registration(population, predictor, tmp_path, out, fault):
+    predict(scan(tmp_path, population, fault), out, *predictor)
     assert levels(out)["registration"] == "caution"
     assert sidecar(out)["Laterality"]["Side"] == "undetermined"
 
