@@ -10,6 +10,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.bids.confounds import read_censoring, read_confounds
 from rest2task_app.bids.filters import Filters
+from rest2task_app.bids.listed import ListedFile
 from rest2task_app.bids.names import BidsFile
 from rest2task_app.bids.runs import Run, SubjectFiles, in_other_spaces
 from rest2task_app.bids.spaces import Space
@@ -170,6 +171,10 @@ def _cleaning(run: Run, frames: int, tr: float, denoising: Denoising) -> Cleanin
         return _already_clean(run, frames, tr, denoising)
     needed = REGRESSORS[denoising.strategy].columns
     if run.confounds is None and needed:
+        if isinstance(run.bold, ListedFile):
+            raise InputError(
+                f"{run.bold.path} has no confounds. Give them in the manifest, or use --denoise none."
+            )
         raise InputError(
             f"{run.bold.path} has no confounds table beside it. Copy its "
             "desc-confounds_timeseries.tsv from fMRIPrep's output."
