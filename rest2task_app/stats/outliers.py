@@ -13,7 +13,7 @@ REFERENCE_PEOPLE = 200
 SCALES = 2.5, 4.0  # times the usual size, or its inverse: in a uniform study, and in a varied one
 STATISTIC_SIZES = 0.2, 20.0  # the root mean square that a z or t map can have
 ALIKE = 0.2  # the usual r with the median map, below which a contrast has no common pattern
-CLEARLY_ALIKE = 0.5  # the same, from which one unrelated map is a fault on its own
+MISNAMED = 0.6  # the r with the median map of another contrast
 REVERSED = -0.35  # of the usual r
 UNRELATED = 0.25  # of the usual r, on average over the contrasts
 APART = 4.0  # robust SDs of r between people
@@ -29,13 +29,17 @@ def faulty_maps(
     """
     findings: list[str | None] = [None] * len(maps)
     likeness = np.full((len(maps), len(contrasts)), np.nan)
-    for at, contrast in enumerate(contrasts):
-        runs = {who: own[np.isfinite(own[:, at]).any(1), at] for who, own in enumerate(maps)}
-        runs = {who: rows for who, rows in runs.items() if len(rows)}
-        if len(runs) >= FEWEST_PEOPLE:
-            for who, share, finding in _compared(runs, mirror, contrast.stat):
-                likeness[who, at] = share
-                findings[who] = findings[who] or (finding and f"the map of {contrast} {finding}")
+    by_contrast = [_runs_of(maps, at) for at in range(len(contrasts))]
+    medians = {
+        at: _median(runs) for at, runs in enumerate(by_contrast) if len(runs) >= FEWEST_PEOPLE
+    }
+    for at, median in medians.items():
+        for who, share, finding in _compared(by_contrast[at], median, mirror, contrasts[at].stat):
+            likeness[who, at] = share
+            other = _best_other(by_contrast[at][who], medians, at) if share < UNRELATED else None
+            if not finding and other is not None:
+                finding = f"seems misnamed, as it is like the other people's of {contrasts[other]}"
+            findings[who] = findings[who] or (finding and f"the map of {contrasts[at]} {finding}")
 
     known = np.isfinite(likeness)
     if (judged := np.flatnonzero(known.any(1))).size >= FEWEST_PEOPLE:
@@ -45,14 +49,30 @@ def faulty_maps(
     return findings
 
 
+def _runs_of(maps: Sequence[Array], contrast: int) -> dict[int, Array]:
+    """Collect the runs x locations of each person who has a contrast."""
+    runs = (own[np.isfinite(own[:, contrast]).any(1), contrast] for own in maps)
+    return {who: rows for who, rows in enumerate(runs) if len(rows)}
+
+
+def _median(runs: dict[int, Array]) -> Array:
+    """The median of the people's first runs, each with an SD of 1."""
+    firsts = np.ma.masked_invalid([rows[0] for rows in runs.values()][:REFERENCE_PEOPLE])
+    scaled = firsts / np.ma.maximum(firsts.std(1, keepdims=True), 1e-30)
+    return np.asarray(np.ma.median(scaled, 0).filled(np.nan))
+
+
+def _best_other(rows: Array, medians: dict[int, Array], own: int) -> int | None:
+    """Find another contrast whose median map one of a person's runs clearly resembles."""
+    others = (at for at in medians if at != own)
+    fits = {at: max(correlation(row, medians[at]) for row in rows) for at in others}
+    return max((at for at in fits if fits[at] > MISNAMED), key=fits.__getitem__, default=None)
+
+
 def _compared(
-    runs: dict[int, Array], mirror: Array, stat: str
+    runs: dict[int, Array], median: Array, mirror: Array, stat: str
 ) -> Iterator[tuple[int, float, str | None]]:
     """Yield each person, their likeness to the median map as a share of the usual, and any fault."""
-    firsts = np.ma.masked_invalid([rows[0] for rows in runs.values()][:REFERENCE_PEOPLE])
-    median = np.ma.median(firsts / np.ma.maximum(firsts.std(1, keepdims=True), 1e-30), 0).filled(
-        np.nan
-    )
     sizes = [np.sqrt(np.nanmean(rows.astype(float) ** 2, 1)) for rows in runs.values()]
     usual_size, scale = _usual_size(np.array([size[0] for size in sizes]).clip(1e-30), stat)
     worst = np.array(
@@ -61,15 +81,12 @@ def _compared(
     usual = float(np.nanmedian(worst)) if np.isfinite(worst).any() else 0
     shares = worst / usual if usual >= ALIKE else np.full(len(worst), np.nan)
     plain = [min(correlation(row, median) for row in rows) for rows in runs.values()]
-    unlike = (shares < UNRELATED) & _far_below(shares) & (usual >= CLEARLY_ALIKE)
-    for who, size, share, r, is_unlike in zip(runs, sizes, shares, plain, unlike, strict=True):
+    for who, size, share, r in zip(runs, sizes, shares, plain, strict=True):
         ratio, finding = max(size / usual_size, key=lambda v: abs(np.log(max(v, 1e-30)))), None
         if not 1 / scale < ratio < scale:
             finding = f"is {ratio:.2g} times the size of the other people's"
         elif r < REVERSED * usual and share < UNRELATED:
             finding = f"seems to have its sign reversed (r = {r:.2f} with the other people's)"
-        elif is_unlike:
-            finding = f"is unlike the other people's (r = {r:.2f}), as another contrast's would be"
         yield who, share, finding
 
 
