@@ -9,7 +9,7 @@ import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
 from rest2task_app.models.examples import Example, Moments, TrainingSet
-from rest2task_app.models.following import following_side
+from rest2task_app.models.following import Turn
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.seeded import LanguageSide, language_side
@@ -124,9 +124,20 @@ class Method(ABC):
         """The maps (networks x locations) that `network_contributions` refers to."""
         return self.basis.get("networks")
 
+    @property
+    def follows_side(self) -> bool:
+        """Whether language maps are turned towards the person's side."""
+        return self.reads_rest and bool(language_regions(self.grid))
+
+    def turn(self, features: Arrays) -> Turn:
+        """How far a session's language maps are turned to the right."""
+        if SIDE not in features:
+            return Turn(self.grid, 0)
+        return Turn.of(LanguageSide.from_array(features[SIDE]).index, self.grid, features["valid"])
+
     def features(self, rest: Rest) -> Arrays:
         features = {"valid": rest.valid, **self.transform(rest)}
-        if self.reads_rest and language_regions(self.grid):
+        if self.follows_side:
             features[SIDE] = language_side(rest, self.grid).to_array()
         return features
 
@@ -146,11 +157,7 @@ class Method(ABC):
         """Contrasts x locations; NaN where the person has no signal."""
         maps = fit.mean + fit.gain * (self.output(fit.weights, features) - fit.offset)
         maps = np.where(features["valid"], maps, np.nan).astype(np.float32)
-        if SIDE not in features:
-            return maps
-        return following_side(
-            maps, fit.mean, self.grid, LanguageSide.from_array(features[SIDE]).index
-        )
+        return self.turn(features).maps(maps, fit.mean)
 
 
 def error_sd(squared_errors: Moments, mean: Array) -> Array:

@@ -66,6 +66,9 @@ def judge_maps(
             level: Level = "caution" if side.side == UNDETERMINED else "poor"
             finding = "the person's rest points to the other hemisphere than the map"
             checks.append(Check("laterality", level, finding))
+        if group is not None and predictor.is_language(at) and np.isnan(side.estimate.index):
+            finding = "the gap hides the side of language, so the map's side is assumed"
+            checks.append(Check("laterality", "caution", finding))
         judgements.append(Judgement(Verdict(tuple(checks)), side, float(has_signal.mean())))
     return judgements
 
@@ -92,7 +95,7 @@ def _laterality(
     if predictor.group is None:
         if language:
             return sides.of_language(values, language, doubt)
-        return sides.of_network(predicted.networks[at])
+        return sides.of_network(predicted.networks[at], doubt)
 
     training = bundle.card.contrasts[at].sides if bundle else None
     calibration = Calibration.from_arrays(bundle.laterality, at) if bundle else None

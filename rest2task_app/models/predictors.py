@@ -9,7 +9,7 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.models.bundle import Bundle
-from rest2task_app.models.following import following_side
+from rest2task_app.models.following import Turn
 from rest2task_app.models.seeded import LanguageSide, Network, networks_of
 from rest2task_app.models.tailoring import tailor
 from rest2task_app.models.uncertainty import widened
@@ -93,7 +93,8 @@ class ModelPredictor(Predictor):
         maps = method.predict(fit, features)
         share = self.bundle.signal_share(scan.rest.minutes, scan.evidence.agreement)
         contributions = method.network_contributions(fit, features) if explain else None
-        sd = widened(fit.mean, fit.sd, maps, share)
+        turned_sd = map(method.turn(features).sd, fit.sd, fit.mean)
+        sd = widened(fit.mean, np.stack([*turned_sd]), maps, share)
         return Predicted(maps, sd, self.language_side(scan.rest), contributions)
 
 
@@ -106,7 +107,7 @@ class TailoredPredictor(Predictor):
     def predict(self, scan: Inspection, explain: bool = False) -> Predicted:
         maps = tailor(self.group, scan.rest, self.grid.geometry)
         if language := self.language_side(scan.rest):
-            maps = following_side(maps, self.group, self.grid, language.index)
+            maps = Turn.of(language.index, self.grid, scan.rest.valid).maps(maps, self.group)
         for values, contrast in zip(maps, self.contrasts, strict=True):
             if contrast.stat == PROBABILITY:
                 values.clip(0, 1, out=values)

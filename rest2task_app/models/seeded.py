@@ -47,7 +47,7 @@ class LanguageSide:
         """Seeds that are left on one side only would draw the network there, so they give no index."""
         regions = np.stack([*language_regions(grid).values()])
         if not network.seeds.are_symmetric:
-            return cls(np.zeros(len(regions)), np.zeros(len(regions)), 1.0)
+            return cls(np.full(len(regions), np.nan), np.zeros(len(regions)), 1.0)
         whole, *others = (
             map_indices(v, grid, regions) for v in (network.values, *network.resampled)
         )

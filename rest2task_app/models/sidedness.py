@@ -39,9 +39,9 @@ class Sides:
 
     def of_measured(self, z: Array, contrast: Contrast) -> Laterality:
         """The uncertainty is what a z map's own noise does to the index."""
-        is_named = bool(LANGUAGE_NAMES.search(str(contrast)))
-        is_language = is_named or is_raised_in_language_regions(z, self.grid)
-        regions = self._regions(is_language)
+        regions = self._regions(is_language=bool(LANGUAGE_NAMES.search(str(contrast))))
+        if is_raised_in_language_regions(z, self.grid):
+            regions |= language_regions(self.grid)
         estimates = self._estimates(z, regions, z + _noise(self.grid))
         is_partial = gap_doubt(lost_share(np.isfinite(z), self.grid, regions[next(iter(regions))]))
         return self._laterality(z, estimates, "The measured activation", is_partial)
@@ -68,12 +68,14 @@ class Sides:
         source = "The person's language network at rest"
         return self._laterality(values, estimates, source, gap_doubt(side.lost) or doubt)
 
-    def of_network(self, network: Network) -> Laterality:
+    def of_network(self, network: Network, doubt: str | None) -> Laterality:
         """The interval is that of resampling the rest. No side is called."""
         estimates = self._estimates(network.values, self._regions(False), network.resampled)
         reason = "This is the balance of a resting network, which tells no dominant side."
         return replace(
-            self._laterality(network.values, estimates), side=UNDETERMINED, reason=reason
+            self._laterality(network.values, estimates, doubt=doubt),
+            side=UNDETERMINED,
+            reason=reason,
         )
 
     def of_prediction(
@@ -88,7 +90,8 @@ class Sides:
         own = self._estimates(values, self._regions(False))
         doubt = gap_doubt(lost) or doubt
         estimate, reason = estimate_from_rest(resting, own[CEREBRUM].index, calibration, doubt)
-        return replace(self._laterality(values, own | {CEREBRUM: estimate}), reason=reason)
+        estimates = own | {CEREBRUM: estimate}
+        return replace(self._laterality(values, estimates, doubt=doubt), reason=reason)
 
     def of_map_alone(self, values: Array) -> Laterality:
         """For a held-out map, whose model has no record yet."""
@@ -139,7 +142,7 @@ class Sides:
             }
         (region, main), *parts = estimates.items()
         if np.isnan(main.index):
-            doubt = "Nothing in these regions is among the map's most active fifth."
+            doubt = doubt or "Nothing in these regions is among the map's most active fifth."
         curve = self.curve(values, region)
         return Laterality(region, main, main.side, doubt or main.reason(source), curve, dict(parts))
 

@@ -31,6 +31,18 @@ def counterparts(grid: Grid) -> Array:
     return np.where((partners >= 0) & (side * side[partners] < 0), partners, -1)
 
 
+@lru_cache(maxsize=1)
+def nearest_counterparts(grid: Grid) -> Array:
+    """The same, but a location without one takes the nearest to its mirror image, or else itself."""
+    other = counterparts(grid).copy()
+    lacking = np.flatnonzero(other < 0)
+    other[lacking] = lacking
+    if grid.is_placed:
+        lateral = lacking[grid.side[lacking] != 0]
+        other[lateral] = scipy.spatial.KDTree(grid.points).query(grid.points[lateral] * FLIP)[1]
+    return other
+
+
 def _mirrored(voxels: Array, affine: Array) -> Array:
     """The nearest voxels to the mirror images. A tie always falls one way, so pairs are mutual."""
     reflection = np.linalg.inv(affine) @ np.diag([*FLIP, 1]) @ affine

@@ -16,6 +16,7 @@ from rest2task_app.arrays import Array, Arrays
 from rest2task_app.bids.statmaps import MapFile
 from rest2task_app.models.contract import SIDE, FittedParams, Method
 from rest2task_app.models.examples import Example
+from rest2task_app.models.following import Turn
 from rest2task_app.models.options import Options
 from rest2task_app.models.quality import Measures
 from rest2task_app.models.registry import METHODS
@@ -304,9 +305,12 @@ class FitHandle:
 
     def error_sd(self, session: Session, share: float, contrast: int) -> Array:
         """Return the uncertainty of one stored map, from a scan with a share of the usual signal."""
-        return widened(
-            self.mean(contrast), self.sd(contrast), self.predicted(session, contrast), share
-        )
+        mean, sd, method = self.mean(contrast), self.sd(contrast), self.method.open()
+        values = self.predicted(session, contrast)
+        if method.follows_side:
+            turn = Turn.of(self.language_side(session).index, method.grid, np.isfinite(values))
+            sd = turn.sd(sd, mean)
+        return widened(mean, sd, values, share)
 
     def predicted(self, session: Session, contrast: int) -> Array:
         """Read one map that `predict` has stored."""

@@ -21,7 +21,6 @@ from rest2task_app.errors import InputError
 from rest2task_app.models import predictors, registry
 from rest2task_app.models.judging import side_doubt
 from rest2task_app.models.sidedness import Sides
-from rest2task_app.models.uncertainty import widened
 from rest2task_app.reports.content import ExampleMaps
 from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.pool import Pool
@@ -139,8 +138,7 @@ def _predict(
             key = digest(fit.key, features.session.digest, share, sidecar)
             sidecar = place.provenance(features.coverage) | sidecar
             with place.recording(key, contrasts, **of_method(inputs, method.name)):
-                params = fit.open()
-                sd = widened(params.mean, params.sd, maps, share)
+                sd = np.stack([fit.error_sd(features.session, share, k) for k in range(len(maps))])
                 place.write(contrasts, maps, sd, sidecar, _lateralities(fit, features, maps))
             written.append(place.result)
     return written

@@ -15,13 +15,17 @@ from tests.support import train
 @pytest.fixture(scope="module")
 def mirrored(population, tmp_path_factory):
     root = tmp_path_factory.mktemp("mirrored")
-    write_study(root, population, ["a"], frames=220, repeats=0, mirrored=["a"])
+    write_study(root, population, ["a"], frames=220, repeats=1, mirrored=["a"])
     return root / "fmriprep"
+
+
+def story(output, population, stat="z"):
+    return read_map(file_of(output, f"contrast-story_stat-{stat}_*.nii.gz"), 0, population.grid)
 
 
 def shown(output, population):
     """The left less the right hemisphere's mean of the language map, around the network's nodes."""
-    values = read_map(file_of(output, "contrast-story_stat-z_*.nii.gz"), 0, population.grid)
+    values = story(output, population)
     left, right = (
         np.any([near(population, node * (flip, 1, 1), 14) for node in LANGUAGE_MM], 0)
         for flip in (1, -1)
@@ -51,6 +55,27 @@ def test_a_mirrored_person_is_drawn_on_the_right_by_a_model_that_saw_only_left(
     assert found["Side"] == "right"
     assert found["Interval90"][1] < 0
     assert "laterality" not in levels(tmp_path)
+    values, sd = (story(tmp_path, population, stat) for stat in ("z", "sd"))
+    assert (population.grid.side[np.argsort(values)[-10:]] > 0).all()
+    truth = read_map(file_of(mirrored.with_name("statmaps"), "story*.nii.gz"), 0, population.grid)
+    active = np.any([near(population, node * (-1, 1, 1), 16) for node in LANGUAGE_MM], 0)
+    # One person's errors go together, so their share inside the interval scatters widely.
+    assert np.mean(np.abs(values - truth)[active] < 1.645 * sd[active]) > 0.5
+
+
+def test_a_lesion_that_hides_the_side_paints_nothing_onto_the_other(
+    patients, model, population, tmp_path
+):
+    lesion = near(population, (-55, -5, 5), 45)
+    save(mask := tmp_path / "lesion.nii.gz", population.grid, lesion.astype(np.uint8))
+    predict(patients, tmp_path / "intact", "--model", model)
+    predict(patients, output := tmp_path / "out", "--model", model, "--lesion-mask", mask)
+    right = population.grid.side > 0
+    before, after = (story(each, population)[right] for each in (tmp_path / "intact", output))
+    assert after.max() < before.max() + 1
+    found = sidecar(output)
+    assert (found["Laterality"]["Side"], found["Laterality"]["Index"]) == ("undetermined", None)
+    assert "assumed" in found["Verdict"]["Checks"]["laterality"]["Finding"]
 
 
 def test_held_out_maps_have_their_laterality(trained):

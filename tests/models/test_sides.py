@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rest2task_app.models.following import following_side
+from rest2task_app.models.following import Turn
 from rest2task_app.models.sidedness import Sides
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.simulate.population import LANGUAGE_MM
@@ -26,7 +26,7 @@ def around_nodes(population, values, flip):
     ("index", "asymmetry"), [(1, 1), (0.5, 1), (0, 0), (-0.25, -0.5), (-1, -1)]
 )
 def test_a_language_map_takes_the_persons_asymmetry(population, group, index, asymmetry):
-    turned = following_side(group, group, population.grid, index)
+    turned = Turn.of(index, population.grid, np.ones(population.grid.size, bool)).maps(group, group)
     before, after = (
         around_nodes(population, maps[1], 1) - around_nodes(population, maps[1], -1)
         for maps in (group, turned)
@@ -45,6 +45,11 @@ def test_a_measured_map_is_judged_by_lobe_and_without_the_cerebellum(population)
     hand = near(population, (-40, -20, 60), 20)
     moved = sides.of_measured(noise + 8 * (hand | cerebellum), Contrast("motor", "hand", "z"))
     assert (moved.region, moved.side) == ("cerebrum", "left")
+
+
+def test_a_measured_maps_name_decides_the_region_of_its_side(population, group):
+    found = Sides(population.grid).of_measured(group[1], Contrast("wm", "twoBack", "z"))
+    assert found.region == "cerebrum" and found.parts["language"].index > 0.5
 
 
 def test_a_gap_in_the_language_regions_leaves_a_measured_map_without_a_side(population, group):
