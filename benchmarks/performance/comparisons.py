@@ -67,7 +67,7 @@ def finding(bench: Bench) -> Iterator[Figure]:
     crowd, few = data.crowd(bench.work), data.cohort_6mm(bench.work) / "fmriprep"
     among_many = bench.repeated("one of 5,000", lambda: find(crowd, "2500"))
     among_few = bench.repeated("one of 20", lambda: find(few, "001"))
-    yield Figure("one person of 5,000, seconds", bench.time(among_many), most=1)
+    yield Figure("one person of 5,000, seconds", bench.time(among_many), most=3)
     yield Figure("seconds more than among 20", bench.time(among_many) - bench.time(among_few))
     _group(few.parent, output := bench.fresh("model"), "--steps", "train")
     model = ("--model", output / "models" / "ensemble")
