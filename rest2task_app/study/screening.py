@@ -1,6 +1,6 @@
 """Give training people a patient's checks, and set their task maps against each other's."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,9 +19,8 @@ from rest2task_app.study.sessions import Session
 from rest2task_app.study.store import SessionFeatures
 
 FEWEST_PEERS = 8  # to tell how far from each other people usually are
-# The share of the sessions that must pass a check before those that fail it are left out. A scan
-# without networks has nothing to teach, however many there are.
-PASSING, PASSING_NETWORKS = 2 / 3, 1 / 4
+MOST = 2 / 3  # of the sessions
+SOME, CLEAR_NETWORKS = 1 / 4, 0.2  # a share of the sessions, and the r of scans that leave no doubt
 COMPARED_LOCATIONS = 1000  # and their mirror images
 
 
@@ -53,15 +52,18 @@ def unusual_failures(checks: Sequence[Sequence[Check]]) -> list[Check | None]:
     """Find, for each session, a check that it fails and most sessions pass.
 
     What most of a study shares, such as short scans, is its protocol. The evaluation then shows
-    what can be learned from it.
+    what can be learned from it. But where some scans hold clear networks, the protocol is not to
+    blame for those that hold none.
     """
-    passed: dict[str, int] = defaultdict(int)
-    for check in (check for theirs in checks for check in theirs):
-        passed[check.name] += check.level == "good"
+    made, networks = [check for theirs in checks for check in theirs], RULES["networks"].name
+    passed = Counter(check.name for check in made if check.level == "good")
+    usual = {name for name, count in passed.items() if count >= MOST * len(checks)}
+    clear = sum(c.name == networks and (c.value or 0) >= CLEAR_NETWORKS for c in made)
+    if clear >= SOME * len(checks):
+        usual.add(networks)
 
     def is_unusual(check: Check) -> bool:
-        share = PASSING_NETWORKS if check.name == RULES["networks"].name else PASSING
-        return check.level == "poor" and passed[check.name] >= share * len(checks)
+        return check.level == "poor" and check.name in usual
 
     return [next(filter(is_unusual, theirs), None) for theirs in checks]
 

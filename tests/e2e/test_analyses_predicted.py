@@ -79,7 +79,7 @@ def test_the_same_evaluation_keeps_the_results_and_another_sets_them_aside(
     train(cohort, output, *TRAINING, reports=True)
     for name in ("group/exclusions.tsv", "group.html", "logs/CITATION.md"):
         assert (output / name).read_text() == (together / name).read_text(), name
-    result = train(cohort, output, *TRAINING[2:], "--splits", 4)
+    result = train(cohort, output, *TRAINING[2:], "--splits", 4, reports=True)
     assert ".outdated" in result.out and not (output / "group" / "traits.tsv").exists()
     kept = set_aside(output, "group/traits.tsv")
     assert kept.read_bytes() == (together / "group/traits.tsv").read_bytes()

@@ -188,21 +188,21 @@ def test_whatever_looks_current_is_what_a_fresh_folder_would_hold(
             assert only(fresh(command), "sub-", "group/", "models").keys() <= now.keys()
 
         # Each method's maps come from one prediction. If that was the last, it left no others.
-        def predicted(c, source=source):
-            return fresh(*([source] if source and not {"--model", "--group-map"} & {*c} else []), c)
+        def outcomes(source=source):
+            """A command that names no model took the folder's, or mapped functions without one."""
+            for c in reversed(predictions):
+                if source and not {"--model", "--group-map"} & {*c}:
+                    yield fresh(source, c)
+                yield fresh(c)
 
-        for desc in ("ensemble", "tailored"):
+        for desc in ("ensemble", "tailored", "seeded"):
             maps = {n: c for n, c in only(now, "sub-p/").items() if f"desc-{desc}" in n}
-            assert not maps or any(agree(maps, predicted(c)) for c in reversed(predictions)), (
-                command
-            )
-            is_last = command[1] == "participant" and (desc == "tailored") == (
-                "--group-map" in command
-            )
-            if ended is not None and is_last and {"--model", "--group-map"} & {*command}:
+            assert not maps or any(agree(maps, files) for files in outcomes()), command
+            option = {"ensemble": "--model", "tailored": "--group-map"}.get(desc)
+            if ended is not None and option in command:
                 assert maps == only(fresh(command), "sub-p/"), command
         if "sub-p.html" in now:
-            shown = (only(predicted(c), "sub-p") for c in reversed(predictions))
+            shown = (only(files, "sub-p") for files in outcomes())
             assert any("sub-p.html" in files and agree(files, now) for files in shown), command
 
         # Nothing that was ever shown is lost.

@@ -47,7 +47,7 @@ def test_a_persons_measured_maps_do_not_reach_their_prediction(own):
     study, before = own
     for path in (study / "statmaps" / "sub-01").rglob("*statmap.nii.gz"):
         image = nib.load(path)
-        nib.Nifti1Image(3 * image.get_fdata(), image.affine, image.header).to_filename(path)
+        nib.Nifti1Image(1.5 * image.get_fdata(), image.affine, image.header).to_filename(path)
     after = evaluate(study, before.parent, "changed")
     folds = table(before, "folds").set_index("participant_id")["fold"]
     other = folds.index[folds != folds["sub-01"]][0].removeprefix("sub-")
