@@ -15,6 +15,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/rest2task-demo demo
 
+# glibc keeps freed arrays, which spares the tests many page faults.
+test: export MALLOC_MMAP_THRESHOLD_ = 268435456
+test: export MALLOC_TRIM_THRESHOLD_ = 1073741824
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 

@@ -13,15 +13,14 @@ import pytest
 from nilearn.maskers import NiftiMasker
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from rest2task_app.api import InputError, RestToTask, UsageError
 from rest2task_app.simulate.population import CONTRASTS
 from rest2task_app.simulate.study import TR
 from testdata.scoring import individual_r, mean_r
-from testdata.shared import SHARED, script
 from tests.e2e.test_networks import TINY
-from tests.support import maps_of, needs_shared, rest2task, table
+from tests.support import maps_of, rest2task
 
 SPACE = "MNI152NLin2009cAsym"
 
@@ -74,27 +73,6 @@ def test_a_search_over_methods_with_families_prefers_the_one_that_reads_rest(par
     np.testing.assert_array_equal(again.predict(X[:1]), search.predict(X[:1]))
     with pytest.raises(NotFittedError):
         clone(again).predict(X)
-
-
-@needs_shared
-def test_cross_validation_on_real_arrays_agrees_with_the_command(tmp_path):
-    script("real/hcp30/write_bids.py", tmp_path)
-    maps = f"statmaps={tmp_path / 'statmaps'}"
-    rest2task(tmp_path / "rest", tmp_path / "out", "group", "-d", maps)
-    expected = (
-        table(tmp_path / "out", "overall").set_index("method").loc["ensemble", "individual_r"]
-    )
-    X, y = (
-        np.load(SHARED / "real/hcp30/rest.npy"),
-        np.load(tmp_path / "truth/truth.npz")["measured"],
-    )
-    scores = cross_val_score(RestToTask(t_r=0.72), X, y[:, 0], cv=KFold(5))
-    assert scores.mean() == pytest.approx(expected, abs=0.02)
-
-    # The command's model takes the same arrays, and the same runs as CIFTI files.
-    model = RestToTask.load(tmp_path / "out/models/ensemble")
-    (image,) = model.predict(sorted(tmp_path.glob("rest/sub-01/func/*.nii")))
-    np.testing.assert_allclose(image.get_fdata(), model.predict(X[:1])[0], atol=1e-4)
 
 
 def test_images_and_a_maskers_arrays_give_the_same_maps(on_images, images, population):

@@ -2,9 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
+from sklearn.model_selection import KFold, cross_val_score
 
-from testdata.shared import script
+from rest2task_app.api import RestToTask
+from testdata.shared import SHARED, script
 from tests.support import needs_shared, rest2task, table
 
 pytestmark = needs_shared
@@ -15,16 +18,34 @@ def evaluated(cohort, rest, output, *options):
     return json.loads(script("cohort/score.py", cohort, output, "ensemble"))
 
 
-def test_thirty_real_people(tmp_path):
-    script("real/hcp30/write_bids.py", tmp_path)
-    scores = evaluated(tmp_path, "rest", tmp_path / "out")
+@pytest.fixture(scope="module")
+def hcp30(tmp_path_factory):
+    """The folder of thirty real people, with their evaluation in `out`, and its scores."""
+    script("real/hcp30/write_bids.py", root := tmp_path_factory.mktemp("hcp30"))
+    return root, evaluated(root, "rest", root / "out")
+
+
+def test_thirty_real_people(hcp30):
+    root, scores = hcp30
     assert scores["ensemble"]["r"] >= scores["group mean"]["r"] + 0.008
     assert scores["ensemble"]["individual_r"] >= 0.24
-    own = table(tmp_path / "out", "overall").set_index("method").loc["ensemble"]
+    own = table(root / "out", "overall").set_index("method").loc["ensemble"]
     for name in ("r", "individual_r", "identification"):
         assert own[name] == pytest.approx(scores["ensemble"][name], abs=0.001)
     assert 0.85 < own["coverage_90"] < 0.95
-    assert not json.loads((tmp_path / "out/models/ensemble/model.json").read_text())["simulated"]
+    assert not json.loads((root / "out/models/ensemble/model.json").read_text())["simulated"]
+
+
+def test_the_estimator_on_their_arrays_agrees_with_the_command(hcp30):
+    root, expected = hcp30
+    X, y = np.load(SHARED / "real/hcp30/rest.npy"), np.load(root / "truth/truth.npz")["measured"]
+    scores = cross_val_score(RestToTask(t_r=0.72), X, y[:, 0], cv=KFold(5))
+    assert scores.mean() == pytest.approx(expected["ensemble"]["individual_r"], abs=0.02)
+
+    # The command's model takes the same arrays, and the same runs as CIFTI files.
+    model = RestToTask.load(root / "out/models/ensemble")
+    (image,) = model.predict(sorted(root.glob("rest/sub-01/func/*.nii")))
+    np.testing.assert_allclose(image.get_fdata(), model.predict(X[:1])[0], atol=1e-4)
 
 
 def test_nothing_is_found_in_a_null_cohort(tmp_path):
