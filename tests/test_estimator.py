@@ -143,7 +143,9 @@ def test_score_and_adapt_match_files_to_the_models_contrasts(model, files):
     firsts = [paths[::2] for paths in y]
     turned = [paths[::-1] for paths in firsts]
     loaded = RestToTask.load(model)
-    assert loaded.score(X, turned) == loaded.score(X, pd.DataFrame(firsts)) > 0.2
+    score = loaded.score(X, turned)
+    assert score == loaded.score(X, pd.DataFrame(firsts))
+    assert score > loaded.score(X, firsts[1:] + firsts[:1]) + 0.1  # against the neighbour's maps
     means = [RestToTask.load(model).adapt(X, maps).bundle_.fit.mean for maps in (firsts, turned)]
     np.testing.assert_array_equal(*means)
 
