@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LINTERS := .venv/linters
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-image lint lint-image bench results
+.PHONY: install demo test test-slow test-image lint lint-image bench results
 
 install: .venv/installed
 
@@ -15,11 +16,11 @@ install: .venv/installed
 demo: install
 	$(BIN)/rest2task-demo demo
 
-# glibc keeps freed arrays, which spares the tests many page faults.
-test: export MALLOC_MMAP_THRESHOLD_ = 268435456
-test: export MALLOC_TRIM_THRESHOLD_ = 1073741824
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -m slow
 
 test-image:
 	container/check.sh

@@ -10,7 +10,7 @@ from rest2task_app.api import RestToTask
 from testdata.shared import SHARED, script
 from tests.support import needs_shared, rest2task, table
 
-pytestmark = needs_shared
+pytestmark = [needs_shared, pytest.mark.slow]
 
 
 def evaluated(cohort, rest, output, *options):

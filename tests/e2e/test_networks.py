@@ -157,6 +157,7 @@ def test_a_gpu_trains_and_predicts_as_the_cpu_does(study, newcomers, tmp_path, m
     np.testing.assert_allclose(*found, atol=0.02)
 
 
+@pytest.mark.slow
 def test_two_processes_under_torchrun_train_one_model(study, tmp_path):
     """Two batches of one window make the update that one batch of two does."""
     train(study, tmp_path / "alone", *configured(tmp_path, TINY, "swifun"), *FEW, "--device", "cpu")

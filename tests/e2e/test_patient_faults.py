@@ -126,6 +126,7 @@ def test_each_contrast_has_its_own_verdict_on_the_model(study, newcomers, tmp_pa
 
 
 @needs_shared
+@pytest.mark.slow
 def test_real_people_pass_and_their_mirror_images_name_the_orientation(tmp_path):
     script("real/hcp30/write_bids.py", tmp_path)
     (tmp_path / "rest").rename(tmp_path / "fmriprep")

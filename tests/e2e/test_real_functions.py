@@ -34,6 +34,7 @@ def lemon(tmp_path_factory):
     return mapped(tmp_path_factory.mktemp("lemon"))
 
 
+@pytest.mark.slow
 def test_parcels_agree_with_the_measured_language_task(tmp_path):
     script("real/hcp30/write_bids.py", tmp_path)
     rest2task(

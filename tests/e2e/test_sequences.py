@@ -146,7 +146,8 @@ def only(files, *starts):
     return {name: content for name, content in files.items() if name.startswith(starts)}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("REST2TASK_SEQUENCES", 2))))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(int(os.environ.get("REST2TASK_SEQUENCES", 4))))
 def test_whatever_looks_current_is_what_a_fresh_folder_would_hold(
     world, tmp_path, monkeypatch, seed
 ):
