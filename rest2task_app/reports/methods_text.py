@@ -53,7 +53,7 @@ METHODS = {
     SEEDED: "Resting networks were grown from symmetric seeds, by default those of Lipkin et al. 2022 for "
     "language, Buckner et al. 2011 for movement and Power et al. 2011 for vision. After prewhitening and "
     "removal of the global signal, the locations that correlated best with a network, and better than "
-    "with any other, joined its seeds in three rounds. Uncertainty came from a block bootstrap of the rest.",
+    "with any other, joined its seeds once. Uncertainty came from a block bootstrap of the rest.",
 }
 SCORES = (
     "Predictions were scored by their correlation with the measured map, by that correlation once "
