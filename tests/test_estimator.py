@@ -10,6 +10,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from nilearn.image import clean_img
 from nilearn.maskers import NiftiMasker
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -138,13 +139,19 @@ def test_files_are_matched_by_their_contrast_and_repeats_are_runs(files):
     np.testing.assert_allclose(by_order.bundle_.fit.mean[[1, 2, 0]], model.bundle_.fit.mean)
 
 
+def denoised(run):
+    table = pd.read_csv(next(run.parent.glob("*timeseries.tsv")), sep="\t").fillna(0)
+    confounds = table.filter(regex="^(trans_|rot_|csf|white_matter)")
+    return clean_img(run, confounds=confounds, standardize=None, t_r=TR)
+
+
 def test_score_and_adapt_match_files_to_the_models_contrasts(model, files):
-    X, y = files
+    X, y = list(map(denoised, files[0])), files[1]
     firsts = [paths[::2] for paths in y]
     turned = [paths[::-1] for paths in firsts]
     loaded = RestToTask.load(model)
     score = loaded.score(X, turned)
-    assert score == loaded.score(X, pd.DataFrame(firsts))
+    assert score == loaded.score(X, pd.DataFrame(firsts)) > 0.2
     assert score > loaded.score(X, firsts[1:] + firsts[:1]) + 0.1  # against the neighbour's maps
     means = [RestToTask.load(model).adapt(X, maps).bundle_.fit.mean for maps in (firsts, turned)]
     np.testing.assert_array_equal(*means)
