@@ -20,7 +20,7 @@ from rest2task_app.signal.maps import read_map
 from rest2task_app.signal.regions import language_regions
 from rest2task_app.simulate.population import LANGUAGE_MM, Population
 from rest2task_app.simulate.study import SPACE, save, write_study
-from rest2task_app.stats.laterality import map_indices
+from rest2task_app.stats.laterality import map_index
 
 LESION_MM = 18
 LANGUAGE = "**/*contrast-story_stat-z*_statmap"
@@ -64,8 +64,8 @@ def outcomes(patients: Path, output: Path, population: Population) -> Iterator[d
         subject, found = path.name.split("_")[0], json.loads(path.read_text())["Laterality"]
         kind = subject.removeprefix("sub-").rstrip("0123456789")
         measured = next((patients / "statmaps" / subject).glob(f"{LANGUAGE}.nii.gz"))
-        regions = language_regions(grid := population.grid)["language"][None]
-        (index,) = map_indices(read_map(measured, 0, grid), grid, regions)
+        region = language_regions(grid := population.grid)["language"]
+        index = map_index(read_map(measured, 0, grid), grid, region)
         (low, high), true = found["Interval90"], kind.startswith(found["Side"])
         yield {
             "person": kind,

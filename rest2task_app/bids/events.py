@@ -25,9 +25,7 @@ class Events:
     durations: Array
     columns: dict[str, pd.Series]  # text as it was read, and None where there is none
     notes: list[str]  # what was assumed of the rows
-    ambiguous: tuple[
-        str, ...
-    ] = ()  # names of several different columns, refused once they are used
+    ambiguous: tuple[str, ...] = ()  # names of several columns, refused once they are used
 
     @property
     def kinds(self) -> Array:

@@ -25,7 +25,7 @@ from rest2task_app.runtime.files import read_text
 from rest2task_app.settings import BASELINE, Denoising
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.regions import LANGUAGE, language_regions
-from rest2task_app.stats.laterality import map_indices, shows_language
+from rest2task_app.stats.laterality import map_index, shows_language
 from rest2task_app.stats.sides import count_sides
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
 from rest2task_app.study.folds import Cohort
@@ -163,9 +163,9 @@ def _sides(cohort: Cohort, contrast: int, mean: Array, grid: Grid) -> dict[str, 
     if not shows_language(mean, grid):
         return None
     having = {f.subject: f for f in reversed(cohort.sessions) if f.session.maps[contrast]}
-    region = language_regions(grid)[LANGUAGE][None]
-    indices = [map_indices(f.measured(0, contrast), grid, region) for f in having.values()]
-    return count_sides(np.concatenate(indices))
+    region = language_regions(grid)[LANGUAGE]
+    indices = [map_index(f.measured(0, contrast), grid, region) for f in having.values()]
+    return count_sides(np.array(indices))
 
 
 def _cross_validation(summary: Summary, method: str) -> CrossValidation:

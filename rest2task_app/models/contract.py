@@ -138,7 +138,7 @@ class Method(ABC):
     def features(self, rest: Rest) -> Arrays:
         features = {"valid": rest.valid, **self.transform(rest)}
         if self.follows_side:
-            features[SIDE] = language_side(rest, self.grid).to_array()
+            features[SIDE] = language_side(rest, self.grid, resamples=0).to_array()
         return features
 
     def fit(self, examples: Sequence[Example], workspace: Workspace | None = None) -> FittedParams:

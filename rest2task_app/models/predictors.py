@@ -10,7 +10,7 @@ import numpy as np
 from rest2task_app.arrays import Array
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.following import Turn
-from rest2task_app.models.seeded import LanguageSide, Network, networks_of
+from rest2task_app.models.seeded import LanguageSide, Network, language_side, networks_of
 from rest2task_app.models.tailoring import tailor
 from rest2task_app.models.uncertainty import widened
 from rest2task_app.settings import SEEDED
@@ -59,7 +59,7 @@ class Predictor(ABC):
         """Find that side, if any map needs it."""
         if not any(map(self.is_language, range(len(self.contrasts)))):
             return None
-        return LanguageSide.of(networks_of(rest, self.grid, [LANGUAGE])[LANGUAGE], self.grid)
+        return language_side(rest, self.grid)
 
     @property
     def landmarks(self) -> Array | None:

@@ -85,11 +85,10 @@ def networks_of(
     return networks
 
 
-def language_side(rest: Rest, grid: Grid) -> LanguageSide:
-    """Find the side of a person's language network, without its uncertainty."""
-    return LanguageSide.of(
-        networks_of(rest, grid, [functions.LANGUAGE], 0)[functions.LANGUAGE], grid
-    )
+def language_side(rest: Rest, grid: Grid, resamples: int = RESAMPLES) -> LanguageSide:
+    """Find the side of a person's language network. Its uncertainty needs resamples."""
+    (network,) = networks_of(rest, grid, [functions.LANGUAGE], resamples).values()
+    return LanguageSide.of(network, grid)
 
 
 def _grown(

@@ -18,6 +18,7 @@ from rest2task_app.stats.laterality import (
     balanced_curves,
     is_raised_in_language_regions,
     lost_share,
+    map_index,
     map_indices,
     mean_index,
 )
@@ -96,9 +97,7 @@ class Sides:
     def of_map_alone(self, values: Array) -> Laterality:
         """For a held-out map, whose model has no record yet."""
         reason = "The index is the map's own, which leans on the group's side."
-        estimate = IndexEstimate(
-            float(map_indices(values, self.grid, cerebrum(self.grid)[None])[0])
-        )
+        estimate = IndexEstimate(map_index(values, self.grid, cerebrum(self.grid)))
         return replace(self._laterality(values, {CEREBRUM: estimate}), reason=reason)
 
     def curve(self, values: Array, region: str) -> Array:

@@ -87,9 +87,7 @@ class ParticipantContent:
     atlas: Atlas | None = None
     designs: Sequence[Design] = ()
     refusals: Sequence[str] = ()  # sessions that could not be used, and why
-    measured: Mapping[str, Mapping[str, Any]] = field(
-        default_factory=dict
-    )  # each map's `Laterality`
+    measured: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # `Laterality` by map
     functions: Sequence[Function] = ()  # of seeded maps
 
 

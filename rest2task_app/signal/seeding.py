@@ -22,7 +22,6 @@ SMOOTHING_MM = 4.0  # sigma
 APART_MM = 30.0
 LEAST_LINK = 1e-3  # so that seeds without a distant partner count alike
 LEAST_SYMMETRIC = 0.4  # of a network's seeds, which must be left on both sides to give way on both
-ROUNDS = 1
 GROWTH = 0.2  # the share of the locations that may join a network's seeds
 RIDGE = 0.5  # on the networks' unit time courses; at 0, each would lose all that it shares
 # Networks fluctuate more slowly than the average location, so whitening overshoots its correlation.
@@ -133,18 +132,21 @@ class WhitenedRest:
 def grow(rest: WhitenedRest, seeds: Sequence[Seeds], frames: Array, grid: Grid) -> Array:
     """Return each network's correlation with every location, as draws x networks x locations.
 
-    `frames` holds a weight for each frame of each draw. In each round, the locations that follow
-    a network best, and better than any other, join its seeds.
+    `frames` holds a weight for each frame of each draw. The locations that follow a network's
+    seeds best, and better than any other's, join them.
     """
     root, valid = np.sqrt(frames)[:, None], rest.valid
-    weights = start = np.stack([network.start(rest, frames) for network in seeds], 1)
-    for _ in range(ROUNDS + 1):
+
+    def correlations(weights: Array) -> Array:
         courses = _unit(root * rest.courses(weights))
         overlap = courses @ courses.mT + np.float32(RIDGE) * np.eye(len(seeds), dtype=np.float32)
-        maps = rest.products(root * _unit(np.linalg.solve(overlap, courses)))
-        least = np.quantile(maps[..., valid], 1 - GROWTH, axis=-1, keepdims=True)
-        joining = (maps - least).clip(0) * (maps == maps.max(1, keepdims=True)) * valid
-        weights = start + _sum_to_one(joining)
+        return rest.products(root * _unit(np.linalg.solve(overlap, courses)))
+
+    start = np.stack([network.start(rest, frames) for network in seeds], 1)
+    maps = correlations(start)
+    least = np.quantile(maps[..., valid], 1 - GROWTH, axis=-1, keepdims=True)
+    joining = (maps - least).clip(0) * (maps == maps.max(1, keepdims=True)) * valid
+    maps = correlations(start + _sum_to_one(joining))
     if grid.geometry:
         rows = maps.reshape(-1, grid.size)
         maps = grid.geometry.smooth(rows, SMOOTHING_MM, valid).reshape(maps.shape)

@@ -44,6 +44,11 @@ def map_indices(values: Array, grid: Grid, regions: Array) -> Array:
     return mean_index(balanced_curves(values, grid, regions))
 
 
+def map_index(values: Array, grid: Grid, region: Array) -> float:
+    """The same, over one region."""
+    return float(map_indices(values, grid, region[None])[0])
+
+
 def mean_index(curves: Array) -> Array:
     """Average curves (... x thresholds) over the thresholds at which they have a value."""
     return np.asarray(np.nansum(curves, -1) / np.maximum(np.isfinite(curves).sum(-1), 1))
@@ -68,7 +73,7 @@ def shows_language(group: Array, grid: Grid) -> bool:
     """Whether a group's map shows the language network: raised in its regions, more on the left."""
     if not is_raised_in_language_regions(group, grid):
         return False
-    return bool(map_indices(group, grid, language_regions(grid)[LANGUAGE][None])[0] > LATERAL)
+    return map_index(group, grid, language_regions(grid)[LANGUAGE]) > LATERAL
 
 
 def resting_indices(rest: Rest, group: Array, grid: Grid) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ from rest2task_app.signal.inspection import Inspection
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.regions import LANGUAGE, cerebrum, language_regions
 from rest2task_app.stats.dominance import FEWEST_SUBJECTS, calibrate
-from rest2task_app.stats.laterality import map_indices, resting_indices, shows_language
+from rest2task_app.stats.laterality import map_index, resting_indices, shows_language
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import RETEST, Summary, overall_scores
 from rest2task_app.study.folds import Cohort
@@ -147,10 +147,8 @@ def _predict(
 def _lateralities(fit: FitHandle, features: SessionFeatures, maps: Array) -> list[dict[str, Any]]:
     """Give each held-out map its `Laterality`."""
     method, entries = fit.method.open(), []
-    sides, doubt = (
-        Sides(method.grid),
-        side_doubt(features.verdict.checks if features.verdict else ()),
-    )
+    sides = Sides(method.grid)
+    doubt = side_doubt(features.verdict.checks if features.verdict else ())
     for at, values in enumerate(maps):
         if method.reads_rest and shows_language(fit.mean(at), method.grid):
             side = sides.of_language(values, fit.language_side(features.session), doubt)
@@ -263,11 +261,7 @@ def _laterality_indices(candidates: Sequence[Candidate], features: SessionFeatur
         return resting_indices(rest, group, grid)[0]
 
     def of_map(values: Array, region: Array) -> float:
-        return (
-            float(map_indices(values, grid, region[None])[0])
-            if np.isfinite(values).any()
-            else np.nan
-        )
+        return map_index(values, grid, region) if np.isfinite(values).any() else np.nan
 
     resting = features.resting_index(group, of_rest)
     indices = np.empty((len(fits), len(group), 3))
