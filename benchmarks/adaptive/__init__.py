@@ -1,1 +1,1 @@
-"""The figures of adaptive-methods.md."""
+"""The figures of docs/validation/adaptive.md."""

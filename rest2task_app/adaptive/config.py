@@ -276,7 +276,7 @@ def read_experiment(path: Path) -> Experiment:
     except ValidationError as error:
         problems = "; ".join(map(_problem, error.errors()[:5]))
         raise InputError(
-            f"{path}: {problems}. docs/adaptive-experiment.md lists the keys."
+            f"{path}: {problems}. docs/reference/adaptive-experiment.md lists the keys."
         ) from error
 
 

@@ -271,7 +271,7 @@ def first_cells(name):
 
 def test_the_manual_lists_exactly_the_options():
     commands = build_parser()._subparsers._group_actions[0].choices
-    page = (ROOT / "docs" / "adaptive.md").read_text()
+    page = (ROOT / "docs" / "guide" / "adaptive.md").read_text()
     for name, command in commands.items():
         section = page.partition(f"### `{name}`")[2].partition("\n#")[0]
         cells = " ".join(re.findall(r"^\| `-[^|]*", section, re.MULTILINE))
@@ -281,7 +281,7 @@ def test_the_manual_lists_exactly_the_options():
 
 
 def test_the_manual_lists_every_key():
-    listed = set(re.findall(r"`\[?([a-z_]+)\]?`", first_cells("adaptive-experiment.md")))
+    listed = set(re.findall(r"`\[?([a-z_]+)\]?`", first_cells("reference/adaptive-experiment.md")))
     sections = [
         c for c in vars(config).values() if isinstance(c, type) and issubclass(c, BaseModel)
     ]
