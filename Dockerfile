@@ -1,4 +1,4 @@
-# See docs/container.md. singularity.def builds the same image.
+# See docs/guide/install.md. singularity.def builds the same image.
 FROM debian:12.12-slim
 
 # 12.6, 13 or cpu

@@ -1,6 +1,6 @@
 """Train, load and predict from Python, on BIDS folders or with `RestToTask` on arrays and images.
 
-Keywords are the options of the `rest2task` command, and are checked as they are. See docs/api.md.
+Keywords are the options of the `rest2task` command, and are checked as they are. See docs/guide/python.md.
 """
 
 import os

@@ -21,7 +21,7 @@ def test_the_manual_runs_and_gives_what_the_command_gives(
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     matplotlib.use("svg")  # in place of a notebook's backend
-    page, names = (Path(__file__).parents[1] / "docs/api.md").read_text(), {}
+    page, names = (Path(__file__).parents[1] / "docs/guide/python.md").read_text(), {}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
 

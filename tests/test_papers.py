@@ -1,4 +1,4 @@
-"""The commands of docs/papers.md parse, and its tables and files agree with them."""
+"""The commands of docs/guide/papers.md parse, and its tables and files agree with them."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from rest2task_app.models.config import chosen_options
 from rest2task_app.stats.labels import is_variant
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs" / "papers.md").read_text()
+PAGE = (ROOT / "docs/guide/papers.md").read_text()
 COMMANDS = [
     shlex.split(c) for c in re.findall(r"^    (rest2task.*)", PAGE.replace("\\\n", ""), re.M)
 ]

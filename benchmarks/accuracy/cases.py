@@ -1,4 +1,4 @@
-"""The figures of docs/results.md: `python -m benchmarks accuracy [CASE ...]`.
+"""The figures of docs/validation/results.md: `python -m benchmarks accuracy [CASE ...]`.
 
 These cases run the command and score its files with the independent scorer. Those that take a
 method apart are in ablation.py and experiments.py.

@@ -1,4 +1,4 @@
-"""Measure the figures of docs/performance.md. Run it on an idle machine, or with --busy."""
+"""Measure the figures of docs/validation/performance.md. Run it on an idle machine, or with --busy."""
 
 import argparse
 import compileall

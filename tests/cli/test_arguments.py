@@ -57,7 +57,7 @@ def test_help_loads_no_numerical_library():
 
 
 def test_the_manual_lists_exactly_the_options():
-    page = (Path(__file__).parents[2] / "docs" / "options.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/options.md").read_text()
     cells = " ".join(line.split("|")[1] for line in page.splitlines() if line.startswith("| `-"))
     options = {flag for action in build_parser()._actions for flag in action.option_strings}
     assert set(re.findall(r"`(--?[a-z0-9-]+)", cells)) == options - {"-h", "--help"}

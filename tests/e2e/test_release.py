@@ -36,5 +36,5 @@ def test_no_page_says_to_install_by_name():
     """The name on PyPI may be somebody else's."""
     by_name = re.compile(r"(install|add)( +-\S+)* +['\"]?rest2task(?![\w/-]| @|\.\w)")
     assert by_name.search("pip install -U 'rest2task[dev]'")
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         assert not by_name.search(page.read_text()), page

@@ -123,7 +123,7 @@ def test_the_manuals_second_level_model_finds_the_network_behind_the_trait(
         (tmp_path / name).symlink_to(cohort / name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
-    page, names = (Path(__file__).parents[2] / "docs/cohorts.md").read_text(), {}
+    page, names = (Path(__file__).parents[2] / "docs/guide/cohorts.md").read_text(), {}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
     z = names["z_map"].get_fdata().ravel(order="F")[population.grid.index]

@@ -1,4 +1,4 @@
-"""The options of `tadm` and `tadmcgan`. docs/tadm.md says which defaults the paper gives."""
+"""The options of `tadm` and `tadmcgan`. docs/methods/tadm.md says which defaults the paper gives."""
 
 from typing import Literal, Self
 

@@ -35,7 +35,7 @@ from tests.e2e.inputs.test_cifti import DENSE, sample, save_series
 from tests.support import maps_of, rest2task, table
 
 SPACE = "MNI152NLin2009cAsym"
-MANUAL = Path(__file__).parents[3] / "docs" / "manifest.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/manifest.md"
 
 
 def out_of_bids(study, root, label):
