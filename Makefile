@@ -3,7 +3,7 @@ BIN := .venv/bin
 LINTERS := .venv/linters
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-slow test-image lint lint-image bench results
+.PHONY: install demo test test-slow test-image lint lint-image docs tutorials bench results
 
 install: .venv/installed
 
@@ -41,6 +41,13 @@ lint-image: install
 	$(BIN)/hadolint Dockerfile
 	$(LINTERS)/bin/actionlint -shellcheck $(LINTERS)/bin/shellcheck .github/workflows/*.yml
 	$(LINTERS)/bin/shellcheck .ci/run container/*.sh
+
+docs: install
+	$(BIN)/mkdocs build --strict
+
+tutorials: install
+	$(BIN)/python -m docs.tools.tutorials
+	$(BIN)/python -m docs.tools.ensemble_figure
 
 bench: install
 	$(BIN)/python -m benchmarks performance

@@ -1,6 +1,7 @@
 """Train, load and predict from Python, on BIDS folders or with `RestToTask` on arrays and images.
 
-Keywords are the options of the `rest2task` command, and are checked as they are. See docs/guide/python.md.
+Keywords are the options of the `rest2task` command, and are checked as they are. See
+docs/guide/python.md. docs/reference/api.md is generated from the docstrings.
 """
 
 import os
@@ -41,7 +42,15 @@ CHOOSING_MAPS = (
 
 @dataclass(frozen=True)
 class Prediction:
-    """One predicted map of one session. Its files are read when they are asked for."""
+    """One predicted map of one session. Its files are read when they are asked for.
+
+    Attributes
+    ----------
+    subject, session, task, contrast, space
+        Which map it is, by the labels in its file name.
+    path
+        Its file.
+    """
 
     subject: str
     session: str | None
@@ -52,7 +61,7 @@ class Prediction:
 
     @property
     def image(self) -> Any:
-        """The map, as a nibabel image; on a surface, one as `left` and one as `right`."""
+        """The map as a nibabel image, NaN where there is no signal. A surface has `left` and `right`."""
         return _load(self.path)
 
     @property
@@ -68,7 +77,15 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Model:
-    """A trained model's folder, and what its `model.json` says."""
+    """A trained model, as `train` and `load` return it.
+
+    Attributes
+    ----------
+    path
+        Its folder.
+    card
+        Its `model.json`, with the keys as attributes.
+    """
 
     path: Path
     card: Card = field(repr=False)
@@ -80,7 +97,11 @@ class Model:
         return pd.DataFrame([s.model_dump() for s in scores], columns=list(Score.model_fields))
 
     def predict(self, bids_dir: Folder, output_dir: Folder, **options: Any) -> list[Prediction]:
-        """Run the participant level, and return the maps of the people and sessions asked for."""
+        """Run the participant level, and return a map for each session, contrast and space.
+
+        The arguments are those of `train`. If somebody is refused, the others' maps are written
+        before `InputError` is raised.
+        """
         settings = _settings(bids_dir, output_dir, "participant", options, model=self.path)
         if load(self.path).card.id != self.card.id:
             raise UsageError(f"{self.path} now holds another model. Load it again.")
@@ -109,7 +130,22 @@ def train(
     evaluate: bool = True,
     **options: Any,
 ) -> Model:
-    """Run the group level for one method, cross-validate it unless told not to, and return it."""
+    """Run the group level for one method, and return its model.
+
+    Parameters
+    ----------
+    bids_dir
+        fMRIPrep's or XCP-D's output, or the folder of a manifest's data.
+    output_dir
+        Where the model, the maps and the report go.
+    method
+        One name, as `--method` takes it.
+    evaluate
+        Whether to cross-validate as well.
+    **options
+        The command's options, with underscores, such as `folds=3` or `derivatives={"raw": "study"}`.
+        `None` and `False` leave an option out, and an empty list is refused.
+    """
     if not isinstance(method, str):
         raise UsageError("train takes one method. Call it once for each.")
     steps = ["train", "evaluate"] if evaluate else ["train"]
@@ -134,12 +170,22 @@ def load_maps(
 ) -> Maps:
     """Read the maps that `traits` and `fuse` would, as one array. Nothing is written.
 
+    Runs and sessions are averaged, and participants who lack a contrast are left out. Reading takes
+    twice the array's memory, so choose a `contrast` in a large study.
+
     Parameters
     ----------
+    bids_dir
+        The dataset, as for `train`.
+    output_dir
+        The folder that holds the predicted maps.
     maps
         `measured`, `tailored`, `seeded` or a method. It is needed only where there are several.
     least_share
-        Of the participants, who must have a value at a location. Below 1, the gaps are NaN.
+        The share of participants who must have a value at a location. Below 1, the gaps are NaN.
+    **options
+        Any of `participant_label`, `session_label`, `bids_filter_file`, `derivatives`, `manifest`,
+        `space`, `contrast` and `nprocs`.
     """
     if idle := sorted(options.keys() - CHOOSING_MAPS):
         raise UsageError(f"{', '.join(idle)}: load_maps takes only {', '.join(CHOOSING_MAPS)}.")

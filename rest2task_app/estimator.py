@@ -41,22 +41,27 @@ class RestToTask(BaseEstimator):  # type: ignore[misc]
     """Predict task maps from resting runs.
 
     `X` holds one denoised run for each subject: an array of frames x locations, a nibabel image
-    or a path. A frame that is NaN throughout counts as censored.
+    or a path, which may be that of either GIFTI hemisphere or of a parcel table. A frame that is NaN
+    throughout counts as censored. A DataFrame counts as an array.
 
     `y` is an array of subjects x contrasts x locations, NaN where there is no value, with an
     optional axis of repeated runs after the subjects. Or it holds for each subject an image of all
-    contrasts, or a list of images. Files that name their contrast are matched by that name, and
-    those of one name are repeated runs. All other maps are matched by position.
+    contrasts, or a flat list of images, in which 0 is no value too. Files that name their contrast
+    are matched by that name, and those of one name are repeated runs; a subject is refused whose
+    contrasts or statistics differ from the model's. All other maps are matched by position.
 
     Parameters
     ----------
-    method, preset, device
-        As the command's options.
+    method
+        As `--method`.
     t_r
         Seconds between frames. A CIFTI run states its own.
     mask
-        An image of the locations to model, and of the columns of arrays. Without one, arrays are
-        parcels, and images are modelled where most subjects have signal.
+        An image of the locations to model, and of the columns of arrays, in the order of nilearn's
+        maskers. Without one, arrays are parcels, and images are modelled where most subjects have
+        signal.
+    preset
+        As `--preset`.
     options
         The method's options, as in its table of `--config`.
     contrasts
@@ -69,6 +74,8 @@ class RestToTask(BaseEstimator):  # type: ignore[misc]
         The images' space, as `--space` takes it. By default, that in the names of `X`'s files.
     warm_start
         Keep what an earlier fit learned from rest alone, where the options allow.
+    device
+        As `--device`.
     random_state
         The seed. From None or a `RandomState`, each fit draws one, which the model's card records.
     """
@@ -103,6 +110,7 @@ class RestToTask(BaseEstimator):  # type: ignore[misc]
             Each subject's task maps: [runs x] contrasts x locations, or images.
         groups
             A label for each subject. Those of one group, such as a family, share an inner fold.
+            Give them to scikit-learn's splitter too.
         """
         X, y = _listed(3, X=X, y=y)
         groups = [None] * len(X) if groups is None else _listed(3, X=X, groups=groups)[1]
@@ -185,6 +193,8 @@ class RestToTask(BaseEstimator):  # type: ignore[misc]
     def score(self, X: Sequence[Any], y: Sequence[Any]) -> float:
         """Return `individual_r`: the mean correlation, once the subjects' mean map is taken off.
 
+        It needs two subjects, so cross-validate with `KFold` and not with `LeaveOneOut`.
+
         Parameters
         ----------
         X
@@ -215,7 +225,10 @@ class RestToTask(BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], t_r: float | None = None) -> Self:
-        """Open a bundle of `save` or of the command. `t_r` is the training runs' unless it is given."""
+        """Open a model's folder, of `save` or of the command, with the parameters that made it.
+
+        `t_r` is that of the training runs unless it is given. Models of 0.2.0 do not state theirs.
+        """
         bundle = load_bundle(Path(folder).expanduser())
         card = bundle.card
         space, stats = Space.of_model(card), [contrast.stat for contrast in card.contrasts]

@@ -1,1 +1,1 @@
-"""The figures of results.md and patient.md."""
+"""The figures of docs/validation/results.md."""

@@ -1,1 +1,1 @@
-"""The figures of analyses.md."""
+"""The figures of docs/validation/analyses.md."""

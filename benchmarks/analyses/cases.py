@@ -1,4 +1,4 @@
-"""The figures of docs/guide/analyses.md: `python -m benchmarks analyses [CASE ...]`.
+"""The figures of docs/validation/analyses.md: `python -m benchmarks analyses [CASE ...]`.
 
 These cases run the command. Those on simulated arrays are in nulls.py and iva.py, and those on people
 who have only rest in rest_only.py.

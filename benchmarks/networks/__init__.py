@@ -1,1 +1,1 @@
-"""The figures of networks.md."""
+"""The figures of docs/validation/neural.md."""

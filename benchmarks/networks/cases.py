@@ -1,4 +1,4 @@
-"""The accuracy and cost figures of docs/methods/networks.md: `python -m benchmarks networks [CASE ...]`.
+"""The accuracy and cost figures of docs/validation/neural.md: `python -m benchmarks networks [CASE ...]`.
 
 Each row trains a model with the command and `--preset quick`, and predicts people whom it has not
 seen. The independent scorer reads the maps.

@@ -1,1 +1,1 @@
-"""The figures of tadm.md."""
+"""The figures of docs/validation/neural.md."""

@@ -1,4 +1,4 @@
-"""The figures of docs/methods/tadm.md: `python -m benchmarks tadm [CASE ...]`."""
+"""The figures of docs/validation/neural.md: `python -m benchmarks tadm [CASE ...]`."""
 
 import shutil
 from collections.abc import Sequence

@@ -365,6 +365,6 @@ def _validated(kind: type[Any], content: dict[str, Any], path: Path, where: str)
             "literal_error": f"{first['input']!r} is not supported. {first['msg']}",
         }.get(first["type"], first["msg"].removeprefix("Value error, "))
         raise InputError(
-            f"{path}, {place}: {finding}. Correct or remove it; docs/guide/task-maps.md lists the "
+            f"{path}, {place}: {finding}. Correct or remove it; docs/reference/first-level.md lists the "
             "supported parts of a BIDS Stats Model."
         ) from error

@@ -25,8 +25,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "output_dir", type=Path, metavar="OUTPUT_DIR", help="where the study and the results go"
     )
-    root = parser.parse_args(argv).output_dir
-    if status := exit_status(lambda: _simulate(root)):
+    parser.add_argument(
+        "--simulate-only",
+        action="store_true",
+        help="write the study and the patient, as the tutorials need them, and stop",
+    )
+    chosen = parser.parse_args(argv)
+    root = chosen.output_dir
+    status = exit_status(lambda: _simulate(root))
+    if status or chosen.simulate_only:
         return status
     results, study = root / "results", root / "study"
     group = [study / "fmriprep", results, "group", "-d", f"statmaps={study / 'statmaps'}"]

@@ -20,14 +20,31 @@ from rest2task_app.study.map_sets import MapSet
 
 @dataclass(frozen=True)
 class Maps:
-    """The maps of a study as one array, with who and what each row is."""
+    """The maps of a study as one array, with who and what each row is.
 
-    name: str  # measured, tailored, seeded, or a method
-    participants: list[str] = field(repr=False)  # as participants.tsv spells them
-    contrasts: list[str]  # as TASK/NAME
-    data: Array = field(repr=False)  # participants x contrasts x locations, float32
-    fits: list[str] = field(repr=False)  # equal for the participants whom one fit predicted
-    excluded: pd.DataFrame = field(repr=False)  # participant_id, session_id and reason
+    Attributes
+    ----------
+    name
+        The kind of map: `measured`, `tailored`, `seeded` or a method.
+    participants
+        Labels such as `sub-01`.
+    contrasts
+        Names such as `language/story`.
+    data
+        Participants x contrasts x locations, float32.
+    fits
+        The model or fold that predicted each participant. Out-of-fold maps differ by fold, so give
+        each fold a regressor.
+    excluded
+        Who was left out: `participant_id`, `session_id` and `reason`.
+    """
+
+    name: str
+    participants: list[str] = field(repr=False)
+    contrasts: list[str]
+    data: Array = field(repr=False)
+    fits: list[str] = field(repr=False)
+    excluded: pd.DataFrame = field(repr=False)
     grid: Grid = field(repr=False)
 
     @property
