@@ -47,7 +47,7 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
+  - Contents: index.md
   - Guide:
       - guide/install.md
       - guide/tutorial-patient.md

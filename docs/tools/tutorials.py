@@ -13,7 +13,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 from playwright.sync_api import sync_playwright
 
 from testdata.tutorials import DOCS, STEP, TUTORIALS, run
@@ -32,7 +32,7 @@ PICTURES = {
     "patient-summary": Picture("patient/maps/sub-new.html", "body", 760),
     "patient-distances": Picture("patient/maps/sub-new.html", "#clusters-1", 760),
     "study-findings": Picture("study/results/group.html", "body", 760),
-    "study-prediction": Picture("study/maps/sub-new.html", "#map-2", 760),
+    "study-prediction": Picture("study/maps/sub-new.html", "#map-1-2", 760),
 }
 
 
@@ -54,7 +54,9 @@ def photograph(folder: Path) -> None:
             page.goto((folder / picture.report).resolve().as_uri(), wait_until="networkidle")
             page.locator(picture.start).first.evaluate("element => element.scrollIntoView()")
             image = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-            image.quantize(256).save(DOCS / f"pictures/{name}.png", optimize=True)
+            ImageOps.expand(image, 1, "silver").quantize(256).save(
+                DOCS / f"pictures/{name}.png", optimize=True
+            )
 
 
 def main() -> None:
