@@ -17,7 +17,8 @@ from rest2task_app.derivatives.tables import (
     write_exclusions,
     write_group_table,
 )
-from rest2task_app.reports.analysis_text import conclusions
+from rest2task_app.reports.findings.fusion import fusion_findings
+from rest2task_app.reports.findings.traits import trait_findings
 from rest2task_app.runtime.digest import digest
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.study.inputs import Exclusion
@@ -74,4 +75,5 @@ def write_findings(outputs: Outputs, findings: Findings, seed: int) -> None:
     }
     record.finish(name, methods_text=findings.methods_text, random_seed=seed, **notes)
     write_exclusions(outputs)
-    print(*conclusions(name, findings.tables[name]), sep="\n")
+    in_words = trait_findings if name == "traits" else fusion_findings
+    print(*in_words(findings.tables), sep="\n")

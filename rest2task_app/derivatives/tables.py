@@ -10,6 +10,7 @@ from rest2task_app.bids.tables import read_written, write_table
 from rest2task_app.derivatives.columns import ANALYSIS_TABLES, TEXT_COLUMNS
 from rest2task_app.derivatives.evaluation_columns import EVALUATION_COLUMNS
 from rest2task_app.derivatives.folder import Outputs
+from rest2task_app.reports.wording import counted, were
 from rest2task_app.stats.verdict import LEVELS, Verdict
 from rest2task_app.study.inputs import Exclusion
 from rest2task_app.study.store import SessionFeatures
@@ -53,9 +54,10 @@ def write_exclusions(outputs: Outputs, of_training: Sequence[Exclusion] | None =
 def warn_of_exclusions(name: str, excluded: Sequence[Exclusion]) -> None:
     """Say how many people a result lacks, and why the first."""
     if excluded:
+        count = len({exclusion.subject for exclusion in excluded})
         log.warning(
-            "%d people are left out of some or all of %s; see group/exclusions.tsv. %s",
-            *(len({exclusion.subject for exclusion in excluded}), name, excluded[0]),
+            "%s %s left out of some or all of %s; see group/exclusions.tsv. %s",
+            *(counted(count, "participant"), were(count), name, excluded[0]),
         )
 
 

@@ -7,9 +7,11 @@ import pandas as pd
 from markupsafe import Markup
 
 from rest2task_app.reports import analysis_charts as charts
-from rest2task_app.reports import analysis_text, page
+from rest2task_app.reports import page
 from rest2task_app.reports.cohort import CohortContent, cohort_section
 from rest2task_app.reports.content import AnalysisContent
+from rest2task_app.reports.findings.fusion import fusion_findings
+from rest2task_app.reports.findings.traits import trait_findings
 from rest2task_app.reports.layout import Layout
 from rest2task_app.reports.painting import Picture, Scale, picture
 from rest2task_app.stats.fusion import STABLE
@@ -34,7 +36,7 @@ def section(content: AnalysisContent | CohortContent) -> Markup:
 
     tables = {name: _labelled(table) for name, table in content.tables.items()}
     results = _traits(tables, draw) if content.name == "traits" else _fusion(tables, draw)
-    summary = analysis_text.conclusions(content.name, content.tables[content.name])
+    summary = (trait_findings if content.name == "traits" else fusion_findings)(content.tables)
     shown = {"content": content, "note": layout.note, "conclusions": summary}
     return Markup(page.render(f"{content.name}.html", **shown, **results))
 

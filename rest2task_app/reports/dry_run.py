@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from rest2task_app.bids.names import as_label
+from rest2task_app.reports.wording import counted
 from rest2task_app.study.first_level import FirstLevelPlan
 from rest2task_app.study.map_sets import MapSurvey
 from rest2task_app.study.origins import Predictions
@@ -18,7 +19,7 @@ def describe_study(study: Study) -> str:
         lines.append("Contrasts: " + ", ".join(f"{c} (stat-{c.stat})" for c in study.contrasts))
     lines += _usable(len(study.subjects), [_row(study, session) for session in study.sessions])
     runs = [f"{s}: {path.name}: {why}" for s in study.sessions for path, why in s.left_out.items()]
-    lines += _listed("Runs left out", runs) + _listed("People left out", study.excluded)
+    lines += _listed("Runs left out", runs) + _listed("Participants left out", study.excluded)
     return "\n".join(lines)
 
 
@@ -38,7 +39,7 @@ def describe_first_level(plan: FirstLevelPlan) -> str:
     ]
     lines = [f"Space of the task maps: {space if space.template else 'native'} ({space.kind})"]
     lines += _usable(len({session.subject for session in outlines}), rows)
-    lines += _listed("Notes on runs", notes) + _listed("People left out", plan.excluded)
+    lines += _listed("Notes on runs", notes) + _listed("Participants left out", plan.excluded)
     return "\n".join(lines)
 
 
@@ -49,10 +50,14 @@ def describe_maps(survey: MapSurvey, phenotypes: Phenotypes | None) -> str:
     for map_set in survey.sets:
         subjects = phenotypes.placed([maps.subject for maps in map_set.subjects])
         contrasts = ", ".join(map(str, map_set.contrasts))
-        lines.append(f"{map_set.name}: {len(subjects)} people; {contrasts}")
+        lines.append(f"{map_set.name}: {counted(len(subjects), 'participant')}; {contrasts}")
         lines += [f"  from {map_set.origin.name}"] if map_set.origin else []
-        lines += [f"  {t}: {len(phenotypes.placed(subjects, t))} people" for t in phenotypes.traits]
-    return "\n".join(lines + _listed("People left out", [*survey.excluded, *phenotypes.unplaced]))
+        for trait in phenotypes.traits:
+            with_trait = phenotypes.placed(subjects, trait)
+            lines.append(f"  {trait}: {counted(len(with_trait), 'participant')}")
+    return "\n".join(
+        lines + _listed("Participants left out", [*survey.excluded, *phenotypes.unplaced])
+    )
 
 
 def describe_missing(study: Study, predictions: Predictions) -> str:
@@ -60,9 +65,11 @@ def describe_missing(study: Study, predictions: Predictions) -> str:
     chosen = predictions.chosen
     done = {m.subject for m in predictions.maps if chosen.get(m.method) == m.origin.key}
     return (
-        f"To be predicted first; {len(done - study.subjects)} other people have the model's maps.\n"
+        "These participants would be predicted first. The model's maps are already there for "
+        f"{counted(len(done - study.subjects), 'other')}.\n"
         f"{describe_study(study)}\n\n"
-        "Whom the model was trained on, and whose verdict is poor, shows only when the rest is read."
+        "A dry run does not read the scans, so it cannot tell who would be left out for a poor "
+        "verdict, or because the model was trained on them."
     )
 
 
@@ -76,7 +83,11 @@ def _usable(subjects: int, rows: Sequence[Mapping[str, str]]) -> list[str]:
     columns = [[name, *(row.get(name, "") for row in rows)] for name in names]
     widths = [max(map(len, column)) for column in columns]
     table = (" ".join(map(str.rjust, cells, widths)) for cells in zip(*columns, strict=True))
-    return ["", f"Usable: {subjects} people, {len(rows)} visits", *table]
+    return [
+        "",
+        f"Usable: {counted(subjects, 'participant')}, {counted(len(rows), 'session')}",
+        *table,
+    ]
 
 
 def _row(study: Study, session: Session) -> dict[str, str]:

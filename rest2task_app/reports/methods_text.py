@@ -6,6 +6,7 @@ from statistics import median
 
 from rest2task_app import __version__
 from rest2task_app.models.card import Card
+from rest2task_app.reports.wording import counted
 from rest2task_app.settings import SEEDED, STRATEGIES, TAILORED, Denoising, FirstLevel
 
 OPENING = f"The analysis used rest2task {__version__}."
@@ -61,12 +62,12 @@ TADM = (
     "regression for each location, by default shrunk towards the group mean as far as inner cross-validation required."
 )
 METHODS = {
-    "ensemble": "The ensemble method predicted each person's difference from the group mean (Zheng et al. "
-    "2022) by ridge regression on views of their rest. For voxels and grayordinates these were the group "
-    "map's projection on the person's resting modes, and its change under the local shift, gain and amplitude "
-    "of group networks (Smith et al. 2014); for parcels, its activity flow (Cole et al. 2016). A further view "
-    "was a regression on the person's connectivity in each region. Inner cross-validation set the penalties "
-    "and the shrinkage.",
+    "ensemble": "The ensemble method predicted each participant's difference from the group mean (Zheng et "
+    "al. 2022) by ridge regression on predictor maps, which it built from the group map and the participant's "
+    "rest. For voxels and grayordinates, it projected the group map onto the participant's resting modes, and "
+    "adjusted it for the local shift, gain and amplitude of their resting networks (Smith et al. 2014). For "
+    "parcels, it used activity flow (Cole et al. 2016). A further predictor came from a regression on the "
+    "participant's connectivity in each region. Inner cross-validation set the penalties and the shrinkage.",
     "conntask": "ConnTask (Tavor et al. 2016) fitted one linear model for each parcel to connectivity maps "
     "from dual regression (Nickerson et al. 2017) on a group ICA (Smith et al. 2014).",
     "swifun": "SwiFUN (Kwon et al. 2025), a Swin transformer with a convolutional decoder (Hatamizadeh et "
@@ -76,14 +77,15 @@ METHODS = {
     "from volumes of rest, with the options recorded in its model card.",
     "tadm": TADM,
     "tadmcgan": f"{TADM} In TADM-CGAN, a conditional generative adversarial network refined these maps.",
-    "groupmean": "The training people's mean map served as the baseline (Ngo et al. 2022).",
-    TAILORED: "A group map was tailored to each person, without training. For voxels and grayordinates it was "
-    "moved towards its projection on the person's resting modes, and scaled by their local amplitude; for "
-    "parcels, towards its activity flow (Cole et al. 2016).",
+    "groupmean": "The mean map of the training participants served as the baseline (Ngo et al. 2022).",
+    TAILORED: "A group map was tailored to each participant, without training. For voxels and grayordinates, "
+    "it was moved towards its projection onto the participant's resting modes, and scaled by their local "
+    "amplitude. For parcels, it was moved towards the prediction of activity flow (Cole et al. 2016).",
     SEEDED: "Resting networks were grown from symmetric seeds, by default those of Lipkin et al. 2022 for "
     "language, Buckner et al. 2011 for movement and Power et al. 2011 for vision. After prewhitening and "
-    "removal of the global signal, the locations that correlated best with a network, and better than "
-    "with any other, joined its seeds once. Uncertainty came from a block bootstrap of the rest.",
+    "removal of the global signal, each network's seeds were extended once, by the locations that "
+    "correlated best with it and better than with any other network. Uncertainty came from a block "
+    "bootstrap of the rest.",
 }
 LOSSES = {
     "contrastive": "The contrastive loss was that of Kwon et al. 2025, with the larger weight on "
@@ -91,10 +93,11 @@ LOSSES = {
     "hinged": "The hinged loss was that of Ngo et al. 2022, with fixed margins.",
 }
 SCORES = (
-    "Predictions were scored by their correlation with the measured map, by that correlation once "
-    "both had lost the mean of their fold (individual r), and by the measures of Kwon et al. 2025, "
-    "with bootstrap intervals, or Student's for individual r. Methods were compared by paired t tests "
-    "and signed-rank tests (Wilcoxon 1945), corrected by Holm's rule (Holm 1979)."
+    "Predictions were scored by their correlation with the measured map, by the same "
+    "correlation after the mean of the fold was subtracted from both maps (individual r), and by the "
+    "measures of Kwon et al. 2025. Confidence intervals came from the bootstrap, or for individual r from "
+    "Student's t. Methods were compared by paired t tests and signed-rank tests (Wilcoxon 1945), with "
+    "Holm's correction (Holm 1979)."
 )
 
 
@@ -103,7 +106,7 @@ def sample_text(participants: int, minutes: Sequence[float], left_out: int) -> s
     sessions = f" in {len(minutes):,} sessions" if len(minutes) != participants else ""
     others = f"; {left_out:,} more could not be used" if left_out else ""
     return (
-        f"The sample was {participants:,} participant{'s' * (participants != 1)}{sessions}, with a "
+        f"The sample was {counted(participants, 'participant')}{sessions}, with a "
         f"median of {median(minutes):.1f} usable minutes of rest{others}."
     )
 
@@ -113,7 +116,8 @@ def training_text(card: Card) -> str:
     text = f"The model was trained on {card.sample.people:,} participants."
     if card.method == "ensemble" and card.format_version == 1:
         return (
-            f"{text} It is of format 1, which has no projection and no regression in each region."
+            f"{text} It is an older model (format 1), which uses neither the projection nor "
+            "the regression in each region."
         )
     return text
 
@@ -123,7 +127,9 @@ def analysis_sample_text(counts: Sequence[int]) -> str:
     fewest, most = min(counts), max(counts)
     if fewest == most:
         return f"This analysis had {most:,} participants."
-    return f"This analysis had {fewest:,} to {most:,} participants, as their data allowed."
+    return (
+        f"This analysis had {fewest:,} to {most:,} participants, depending on which data they had."
+    )
 
 
 def options_text(method: str, changes: Sequence[str]) -> str:
@@ -159,8 +165,8 @@ def denoising_text(denoising: Denoising | None) -> str:
         censored += ", once any breathing was filtered out of the motion parameters,"
     cosines = f", with cosines below {denoising.high_pass:.4g} Hz" if denoising.high_pass else ""
     return (
-        f"Non-steady frames{censored if denoising.fd_threshold else ''} were dropped. One projection "
-        f"then removed the linear trend{cosines}, and {STRATEGIES[denoising.strategy]}."
+        f"Non-steady frames{censored if denoising.fd_threshold else ''} were dropped. A single "
+        f"regression then removed the linear trend{cosines}, and {STRATEGIES[denoising.strategy]}."
     )
 
 

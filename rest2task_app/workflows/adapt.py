@@ -89,7 +89,7 @@ def plan_adaptation(
     fits.setdefault(BASELINE, by_fold(baseline, cohort.sessions))
     candidates = [Candidate(name, of_folds, name == method.name) for name, of_folds in fits.items()]
     scheme = (
-        f"Model {given.card.id} was adapted to this dataset, and set beside its unadapted self and a "
-        f"model trained afresh, with each person held out once in {folds} folds. {cohort.study.grouping}"
+        f"Model {given.card.id} was adapted to this dataset, and compared with the unadapted model and "
+        f"with one trained afresh. Each participant was held out once in {folds} folds. {cohort.study.grouping}"
     ).strip()
     return Plan(cohort, scheme, candidates, [FitHandle.on(method, cohort.sessions, start)], given)

@@ -30,7 +30,7 @@ from rest2task_app.workflows.call import Call
 
 NEEDS_MASK = (
     "the earlier maps were made with a --lesion-mask, which the dataset does not hold. Predict this "
-    "person again at the participant level, with the mask."
+    "participant again at the participant level, with the mask."
 )
 
 
@@ -69,7 +69,7 @@ class MapSteps(Call):
                 return None
             raise UsageError(
                 f"{settings.model} gives {handle.desc} maps, which --maps leaves out. "
-                "Add them, or drop --model."
+                f"Add {handle.desc} to --maps, or drop --model."
             )
         return handle
 

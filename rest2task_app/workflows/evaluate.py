@@ -112,7 +112,7 @@ def _predict_held_out(
     model = model_id, plan.simulated(outputs)
     task = partial(_predict, outputs, study.space, study.contrasts, candidates, plan.inputs, *model)
     neural = any(registry.METHODS[candidate.fits[1].method.name].neural for candidate in candidates)
-    label = "Predicting held-out people"
+    label = "Predicting held-out participants"
     tested = [(features, plan.cohort.signal_share(features)) for features in plan.cohort.tested]
     written = pool.map(task, tested, label, study.task_bytes, neural=neural)
     return [name for names in written for name in names]
@@ -230,7 +230,7 @@ def _pair(fit: FitHandle | None, features: SessionFeatures, contrast: int, share
 def _check_scorable(study: Study, scorable: set[Contrast]) -> None:
     measured = [c for k, c in enumerate(study.contrasts) if any(s.maps[k] for s in study.sessions)]
     if lost := ", ".join(str(contrast) for contrast in measured if contrast not in scorable):
-        finding = f"{lost} cannot be evaluated: no training person of its fold has it."
+        finding = f"{lost} cannot be evaluated: everybody who has it is in the same fold."
         if not scorable:
             raise InputError(f"{finding} Choose other --fold-groups.")
         log.warning(finding)

@@ -153,11 +153,11 @@ def rest_alone(
             raise InputError(str(study.excluded[0]))
         methods, regions = fit_bases(store, pool, study, {BASELINE: Options()}, settings)
     except InputError as error:
-        log.warning("Connectivity and motion are not compared, as no rest is usable. %s", error)
+        log.warning("Traits are predicted from the maps alone, as no rest is usable. %s", error)
         return None
     cohort = compute_features(pool, study, methods, regions)
     for exclusion in cohort.study.excluded:
-        log.warning("Left out of connectivity and motion: %s", exclusion)
+        log.warning("Left out of the predictions from connectivity and motion: %s", exclusion)
     return cohort
 
 

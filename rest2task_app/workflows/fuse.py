@@ -28,10 +28,10 @@ from rest2task_app.study.map_matrix import MapMatrix
 from rest2task_app.study.phenotypes import Phenotypes, Variable, lacking
 
 MEANINGS = {
-    "iva": "A spatial component, of SD 1.",
-    "tiva": "What one SD of the component's profile adds to a person's map, in the maps' units.",
+    "iva": "A spatial component, scaled to a standard deviation of 1.",
+    "tiva": "What one SD of the component's profile adds to a participant's map, in the maps' units.",
 }
-UNGUIDED = f"Of an unguided fit, the component that is most like the guided one. {MEANINGS['tiva']}"
+UNGUIDED = f"The component of an unguided fit that is most like the guided one. {MEANINGS['tiva']}"
 
 
 @dataclass(frozen=True)

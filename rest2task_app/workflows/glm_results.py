@@ -14,6 +14,7 @@ from rest2task_app.derivatives.measured import measured_sides
 from rest2task_app.errors import InputError
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.methods_text import methods_text
+from rest2task_app.reports.wording import counted
 from rest2task_app.runtime.atomic import write_text
 from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.files import check_present
@@ -55,7 +56,7 @@ def finish(
     by_subject = defaultdict(list)
     for session, outline in plan.outlines.items():
         contrasts, runs = len(outline.contrasts), len(outline.minutes)
-        print(f"{session}: {contrasts} contrasts from {runs} task runs.")
+        print(f"{session}: {counted(contrasts, 'contrast')} from {counted(runs, 'task run')}.")
         by_subject[session.subject].append(session)
     if by_subject and last and not outputs.citation.exists():
         designs = find_designs(outputs.root, min(by_subject))
@@ -110,7 +111,9 @@ def _finish_subject(
             if asks_for_plan(settings):
                 refused.append(session.excluded(error))
             else:
-                log.warning("%s: The maps are not set against the lesion: %s", session, error)
+                log.warning(
+                    "%s: The maps' distances to the lesion were not measured: %s", session, error
+                )
         else:
             results += delivered.results
             lines += delivered.lines

@@ -37,7 +37,7 @@ def prepare(store: FeatureStore, pool: Pool, study: Study) -> Study:
     results = pool.attempt(store.prepare, study.sessions, "Denoising", study.task_bytes)
     if False in results:
         raise ResourceError(
-            f"{store.root} has no room for {results.count(False)} of the visits. Raise --cache-gb, "
+            f"{store.root} has no room for {results.count(False)} of the sessions. Raise --cache-gb, "
             "or give --work-dir a larger disk. Later steps work without them, by denoising again."
         )
     return study.without_refused(results)

@@ -145,7 +145,7 @@ def check_size(
         count, parts = (settings.splits, "splits") if settings.splits else (needs[1], "folds")
         message = f"There are {groups} {what}, too few for {count} {parts}. Lower --{parts}, or add people."
         message += (
-            " If they are no families, give --fold-groups none."
+            " If that column does not name families, give --fold-groups none."
             if column and not settings.fold_groups
             else ""
         )

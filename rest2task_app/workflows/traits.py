@@ -74,11 +74,16 @@ def predict_traits(
     for variable in phenotypes.traits:
         for model, obstacle in _obstacles(phenotypes, sets, variable).items():
             if obstacle:
-                log.warning("'%s' is not predicted from %s. %s", variable, model.features, obstacle)
+                log.warning(
+                    "Skipping the prediction of '%s' from %s. %s",
+                    variable,
+                    model.features,
+                    obstacle,
+                )
             else:
                 models.append(model)
     single = [features for features in sets if len(features.stacks) == 1]
-    list(pool.map(_store_gram, single, "Comparing people", _task_bytes(single)))
+    list(pool.map(_store_gram, single, "Preparing features", _task_bytes(single)))
     outcomes = _predict(pool, phenotypes, models, settings)
 
     missing = (e for variable in phenotypes.traits for e in lacking(variable, matrix.subjects))
@@ -100,13 +105,14 @@ def _obstacles(
 def _obstacle(phenotypes: Phenotypes, model: TraitModel) -> str | None:
     if (count := len(model.subjects)) < FEWEST_SUBJECTS:
         return (
-            f"{model.variable.path}: only {count} people have '{model.variable.name}' and maps, and "
-            f"{FEWEST_SUBJECTS} are needed. Add people; labels are text, and leading zeros count."
+            f"{model.variable.path}: {FEWEST_SUBJECTS} participants with both maps and a value of "
+            f"'{model.variable.name}' are needed, but only {count} had both. Add participants, or check "
+            "that the labels in the table match those of the maps, leading zeros included."
         )
     largest = np.unique(phenotypes.groups(model.subjects), return_counts=True)[1].max()
     if phenotypes.families and count - largest < FEWEST_TESTED:
         return (
-            f"{phenotypes.families.path}: {largest} of {count} people have the same "
+            f"{phenotypes.families.path}: {largest} of {count} participants have the same "
             f"'{phenotypes.families.name}', so too few can be held out. Choose other --fold-groups."
         )
     return phenotypes.obstacle(model.subjects, model.variable)
@@ -203,7 +209,7 @@ def _comparisons(
         sample = _sample(phenotypes, a.subjects, settings.seed)
         both = outcomes[a], outcomes[b]
         tests.append(partial(compare, *both, sample, a.binary, settings.permutations))
-    results = pool.map(call, tests, "Comparing kinds of map", _task_bytes(sets))
+    results = pool.map(call, tests, "Comparing predictions", _task_bytes(sets))
     rows = [
         a.row
         | {"versus": b.features.maps, "metric": METRICS[a.binary][0], "difference": d, "p": p}

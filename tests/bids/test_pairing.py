@@ -225,7 +225,7 @@ def test_one_person_is_found_without_entering_the_others_folders(patients, tmp_p
         f"statmaps={patients}",
     ]
     result = rest2task(patients, tmp_path / "out", "participant", *options)
-    assert "Usable: 1 people" in result.out
+    assert "Usable: 1 participant" in result.out
     prefix = str(patients / "sub-")
     assert {
         path.removeprefix(prefix).split("/")[0] for path in touched if path.startswith(prefix)

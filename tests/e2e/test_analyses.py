@@ -149,7 +149,7 @@ def test_unguided_tiva_finds_the_planted_profile_and_stands_beside_a_guided_one(
     output, result = analyse(maps, line, reports=True)
     free, profiles = table(output, "fusion"), table(output, "fusion_profiles")
     assert len(free) == 2 * 3 and free["reference"].isna().all()
-    assert "follow their score" not in result.out
+    assert "guided component" not in result.out
     assert "had no guidance" in (output / "logs" / "CITATION.md").read_text()
     for row in free.itertuples():
         own = profiles.query("component == @row.component and contrast == @row.contrast")["value"]
@@ -303,7 +303,7 @@ def test_classes_are_told_from_the_others_and_a_rare_one_is_left_out(maps):
         (["a", "b", "NULL"] * 8, "traits --traits x", "If that means missing"),
         (["M", "m", "F"] * 8, "traits --traits x", "both 'M' and 'm'"),
         (["a", "a.", "b"] * 8, "traits --traits x", "both 'a' and 'a.'"),
-        ([1, 2, 3, 4] + [None] * 20, "traits --traits x", "only 4 people"),
+        ([1, 2, 3, 4] + [None] * 20, "traits --traits x", "only 4 had both"),
         (2 * COLUMNS["ability"], "traits --traits ability --covariates x", "follows wholly"),
         ([f"id{n}" for n in range(PEOPLE)], "traits --traits ability --covariates x", "too many"),
         ("site", "traits --traits ability --fold-groups x", "too few can be held out"),
@@ -337,7 +337,7 @@ def test_what_cannot_be_done_is_refused(maps, line, status, cause):
 
 def test_a_dry_run_writes_nothing(maps):
     output, result = analyse(maps, "traits --traits ability --dry-run")
-    assert "measured: 24 people; t/a, t/b" in result.out and not output.exists()
+    assert "measured: 24 participants; t/a, t/b" in result.out and not output.exists()
 
 
 def test_a_later_call_replaces_only_its_own_results_and_text_stays_text(tmp_path):

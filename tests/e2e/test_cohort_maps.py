@@ -152,7 +152,7 @@ def test_the_tables_hold_each_sessions_quality_and_each_maps_regional_means(out)
         write(out, 4, session=session, maps=MAPS[4] + shift)
     write(out, 5, of_b=[Check("laterality", "caution", samples.HOSTILE)])
     result = group(out, "tables --atlas", out.with_name("atlas.nii.gz"), reports=True)
-    assert "14 good, 1 caution, 1 poor, 1 without one" in result.out
+    assert "is good for 14, caution for 1, poor for 1 and missing for 1." in result.out
 
     quality = table(out, "quality")
     assert quality["participant_id"].tolist() == sorted([*LABELS, "sub-04"])
@@ -227,7 +227,7 @@ def test_quality_is_written_where_no_map_is_usable_and_the_old_regions_are_set_a
 def test_a_dry_run_and_a_wrong_atlas_write_nothing(out):
     write(out, 1, motion=0.9)
     said = group(out, "tables --dry-run").out
-    assert "ensemble: 15 people" in said and "from model aaa" in said and "sub-01: the" in said
+    assert "ensemble: 15 participant" in said and "from model aaa" in said and "sub-01: the" in said
     VOLUME.image(REGIONS / 3).to_filename(atlas := out.with_name("fractions.nii.gz"))
     for more in ([], ["--dry-run"]):
         assert "fractions" in group(out, "tables --atlas", atlas, *more, status=65).err

@@ -70,7 +70,7 @@ def test_only_the_missing_are_predicted_and_as_the_participant_level_would(
     assert re.findall(r"sub-(n\d+)", planned) == chosen[1:] and not (out / "group").exists()
     assert re.findall(r"sub-(n\d+):", tables(rest, out, model).out) == chosen[1:]
     np.testing.assert_array_equal([*maps_of(out, chosen[0]).values()], [*first.values()])
-    assert "ensemble: 3 people" in tables(rest, out, model, "--dry-run").out
+    assert "ensemble: 3 participant" in tables(rest, out, model, "--dry-run").out
     assert "--maps leaves out" in tables(rest, out, model, "--maps", "seeded", status=2).err
 
     # The group level does not know the mask, and so must not predict its patient again.

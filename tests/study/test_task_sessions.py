@@ -90,7 +90,7 @@ def test_task_runs_of_another_session_are_modelled(population, tmp_path):
     options = ("-d", f"raw={tmp_path / 'raw'}", "--folds", 2, "--method", "groupmean")
     call = (tmp_path / "fmriprep", output := tmp_path / "out", "group", *options)
     result = rest2task(*call, "--dry-run")
-    assert "Usable: 4 people" in result.out and "motor/hand" in result.out
+    assert "Usable: 4 participant" in result.out and "motor/hand" in result.out
     rest2task(*call)
     assert len(table(output, "folds")) == 4
     assert list(output.glob("sub-01/ses-2/func/*contrast-hand_stat-z_desc-measured_statmap.nii.gz"))

@@ -68,7 +68,7 @@ def test_one_command_goes_from_runs_to_a_model_that_beats_the_group_mean(
 def test_a_dry_run_lists_each_persons_contrasts_and_writes_nothing(site, tmp_path):
     listing = run(site, tmp_path / "out", "group", "--dry-run").out
     assert listing.count("task-rest language/story motor/hand") == 12
-    assert "People left out: 1\nsub-13: " in listing
+    assert "Participants left out: 1\nsub-13: " in listing
     assert not (tmp_path / "out").exists()
 
 

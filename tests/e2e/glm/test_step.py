@@ -141,7 +141,7 @@ def test_a_dry_run_lists_runs_contrasts_and_refusals_and_writes_nothing(lab):
     listing = lab.glm("--dry-run").out
     row = next(line for line in listing.splitlines() if "sub-01" in line).split()
     assert row == ["sub-01", "6.0", ONE[7:], TWO[7:], *(f"objects/{c}" for c in sorted(CONTRASTS))]
-    assert "People left out: 1\nsub-00: " in listing
+    assert "Participants left out: 1\nsub-00: " in listing
     assert not lab.out.exists()
 
 

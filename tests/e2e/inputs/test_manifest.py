@@ -163,7 +163,7 @@ def test_a_faulty_row_refuses_its_person_by_line_and_cause(fault, cause, rows, r
         rows[0] |= fault
     listing = dry_run(root, model, [*rows, rows[1] | third_person(root)])
     assert re.search(rf"sub-a: \S+manifest.tsv, line 2: .*{cause}", listing), listing
-    assert f"Usable: {1 if 'sub-b' in cause else 2} people" in listing
+    assert f"Usable: {1 if 'sub-b' in cause else 2} participant" in listing
 
 
 def third_person(root):
@@ -189,7 +189,7 @@ def test_rows_that_contradict_each_other(second, cause, rows, root, model):
 def test_a_sidecar_outranks_a_wrong_header(rows, root, model):
     header_tr(root)
     (root / "a/func.json").write_text(json.dumps({"RepetitionTime": TR}))
-    assert "Usable: 2 people" in dry_run(root, model, rows)
+    assert "Usable: 2 participant" in dry_run(root, model, rows)
 
 
 def test_numeric_labels_are_text(rows, root, model):
@@ -234,7 +234,7 @@ def test_faulty_maps_and_the_tables_of_people(study, root, tmp_path):
     )
     options = ("--dry-run", "--folds", 2, "--method", "groupmean", *write(root, rows))
     listing = rest2task(root, tmp_path / "out", "group", *options).out
-    assert "Using --fold-groups family_id" in listing and "Usable: 5 people" in listing
+    assert "Using --fold-groups family_id" in listing and "Usable: 5 participant" in listing
     assert re.search(r"sub-01: .*line 3: there is no file.*\nsub-02: .*line 10: .*native", listing)
 
 
@@ -293,7 +293,8 @@ def test_the_manuals_hcp_example(study, root, tmp_path):
     listing = rest2task(root, tmp_path / "out", "group", *options, "--dry-run").out
     assert "Contrasts: MOTOR/RH (stat-z), MOTOR/RHAVG (stat-z)" in listing
     assert (
-        "Usable: 4 people" in listing and "task-rest_acq-REST1LR task-rest_acq-REST1RL" in listing
+        "Usable: 4 participant" in listing
+        and "task-rest_acq-REST1LR task-rest_acq-REST1RL" in listing
     )
 
 

@@ -44,4 +44,4 @@ def test_a_dry_run_for_one_person(small, undisturbed, tmp_path, with_model):
     step = ("--model", undisturbed / "models/ensemble") if with_model else ("--steps", "prepare")
     options = ("--dry-run", "--participant-label", "2", *step)
     told = output_without(HEAVY, small / "fmriprep", tmp_path, "participant", *options)
-    assert "Usable: 1 people" in told
+    assert "Usable: 1 participant" in told
