@@ -35,6 +35,11 @@ class RunFiles:
         return self.live / "log.jsonl"
 
     @property
+    def page(self) -> Path:
+        """The operator's page as it was at the end."""
+        return self.live / "operator.html"
+
+    @property
     def layout(self) -> Path:
         return self.live / "layout.safetensors"
 

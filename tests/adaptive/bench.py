@@ -2,6 +2,9 @@
 
 import io
 import json
+import subprocess
+import sys
+import time
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 
 import numpy as np
@@ -18,6 +21,11 @@ from tests.support import Result
 
 SMALL = Phantom((22, 26, 16), 7.5)
 EPOCH = 1_000_000.0
+COMMAND = "import sys; from rest2task_app.cli.adaptive import main; sys.exit(main())"
+PATIENCE = 900  # seconds, after which a test has hung
+MARKUP = """\
+axes = ["x"]
+tasks = [{ name = "<script>a</script>", at = [0] }, { name = "Größe & <b>", at = [1] }]"""
 TOML = """\
 {top}
 [scan]
@@ -58,6 +66,21 @@ def adaptive(*arguments, status=0):
     return Result(code, out.getvalue(), err.getvalue())
 
 
+def start(stack, *words, command=COMMAND):
+    """The command in a process of its own, which ends with the stack."""
+    words = [sys.executable, "-c", command, *map(str, words)]
+    process = stack.enter_context(subprocess.Popen(words, stdout=subprocess.PIPE, text=True))
+    stack.callback(process.kill)
+    return process
+
+
+def wait_for(condition, *processes):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline and all(p.poll() is None for p in processes)
+        time.sleep(0.05)
+
+
 def experiment(folder, phantom=SMALL, **parts):
     """Write the TOML file, the reference and the two networks."""
     (folder / "export").mkdir(parents=True, exist_ok=True)
@@ -82,6 +105,7 @@ class Session(ExitStack):
         self.request = Request(path, self.export, path.parent / "out", subject)
         self.prepared = prepare(Paths(path, subject))
         self.timing, self.affine = self.prepared.experiment.timing, self.prepared.reference.affine
+        self.names = self.prepared.experiment.space.build().names
         self.person = Person(self.prepared, np.random.default_rng(seed))
         if contrasts is not None:
             self.person.contrasts = np.array(contrasts, float)
@@ -108,10 +132,10 @@ class Session(ExitStack):
         self.number += 1
         block = len(self.tasks) + 1
         if self.number * self.timing.tr > self.timing.start(block):
-            latest = self.message(len(list(task_file(self.files.live, 1).parent.iterdir())))
+            latest = self.message(len(list(self.files.live.glob("tasks/0*.json"))))
             plan = {entry["block"]: entry["task"] for entry in (latest, *latest["fallback"])}
             if plan.get(block):
-                self.tasks.append(self.loop.history.space.names.index(plan[block]))
+                self.tasks.append(self.names.index(plan[block]))
         return self.person.volume(self.number, self.tasks)
 
     def nifti(self):

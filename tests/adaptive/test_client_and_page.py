@@ -4,13 +4,15 @@ import http.client
 import runpy
 from pathlib import Path
 
-from rest2task_app.adaptive.live.page import operator_page, serving
-from tests.adaptive.bench import Session, experiment, read_tsv
+import pytest
+
+from rest2task_app.adaptive.live.measurement import Measurement
+from rest2task_app.adaptive.live.page import OperatorPage
+from rest2task_app.adaptive.live.problems import list_problems
+from rest2task_app.adaptive.live.server import serving
+from tests.adaptive.bench import EPOCH, MARKUP, Session, experiment, read_tsv
 
 CLIENT = runpy.run_path(str(Path(__file__).parents[2] / "data/adaptive/stimulus_client.py"))
-MARKUP = """\
-axes = ["x"]
-tasks = [{ name = "<script>a</script>", at = [0] }, { name = "Größe & <b>", at = [1] }]"""
 
 
 def test_the_client_follows_the_loop_and_outlives_it(tmp_path):
@@ -36,8 +38,8 @@ def test_the_client_ends_when_the_loop_stops_early(tmp_path):
         assert 3 <= len(shown) < 20 and session.message(len(shown) + 1)["stop"]
 
 
-def get(address, host=None):
-    connection = http.client.HTTPConnection(address.split("/")[2], timeout=600)
+def get(server, host=None):
+    connection = http.client.HTTPConnection(*server.server_address, timeout=600)
     connection.request("GET", "/", headers={"Host": host} if host else {})
     with connection.getresponse() as response:
         return response.status, response.read().decode()
@@ -46,25 +48,67 @@ def get(address, host=None):
 def test_the_page_shows_the_run_and_users_text_stays_text(tmp_path):
     with (
         Session(experiment(tmp_path, space=MARKUP)) as session,
-        serving(lambda: operator_page(session.loop), 0) as address,
+        serving(OperatorPage(session.loop).live, 0) as server,
     ):
-        assert address.startswith("http://127.0.0.1:")
-        assert "Waiting for the first volume" in get(address)[1]
+        assert server.server_address[0] == "127.0.0.1"
+        assert "No block has been measured yet" in get(server)[1]
         (session.export / "<img src=x>1.nii").write_text("junk")
         session.person.motion[19:, 1] += 2
         session.scan(until=20)
-        status, page = get(address)
-        assert status == 200 and "Framewise displacement (mm): 2." in page
-        assert "No volume has come for" in page  # the session's clock lies in the past
+        status, page = get(server)
+        assert status == 200 and "Framewise displacement: 2." in page
         for text in ("&lt;script&gt;a", "Größe &amp; &lt;b&gt;", "&lt;img src=x&gt;1.nii"):
             assert text in page
-        assert "<script" not in page and "<img" not in page
-        assert get(address, host="example.org")[0] == 403
+        assert "<script>" not in page and "<img" not in page
+        assert get(server, host="example.org")[0] == 403
 
 
 def test_a_port_that_is_taken_does_not_hold_up_the_scan():
     with (
         serving(lambda: "first", 0) as first,
-        serving(lambda: "second", int(first.split(":")[2].strip("/"))) as second,
+        serving(lambda: "second", first.server_port) as second,
     ):
         assert (get(first)[1], get(second)[1]) == ("first", "second")
+
+
+def test_jolts_delays_and_gaps_are_problems_with_their_times(tmp_path):
+    with Session(experiment(tmp_path)) as session:
+        session.person.motion *= 0
+        session.person.motion[4:, 0] += 2  # at volume 5
+        session.scan(until=7)
+        session.nifti()  # 8 never comes
+        for late in (3, 0, 5, 6, 0):  # volumes 9 to 13, and the limit is the TR of 4 s
+            session.scan(session.number + 1, stepping=False)
+            session.step(later=late)
+        history = session.loop.history
+    for number, record in history.volumes.items():  # whatever this machine's load
+        record["seconds"] = 0.4 if number == 2 else 0.03
+    delay, gap, jolt, slow = list_problems(Measurement.of(history, history.scanned))
+    assert delay.text == "The loop received volumes 11 to 12 up to 6.00 s late (limit 4 s)."
+    assert gap.text == "Volume 8 is missing."
+    assert jolt.text.endswith("mm at volume 5 (limit 0.9 mm).")
+    assert float(jolt.text.split()[4]) == pytest.approx(2, abs=0.3)
+    assert slow.text == "The loop took 0.40 s to process volume 2 (limit 0.25 s)."
+    times = [delay.latest, delay.began, gap.began, jolt.began, slow.began]
+    assert [time - EPOCH for time in times] == [54, 49, 39, 20, 8]
+
+
+@pytest.mark.parametrize(
+    ("volumes", "said"), [(30, "The run has ended early"), (3, "ended without a result")]
+)
+def test_a_run_that_was_broken_off_is_not_shown_as_finished(tmp_path, volumes, said):
+    with Session(experiment(tmp_path)) as session:
+        session.scan(until=volumes)
+        session.step(later=500)
+        session.loop.finish()
+        page = OperatorPage(session.loop).final()
+    assert said in page and f"after {volumes} of 50 volumes" in page
+    assert "verdict good" not in page and "<script" not in page
+
+
+def test_a_failed_estimate_does_not_take_the_page_with_it(tmp_path, monkeypatch):
+    with Session(experiment(tmp_path)) as session:
+        session.scan(until=3)
+        monkeypatch.setattr(session.loop, "estimate", lambda measured: 1 / 0)
+        page = OperatorPage(session.loop).live()
+    assert "The estimate could not be computed" in page and "verdict alarm" in page

@@ -2,9 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
-import time
 from contextlib import ExitStack
 from urllib.request import ProxyHandler, build_opener
 
@@ -14,24 +11,7 @@ from rest2task_app.adaptive.live.journal import read_journal
 from rest2task_app.adaptive.simulation.phantom import Phantom
 from rest2task_app.bids.adaptive import RunFiles
 from rest2task_app.signal.confounds import MOTION
-from tests.adaptive.bench import experiment, read_tsv
-
-COMMAND = "import sys; from rest2task_app.cli.adaptive import main; sys.exit(main())"
-PATIENCE = 900  # seconds, after which the test has hung
-
-
-def start(stack, *words):
-    words = [sys.executable, "-c", COMMAND, *map(str, words)]
-    process = stack.enter_context(subprocess.Popen(words, stdout=subprocess.PIPE, text=True))
-    stack.callback(process.kill)
-    return process
-
-
-def wait_for(condition, *processes):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline and all(p.poll() is None for p in processes)
-        time.sleep(0.05)
+from tests.adaptive.bench import PATIENCE, experiment, read_tsv, start, wait_for
 
 
 def test_the_loop_finds_the_best_task_though_it_is_killed(tmp_path):

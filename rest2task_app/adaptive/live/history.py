@@ -29,7 +29,9 @@ class History:
     published: dict[int, Record] = field(default_factory=dict)
     shown: dict[int, Record] = field(default_factory=dict)
     problems: list[Record] = field(default_factory=list)
-    ended: bool = False
+    resumptions: list[float] = field(default_factory=list)  # their times
+    ended_at: float | None = None
+    page: Record | None = None  # where the operator's page was last served
 
     @classmethod
     def of(cls, records: list[Record]) -> "History":
@@ -54,8 +56,13 @@ class History:
                 self.shown[record["block"]] = record
             case "problem":
                 self.problems.append(record)
-            case "end" | "resume":
-                self.ended = record["event"] == "end"
+            case "page":
+                self.page = record
+            case "resume":
+                self.resumptions.append(record["time"])
+                self.ended_at = None
+            case "end":
+                self.ended_at = record["time"]
 
     def copy(self) -> "History":
         """Records never change, so only what holds them is copied."""
@@ -64,6 +71,10 @@ class History:
     @cached_property
     def space(self) -> TaskSpace:
         return self.experiment.space.build()
+
+    @property
+    def ended(self) -> bool:
+        return self.ended_at is not None
 
     @property
     def series(self) -> str | None:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,14 @@ PACE_TOLERANCE = 0.15  # of the repetition time
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Heartbeat:
+    """When the loop last did something. Its age is taken by the clock that cannot be set."""
+
+    monotonic: float = field(default_factory=time.monotonic)
+    wall: float = field(default_factory=time.time)
+
+
 class Loop:
     def __init__(
         self,
@@ -39,6 +48,7 @@ class Loop:
         files: RunFiles,
     ) -> None:
         self.history, self.files, self.view = history, files, history.copy()
+        self.heartbeat = Heartbeat()
         self._strategy, self._predicted = strategy, prepared.predicted
         self._timing, self._now = prepared.experiment.timing, time.time()
         self._bold = Bold(files, prepared.layout.grid, self._timing)
@@ -51,7 +61,7 @@ class Loop:
 
     def step(self, now: float) -> bool:
         """Do what is due at this time, and say whether the run is over."""
-        self._now = now
+        self._now, self.heartbeat = now, Heartbeat()
         began = time.monotonic()
         self._intake.poll(now)
         self._now += time.monotonic() - began  # a backlog takes time, in which the scan goes on
@@ -75,19 +85,20 @@ class Loop:
         return estimate
 
     def write(self) -> pd.DataFrame:
-        measured, estimate = self.estimate(self.history)
+        measured = Measurement.of(self.history, self.history.scanned)
+        estimate = self.estimate(measured)
         write_results(self.files, measured, estimate)
         return estimate
 
-    def estimate(self, history: History) -> tuple[Measurement, pd.DataFrame]:
-        measured = Measurement.of(history, history.scanned)
+    def estimate(self, measured: Measurement) -> pd.DataFrame:
         belief = self._strategy.believe(measured.observations)
-        return measured, estimate_table(measured, belief, self._predicted)
+        return estimate_table(measured, belief, self._predicted)
 
     def record(self, event: str, **content: Any) -> None:
         record = {"event": event, "time": self._now, **content}
         self.history.add(record)
-        self.view = self.history.copy()  # for the operator's page, which is another thread
+        # For the operator's page, which is another thread. A backlog is one step of many records.
+        self.view, self.heartbeat = self.history.copy(), Heartbeat()
         if event == "problem":
             log.warning("%s", content["text"])
         self._unlogged.append(record)

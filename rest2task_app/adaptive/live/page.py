@@ -1,110 +1,126 @@
-"""The operator's page. It is served to this computer alone, and changes nothing."""
+"""What the operator's page shows: the state of the run, the best task so far, and problems."""
 
 import logging
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 import numpy as np
 
+from rest2task_app.adaptive.live.history import History
 from rest2task_app.adaptive.live.loop import Loop
-from rest2task_app.adaptive.live.measurement import MOTION, SPIKE
+from rest2task_app.adaptive.live.measurement import MOTION, SPIKE, Measurement
+from rest2task_app.adaptive.live.problems import Gauge, gauges, list_problems
+from rest2task_app.adaptive.live.results import probability_text
 from rest2task_app.arrays import Array
 from rest2task_app.reports.page import render
 
-LOOPBACK = "127.0.0.1"
-SILENT_VOLUMES = 3  # without a file, after which the page raises the alarm
+STALE = 5.0  # seconds without a sign of life from the loop, after which the page raises the alarm
+SILENT_VOLUMES = 3  # repetition times without a volume, likewise
+RECENT = 30.0  # seconds for which a problem colours the state
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Trace:
-    """A line in a box of 100 by 100, whose half height is the limit."""
+class State:
+    """How the run is doing. `name` chooses the template's words, and `since` is a time."""
 
-    title: str
+    name: str
+    since: float | None = None
+
+
+class OperatorPage:
+    """Renders the page for the server's threads.
+
+    They share the processor with the loop, so nothing is computed again until the run has changed.
+    """
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._lock = loop, threading.Lock()
+        self._history: History | None = None
+        self._state: State | None = None
+        self._content: dict[str, Any] = {}
+        self._html = ""
+
+    def live(self) -> str:
+        """Render the page that follows the loop."""
+        with self._lock:
+            if (history := self._loop.view) is not self._history:
+                self._content, self._history, self._state = self._describe(history), history, None
+            if (state := self._judge(history)) != self._state:
+                self._html, self._state = _render(self._content, state, live=True), state
+            return self._html
+
+    def final(self) -> str:
+        """Render the page of a run that has ended, as a file that needs no loop."""
+        history = self._loop.view
+        return _render(self._describe(history), self._judge(history), live=False)
+
+    def _judge(self, history: History) -> State:
+        now, timing = time.time(), history.experiment.timing
+        if history.ended:
+            return State("ended", history.ended_at)
+        if time.monotonic() - self._loop.heartbeat.monotonic > STALE:
+            return State("stuck", self._loop.heartbeat.wall)
+        if not history.volumes:
+            return State("waiting")
+        arrived = max(record["arrived"] for record in history.volumes.values())
+        if now - arrived > SILENT_VOLUMES * timing.tr:
+            return State("silent", arrived)
+        problems = self._content["problems"]
+        if problems and now - problems[0].latest < RECENT:
+            return State("troubled")
+        return State("running")
+
+    def _describe(self, history: History) -> dict[str, Any]:
+        timing, measured = history.experiment.timing, Measurement.of(history, history.scanned)
+        total = timing.volumes(len(history.blocks) if history.stopped else timing.blocks)
+        return {
+            "files": self._loop.files,
+            "history": history,
+            "total": total,
+            "missing": max(history.position - len(history.volumes), 0),
+            "moved": int((measured.status == MOTION).sum()),
+            "spikes": int((measured.status == SPIKE).sum()),
+            "traces": [Trace.of(gauge, measured.numbers / total) for gauge in gauges(measured)],
+            "problems": list_problems(measured),
+            "estimate": self._estimate(measured),
+            "published": list(history.published.values()),
+        }
+
+    def _estimate(self, measured: Measurement) -> list[Any]:
+        """A fit that fails must not take the alarms with it."""
+        try:
+            return self._loop.estimate(measured).to_dict("records")
+        except Exception:
+            log.debug("The operator's page has no estimate.", exc_info=True)
+            return []
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A gauge's line in a box of 100 by 100, with the limit at half of its height."""
+
+    gauge: Gauge
     points: str
-    latest: float | None
-    limit: float
+    marks: str  # a path through the points that passed the limit
 
     @classmethod
-    def of(cls, title: str, shares: Array, values: Array, limit: float) -> "Trace":
-        heights = 100 - 50 * np.minimum(values / limit, 2)
-        points = " ".join(f"{100 * x:.2f},{y:.1f}" for x, y in zip(shares, heights, strict=True))
-        return cls(title, points, float(values[-1]) if len(values) else None, limit)
+    def of(cls, gauge: Gauge, shares: Array) -> "Trace":
+        """`shares` places each volume in the run, from 0 to 1."""
+        heights = 100 - 50 * np.minimum(gauge.values / gauge.limit, 1.9)
+        points = [f"{100 * x:.2f},{y:.1f}" for x, y in zip(shares, heights, strict=True)]
+        marks = (f"M{points[at]}h0" for at in np.flatnonzero(gauge.exceeded))
+        return cls(gauge, " ".join(points), "".join(marks))
 
 
-def operator_page(loop: Loop) -> str:
-    """Render the run's present state."""
-    history = loop.view
-    experiment, timing = history.experiment, history.experiment.timing
-    measured, estimate = loop.estimate(history)
-    records = [history.volumes[number] for number in measured.numbers]
-    shares = measured.numbers / timing.volumes(timing.blocks)
-    seconds = np.array([record["seconds"] for record in records])
-    lags = np.array([record["arrived"] - record["volume"] * timing.tr for record in records])
-    silent = time.time() - max((record["arrived"] for record in records), default=np.inf)
-    threshold = experiment.processing.fd_threshold
-    return render(
-        "adaptive_operator.html",
-        name=loop.files.name,
-        history=history,
-        total=timing.volumes(timing.blocks),
-        silent=silent if silent > SILENT_VOLUMES * timing.tr else None,
-        missing=max(history.position - len(records), 0),
-        moved=int((measured.status == MOTION).sum()),
-        spikes=int((measured.status == SPIKE).sum()),
-        traces=[
-            Trace.of("Framewise displacement (mm)", shares, measured.fd, threshold),
-            Trace.of("Processing time (s)", shares, seconds, 0.25),
-            Trace.of(
-                "Delay of the export (s)", shares, lags - np.minimum.accumulate(lags), timing.tr
-            ),
-        ],
-        estimate=estimate.to_dict("records"),
-        published=list(history.published.values()),
-    )
+def _render(content: dict[str, Any], state: State, *, live: bool) -> str:
+    wording = {"clock": _clock, "probability": probability_text}
+    process = {"live": live, "stale": STALE, "process": os.getpid()}
+    return render("adaptive_operator.html", state=state, **content, **wording, **process)
 
 
-@contextmanager
-def serving(page: Callable[[], str], port: int) -> Iterator[str]:
-    """Yield the page's address. A port that is taken must not hold up a scan."""
-    try:
-        server = ThreadingHTTPServer((LOOPBACK, port), _handler(page))
-    except OSError as error:
-        log.warning("Port %d cannot be used (%s), so the page has another.", port, error.strerror)
-        server = ThreadingHTTPServer((LOOPBACK, 0), _handler(page))
-    with server:
-        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-        try:
-            yield f"http://{LOOPBACK}:{server.server_port}/"
-        finally:
-            server.shutdown()
-
-
-def _handler(page: Callable[[], str]) -> type[BaseHTTPRequestHandler]:
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            # A web site can give its own name to this address, and would then be let in.
-            if self.headers.get("Host", "").partition(":")[0] not in (LOOPBACK, "localhost"):
-                return self.send_error(403)
-            if self.path != "/":
-                return self.send_error(404)
-            body = page().encode(errors="replace")
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html; charset=utf-8")
-            self.send_header("Content-Length", str(len(body)))
-            self.send_header("Cache-Control", "no-store")
-            self.end_headers()
-            self.wfile.write(body)
-            return None
-
-        def log_message(self, format: str, *args: Any) -> None:
-            log.debug(format, *args)
-
-    return Handler
+def _clock(seconds: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(seconds))

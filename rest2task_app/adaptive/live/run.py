@@ -5,7 +5,7 @@ import logging
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,16 +14,19 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from rest2task_app import __version__
-from rest2task_app.adaptive.live import page, protocol
+from rest2task_app.adaptive.live import protocol
 from rest2task_app.adaptive.live.history import History
 from rest2task_app.adaptive.live.journal import FORMAT, Record, append, read_journal
 from rest2task_app.adaptive.live.loop import Loop
+from rest2task_app.adaptive.live.page import OperatorPage
 from rest2task_app.adaptive.live.preparation import Paths, Preparation, prepare
-from rest2task_app.adaptive.live.results import Bold, write_networks
+from rest2task_app.adaptive.live.results import Bold, probability_text, write_networks
+from rest2task_app.adaptive.live.server import serving
 from rest2task_app.adaptive.live.watch import Watcher
 from rest2task_app.bids.adaptive import NAME, RunFiles
 from rest2task_app.bids.datasets import check_owner
 from rest2task_app.errors import InputError, ResourceError, UsageError
+from rest2task_app.runtime.atomic import write_bytes
 from rest2task_app.runtime.files import check_free
 
 POLL = 0.02  # seconds
@@ -50,16 +53,36 @@ def run(request: Request) -> None:
     if request.dry_run:
         print(_summary(_checked(request)[0]))
         return
-    with threadpool_limits(1), opened(request) as loop, ExitStack() as stack:
-        address = stack.enter_context(page.serving(lambda: page.operator_page(loop), request.port))
-        print(f"Operator's page: {address}\nFolder for the client: {loop.files.live}", flush=True)
+    with threadpool_limits(1), opened(request) as loop, _watched(loop, request.port):
         try:
             while not loop.step(time.time()):
                 time.sleep(POLL)
         except KeyboardInterrupt:
             loop.write()
             raise
-        print(f"{_outcome(loop.finish(), loop.files)}\nEvents: {loop.files.events}")
+        estimate = loop.finish()
+    print(f"{_outcome(estimate, loop.files)}\nEvents: {loop.files.events}")
+
+
+@contextmanager
+def _watched(loop: Loop, port: int) -> Iterator[None]:
+    """Serve the operator's page, and save it if the run ends.
+
+    A resumed run returns to the port that it had, since an open page looks for it there.
+    """
+    page, earlier = OperatorPage(loop), loop.history.page
+    preferred = earlier["port"] if earlier and earlier["requested"] == port else port
+    with serving(page.live, preferred) as server:
+        loop.record("page", requested=port, port=server.server_port)
+        print(f"Operator's page: {server.address}")
+        print(f"Folder for the client: {loop.files.live}", flush=True)
+        yield
+        try:
+            write_bytes(loop.files.page, page.final().encode(errors="replace"))
+        except ResourceError as error:  # the results are whole without it
+            log.warning("The operator's page could not be saved: %s", error.__cause__)
+        if earlier:
+            server.await_listener()
 
 
 @contextmanager
@@ -190,4 +213,4 @@ def _outcome(estimate: pd.DataFrame, files: RunFiles) -> str:
             "volume, and the log the reasons. --existing adds volumes that came late."
         )
     best = estimate.iloc[0]
-    return f"Best task: {best['task']}, with a probability of {best['chance']:.2f}."
+    return f"Best task: {best['task']}, with a probability of {probability_text(best['chance'])}."
