@@ -112,7 +112,9 @@ class Scan(Section):
         try:
             groups = re.compile(self.number_pattern).groups
         except re.error as error:
-            raise ValueError(f"number_pattern is no regular expression: {error}") from error
+            raise ValueError(
+                f"number_pattern is not a valid regular expression: {error}"
+            ) from error
         if groups != 1:
             raise ValueError("number_pattern needs one group in brackets, around the number")
         return self
@@ -129,9 +131,9 @@ class Networks(Section):
     def _check(self) -> Self:
         for name in (self.target, *self.against):
             if name not in self.maps:
-                raise ValueError(f"'{name}' is none of the maps: {', '.join(self.maps)}")
+                raise ValueError(f"'{name}' is not one of the maps: {', '.join(self.maps)}")
         if self.target in self.against:
-            raise ValueError(f"'{self.target}' is both the target and among those against it")
+            raise ValueError(f"'{self.target}' is the target, so it cannot also be in against")
         return self
 
     @property
@@ -180,16 +182,18 @@ class Space(Section):
         for task in self.tasks:
             if len(task.at) != len(self.axes):
                 raise ValueError(
-                    f"'{task.name}' has {len(task.at)} coordinates, but axes names {len(self.axes)}"
+                    f"'{task.name}' has {len(task.at)} coordinates for {len(self.axes)} axes"
                 )
             if (task.expected is None) != (self.tasks[0].expected is None):
                 raise ValueError(f"expected must be given for all tasks or none: see '{task.name}'")
         space = self.build()
         for name, times in (*Counter(space.names).items(), *Counter(space.axes).items()):
             if times > 1:
-                raise ValueError(f"'{name}' is there {times} times")
+                raise ValueError(f"'{name}' appears {times} times")
             if name in RESERVED:
-                raise ValueError(f"'{name}' has a meaning in the tables, so it needs another name")
+                raise ValueError(
+                    f"'{name}' is reserved in the output tables, so it needs another name"
+                )
         return self
 
     def build(self) -> TaskSpace:
@@ -252,12 +256,14 @@ class Experiment(Section):
         if self.strategy == "paper" and not self.paper:
             raise ValueError("strategy 'paper' needs a [paper] section, with its hyperparameters")
         if self.paper and len(self.paper.length_scales or space.axes) != len(space.axes):
-            raise ValueError(f"paper.length_scales needs a number for each of {space.axes}")
+            raise ValueError(
+                f"paper.length_scales needs one number for each of the {len(space.axes)} axes"
+            )
         if self.strategy != "default" and (self.warm_start or self.stopping):
             raise ValueError("[warm_start] and [stopping] need strategy 'default'")
         for name in self.warm_start.maps if self.warm_start else ():
             if name not in space.names:
-                raise ValueError(f"warm_start.maps names '{name}', which is no task of [space]")
+                raise ValueError(f"warm_start.maps names '{name}', which is not a task in [space]")
         return self
 
     @property

@@ -15,7 +15,7 @@ from rest2task_app.options import Option
 
 PORT = 8642
 ABOUT = {
-    "run": "follow a scan and publish its tasks",
+    "run": "follow a scan, and choose each next task",
     "analyze": "analyse the runs of a group",
     "simulate": "compare strategies, or act as the scanner",
 }
@@ -33,40 +33,41 @@ POSITIONAL = {
 }
 # fmt: off
 COMMON = (
-    Option("--random-seed N", "seeds all chance (default: 0)", Number(int, 0)),
+    Option("--random-seed N", "seed of the random numbers (default: 0)", Number(int, 0)),
     Option("-v --verbose", "report progress"),
 )
 COMPARING = (
-    Option("--runs N", "people at each SNR (default: 400)", Number(int, 1, 10**6)),
+    Option("--runs N", "simulated participants at each SNR (default: 400)", Number(int, 1, 10**6)),
     Option("--strategy NAME ...", f"any of {', '.join(STRATEGIES)} (default: {' '.join(COMPARED)})",
            Choice(STRATEGIES), "strategies"),
     Option("--snr X ...", "SD of the tasks' contrasts over that of a block's error "
            f"(default: {' '.join(f'{x:g}' for x in SNRS)})", Number(float, 0.01, 100), "snrs"),
-    Option("--blocks N", f"of each run (default: {BLOCKS})", Number(int, 3, 60)),
+    Option("--blocks N", f"blocks in each run (default: {BLOCKS})", Number(int, 3, 60)),
 )
 REHEARSING = (
     Option("--scanner EXPERIMENT", "act as the scanner for a rehearsal of this TOML file", path, "experiment"),
     Option("--phantom", "rehearse on a simulated head and networks"),
     Option("--participant-label LABEL", "whose images to rehearse on (default: 01)", bids_label("sub")),
     Option("--speed X", "scan X times as fast, and wait for each task (default: 1)", Number(float, 1)),
-    Option("--faults", "export some volumes wrongly, and jolt the head"),
+    Option("--faults", "add missing, late and damaged volumes, and a jolt of the head"),
 )
 OPTIONS = {
     "run": (
-        Option("--participant-label LABEL", "the person (required)", bids_label("sub")),
+        Option("--participant-label LABEL", "the participant (required)", bids_label("sub")),
         Option("--session-label LABEL", "the session", bids_label("ses")),
         Option("--run-index N", "the run's number (default: 1)", Number(int, 1)),
         Option("--existing", "also take the volumes that are in WATCH_DIR already"),
         Option("--dry-run", "check the experiment and its images, and write nothing"),
-        Option("--port N", f"of the operator's page on 127.0.0.1; 0 takes a free one (default: {PORT})",
+        Option("--port N", f"port of the operator's page on 127.0.0.1; 0 picks a free one (default: {PORT})",
                Number(int, 0, 65535)),
     ),
     "analyze": (
-        Option("--participant-label LABEL ...", "only these people", bids_label("sub")),
-        Option("--task-id LABEL", "only the experiment with this label", bids_label("task")),
+        Option("--participant-label LABEL ...", "analyse only these participants", bids_label("sub")),
+        Option("--task-id LABEL", "analyse only the experiment with this label", bids_label("task")),
         Option("--pool LABEL ...", "add the runs of these experiments, which have the same tasks", bids_label("task")),
-        Option("--exclude-motion", "leave out the runs whose mean displacement Grubbs' test finds too high"),
-        Option("--permutations N", "most sign flips (default: 1024)", Number(int, 20, 10**6)),
+        Option("--exclude-motion", "leave out runs that are outliers in head motion, by Grubbs' test"),
+        Option("--permutations N", "largest number of sign flips in the permutation tests (default: 1024)",
+               Number(int, 20, 10**6)),
     ),
     "simulate": (*COMPARING, *REHEARSING),
 }
@@ -89,7 +90,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def build_parser() -> argparse.ArgumentParser:
     """Make the parser of all three commands."""
-    about = "Choose the next task while the person is in the scanner."
+    about = "Choose the next task while the participant is in the scanner."
     parser = argparse.ArgumentParser("rest2task-adaptive", description=about, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"rest2task {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="|".join(ABOUT))

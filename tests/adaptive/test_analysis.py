@@ -1,5 +1,6 @@
 """The group analysis, on runs of the real loop with a planted optimum."""
 
+import html
 import shutil
 
 import nibabel as nib
@@ -78,11 +79,27 @@ def test_the_report_says_that_it_is_simulated_and_escapes_names(study):
     assert "These runs are simulated" in page and "Left out" in page
 
 
+def test_the_report_opens_with_what_was_planted(study):
+    page = html.unescape((study / "analysis" / "task-adaptive_group.html").read_text())
+    opening = page.partition('<section id="findings">')[2].partition("</section>")[0]
+    for sentence in (
+        "Second is four,",
+        "The response rises with the contrast in the network a.",
+        "higher with the group's estimate than with the experiment's expected values in the network a.",
+        "curves downwards along level",
+        "blocks from 7 participants.",
+        "Left out for too few measured blocks: sub-07_task-adaptive_run-1.",
+    ):
+        assert sentence in opening
+    assert "network b" not in opening
+
+
 def test_one_person_gets_a_report_and_no_stale_maps(study, tmp_path):
     shutil.copytree(study / "analysis", tmp_path / "analysis")
     adaptive("analyze", study / "out", tmp_path / "analysis", "--participant-label", "sub-01")
     assert table(tmp_path, "regions").empty and not list(tmp_path.rglob("*statmap*"))
     assert set(table(tmp_path, "people")["participant_id"]) == {"sub-01"}
+    assert "None was run" in (tmp_path / "analysis" / "task-adaptive_group.html").read_text()
 
 
 def test_runs_that_do_not_belong_together_or_are_damaged_are_refused(study, tmp_path):
@@ -147,6 +164,8 @@ def test_only_voxels_whose_own_response_follows_the_contrast_are_found(tmp_path)
     assert (regions.query("network == 'a'")["p_corrected"] > 0.05).all()
     control = regions.query("network == 'b' and test == 'similarity'")
     assert (control["p_corrected"] < 0.05).all() and (control["z"] < 0).all()
+    page = (tmp_path / "analysis" / "task-adaptive_group.html").read_text()
+    assert "falls as the contrast rises in the network b." in page
     found = {}
     for test in ("similarity", "beyondexpected"):
         name = f"task-adaptive_stat-logp_desc-{test}_statmap.nii.gz"

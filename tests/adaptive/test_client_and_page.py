@@ -82,13 +82,13 @@ def test_jolts_delays_and_gaps_are_problems_with_their_times(tmp_path):
             session.step(later=late)
         history = session.loop.history
     for number, record in history.volumes.items():  # whatever this machine's load
-        record["seconds"] = 0.4 if number == 2 else 0.03
+        record["seconds"] = 4.5 if number == 2 else 0.03
     delay, gap, jolt, slow = list_problems(Measurement.of(history, history.scanned))
-    assert delay.text == "The loop received volumes 11 to 12 up to 6.00 s late (limit 4 s)."
+    assert delay.text == "Volumes 11 to 12 reached the loop up to 6.00 s late (limit 4 s)."
     assert gap.text == "Volume 8 is missing."
     assert jolt.text.endswith("mm at volume 5 (limit 0.9 mm).")
     assert float(jolt.text.split()[4]) == pytest.approx(2, abs=0.3)
-    assert slow.text == "The loop took 0.40 s to process volume 2 (limit 0.25 s)."
+    assert slow.text == "The loop took 4.50 s to process volume 2 (limit 4 s)."
     times = [delay.latest, delay.began, gap.began, jolt.began, slow.began]
     assert [time - EPOCH for time in times] == [54, 49, 39, 20, 8]
 
@@ -104,6 +104,15 @@ def test_a_run_that_was_broken_off_is_not_shown_as_finished(tmp_path, volumes, s
         page = OperatorPage(session.loop).final()
     assert said in page and f"after {volumes} of 50 volumes" in page
     assert "verdict good" not in page and "<script" not in page
+
+
+def test_one_block_names_no_best_task(tmp_path):
+    with Session(experiment(tmp_path), contrasts=[-1, 0, 2, 0.5, -0.5]) as session:
+        page = OperatorPage(session.loop)
+        session.scan(until=14)
+        assert "No task leads yet" in page.live()
+        session.scan(until=38)
+        assert "The probability that it is the best of the 5 tasks" in page.live()
 
 
 def test_a_failed_estimate_does_not_take_the_page_with_it(tmp_path, monkeypatch):

@@ -197,5 +197,5 @@ def test_a_jolt_and_a_delay_are_problems_with_their_times(page, scan):
     assert problem(r"head moved by \d\.\d\d mm at volume 5 \(limit 0.9 mm\)") == scan.arrival(5)
     alarms(page, "No volumes are arriving")  # after three repetition times, so the next is late
     follows(page, scan)
-    assert problem(r"received volume 7 [\d.]+ s late \(limit 4 s\)") == scan.arrival(7)
+    assert problem(r"Volume 7 reached the loop [\d.]+ s late \(limit 4 s\)") == scan.arrival(7)
     expect(page.locator("#state")).not_to_have_class(re.compile("good"), **WAIT)

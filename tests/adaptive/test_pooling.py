@@ -114,13 +114,15 @@ def test_a_run_that_moved_is_named_and_left_out_on_request(runs, tmp_path):
         log.write_text("".join(f"{json.dumps(record)}\n" for record in records))
     for option, kept in (((), True), (("--exclude-motion",), False)):
         result = adaptive("analyze", out, out, "--task-id", "one", "--pool", "two", *option)
-        assert "sub-03_task-two_run-1 moved far more" in result.err
+        assert "sub-03_task-two_run-1 has far more head motion" in result.err
         listed = read_tsv(out / "group/task-one+two_runs.tsv")
         assert listed["motion_outlier"].tolist() == [False, False, False, True]
         assert listed["included"].tolist() == [True, True, True, kept]
         assert set(read_tsv(out / "group/task-one+two_tasks.tsv")["blocks"]) == {3 + kept}
         page = (out / "task-one+two_group.html").read_text()
         assert ("Left out: an outlier in motion" in page) != kept
+        fate = "Kept despite unusually large" if kept else "Left out for"
+        assert f"{fate} head motion: sub-03_task-two_run-1." in page
 
 
 @pytest.mark.parametrize(("count", "critical"), [(8, 2.127), (10, 2.290), (20, 2.708)])

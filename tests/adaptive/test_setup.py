@@ -79,12 +79,12 @@ def test_a_file_from_notepad_reads_like_the_clean_one(tmp_path):
         ({"top": "label = 'n-back'"}, "only A to Z and digits"),
         ({"lead": 40}, "lead is 40 s"),
         ({"blocks": "'many'"}, "timing.blocks is 'many'"),
-        ({"networks": "against = 'c'"}, "'c' is none of the maps"),
+        ({"networks": "against = 'c'"}, "'c' is not one of the maps"),
         ({"networks": "transform = 'none.mat'"}, "none.mat does not exist"),
         ({"networks": "transform = 'experiment.toml'"}, "cannot be read as a transform"),
-        ({"space": "grid = { level = [1, 1] }"}, "'level-1' is there 2 times"),
+        ({"space": "grid = { level = [1, 1] }"}, "'level-1' appears 2 times"),
         ({"space": "grid = { onset = [1, 2] }"}, "needs another name"),
-        ({"more": "[warm_start.maps]\nx = 'a'\ny = 'b'"}, "'x', which is no task"),
+        ({"more": "[warm_start.maps]\nx = 'a'\ny = 'b'"}, "'x', which is not a task"),
         (PAPER, "pilot*.tsv does not exist"),
     ],
 )
@@ -102,7 +102,7 @@ def test_networks_in_another_space_are_refused(tmp_path):
     save(tmp_path / "a.nii.gz", SMALL.network(0, 2) * SMALL.points[..., 1])
     assert "Set threshold" in check(path).err
     save(tmp_path / "a.nii.gz", SMALL.network(1, 2))
-    assert "voxels of another network" in check(path).err
+    assert "same voxels as another network" in check(path).err
 
 
 def test_a_network_may_be_stored_in_another_orientation(tmp_path):
@@ -184,7 +184,7 @@ def test_the_published_rule_is_tuned_on_pilot_runs(tmp_path):
     result = adaptive(
         "run", path, tmp_path / "export", tmp_path / "new", "--participant-label", "01", status=65
     )
-    assert "line 2: 'level-9' is no task" in result.err
+    assert "line 2: 'level-9' is not a task" in result.err
 
 
 @pytest.mark.parametrize("write", [siemens.mosaic, siemens.enhanced])

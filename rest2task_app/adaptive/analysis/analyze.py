@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rest2task_app.adaptive.analysis import figures, networks
+from rest2task_app.adaptive.analysis.findings import ALPHA, findings
 from rest2task_app.adaptive.analysis.group import Group, distances, frequencies
 from rest2task_app.adaptive.analysis.mixed import mixed_models
 from rest2task_app.adaptive.analysis.projection import SIMILARITY, Projection, back_project
@@ -25,7 +26,6 @@ from rest2task_app.reports.panels import NONE
 from rest2task_app.reports.slices import Box
 from rest2task_app.runtime.atomic import write_text
 
-ALPHA = 0.05
 log = logging.getLogger(__name__)
 COLUMNS = {
     "task": "The task's name",
@@ -33,7 +33,7 @@ COLUMNS = {
     "sd": "Its posterior standard deviation, joined with the standard error between people",
     "frequency": "The task's share of the blocks after the burn-in, in the runs that sought this contrast",
     "blocks": "Measured blocks",
-    "participant_id": "The person",
+    "participant_id": "The participant",
     "run": "The run's name",
     "included": "Whether the run is analysed: enough blocks were measured, and --exclude-motion did not leave it out",
     "ended": "Whether the loop saw the run to its end",
@@ -77,7 +77,8 @@ def analyze(request: Request) -> None:
     """Analyse a study's runs, and write its tables, maps and report."""
     if request.pool and request.task_id in (None, *request.pool):
         raise UsageError(
-            "--pool needs the --task-id of another experiment, whose contrast is used."
+            "--pool needs --task-id, to name the experiment whose contrast is analysed. "
+            "Do not list that experiment under --pool too."
         )
     all_runs = read_runs(request.runs_dir, request.participant_label, request.task_id, request.pool)
     runs = _included(all_runs, request)
@@ -101,6 +102,8 @@ def analyze(request: Request) -> None:
         labels=labels,
         simulated=any(run.measured.history.simulated for run in runs),
         group=group,
+        alpha=ALPHA,
+        findings=findings(group, projection, tables),
         tables={name: table.to_dict("records") for name, table in tables.items()},
         projection=projection,
         pictures=_pictures(projection) if projection else [],
@@ -116,13 +119,15 @@ def analyze(request: Request) -> None:
 def _included(all_runs: list[Run], request: Request) -> list[Run]:
     """Choose the runs to analyse. The first is of the experiment whose contrast is used."""
     for run in (run for run in all_runs if run.motion_outlier):
-        fate = "is left out" if request.exclude_motion else "is kept without --exclude-motion"
-        log.warning("%s moved far more than the other runs, and %s.", run.files.name, fate)
+        fate = "left out" if request.exclude_motion else "kept; --exclude-motion would leave it out"
+        log.warning(
+            "%s has far more head motion than the other runs. It is %s.", run.files.name, fate
+        )
     runs = [r for r in all_runs if r.usable and not (request.exclude_motion and r.motion_outlier)]
     if lost := {r.files.task for r in all_runs if r.usable} - {r.files.task for r in runs}:
         raise InputError(
-            f"Every run of task {min(lost)} moved far more than the others. Analyse the "
-            "experiments apart, or drop --exclude-motion."
+            f"Every run of task {min(lost)} has far more head motion than the others. Analyse the "
+            "experiments separately, or drop --exclude-motion."
         )
     return runs
 

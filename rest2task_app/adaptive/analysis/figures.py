@@ -27,14 +27,14 @@ def tasks_chart(group: Group, frequency: Array) -> Figure:
     left.set_yticks(rows, [_label(group.space.names[task]) for task in order])
     left.set_xlabel("Target contrast (% signal change)")
     right.barh(rows, 100 * np.nan_to_num(frequency[order]), color=BLUE)
-    right.set_xlabel("Blocks after the burn-in (%)")
+    right.set_xlabel("Chosen after the first blocks (%)")
     return figure
 
 
 @chart
 def space_chart(group: Group) -> Figure:
     """Plot the estimate along the only axis, or over the first two."""
-    space, belief, figure = group.space, group.belief, Figure((5, 3.2))
+    space, belief, figure = group.space, group.belief, Figure((4.2, 3))
     axes, first = figure.subplots(), space.coordinates[:, 0]
     if len(space.axes) == 1:
         order = np.argsort(first)
@@ -55,7 +55,7 @@ def space_chart(group: Group) -> Figure:
 @chart
 def distance_chart(distances: pd.DataFrame) -> Figure:
     """Plot how far each block's task lay from the one before."""
-    figure = Figure((5, 3.2))
+    figure = Figure((4.2, 3))
     axes, mean, sd = figure.subplots(), distances["distance"], distances["distance_sd"]
     axes.fill_between(distances["block"], mean - sd, mean + sd, color=BLUE, alpha=0.2, linewidth=0)
     axes.plot(distances["block"], mean, "o-", color=BLUE, markersize=3)

@@ -65,13 +65,15 @@ def read_runs(
         raise UsageError(f"{root} has no run of {', '.join(sorted(absent))}. Check the labels.")
     runs = [run for run in runs if not subjects or run.files.subject in subjects]
     for run in (run for run in runs if not run.usable):
-        log.warning("%s is left out: under %d blocks were measured.", run.files.name, FEWEST_BLOCKS)
+        log.warning(
+            "%s is left out: it has fewer than %d measured blocks.", run.files.name, FEWEST_BLOCKS
+        )
     usable = [run for run in runs if run.usable]
     for label in (task, *pooled):
         if not (theirs := [run for run in usable if label in (None, run.files.task)]):
             raise InputError(
-                f"{root} holds no run{f' of task {label}' if label else ''} with {FEWEST_BLOCKS} "
-                "measured blocks. Give the OUTPUT_DIR of rest2task-adaptive run."
+                f"{root} holds no run{f' of task {label}' if label else ''} with at least "
+                f"{FEWEST_BLOCKS} measured blocks. Give the OUTPUT_DIR of rest2task-adaptive run."
             )
         for run in theirs:
             _check_alike(theirs[0], run)

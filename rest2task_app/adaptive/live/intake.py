@@ -16,7 +16,7 @@ from rest2task_app.adaptive.live.watch import YOUNG, Stamp, Watcher
 from rest2task_app.arrays import Array
 from rest2task_app.errors import InputError
 
-RESTARTED = "If the scan was started again, stop it and the loop, and use the next --run-index"
+RESTARTED = "If the scan was restarted, stop it and the loop, and begin with the next --run-index"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Intake:
                     self._take(arrival, began)
         for arrival in [waiting for waiting in self._held.values() if not self._early(waiting)]:
             del self._held[arrival.name]
-            self._pass_over(arrival, f"it is volume {arrival.number}, and the run has not begun")
+            self._pass_over(arrival, f"it is volume {arrival.number}, but the run has not begun")
         self.report(now - self.history.experiment.timing.tr)
 
     @contextmanager
@@ -60,8 +60,9 @@ class Intake:
             yield
         except Exception as error:  # no file may end the run
             self.watcher.retry(name, now)
+            reason = str(error).replace(str(self.watcher.folder / name), "It", 1)
             since, why = self._unread.get(name, (now, ""))
-            self._unread[name] = since, None if why is None else str(error)
+            self._unread[name] = since, None if why is None else reason
 
     def report(self, before: float) -> None:
         """Log, once, the files that have been unreadable for longer than writing one takes."""
@@ -76,7 +77,7 @@ class Intake:
         if volume.number is not None:
             return Arrival(name, stamp, now, volume.number, volume)
         if not (match := re.search(scan.number_pattern, PurePosixPath(name).name)):
-            raise InputError("Its name holds no volume number: see number_pattern in [scan].")
+            raise InputError("Its name has no volume number. Check number_pattern in [scan].")
         return Arrival(name, stamp, now, int(match[1]) - scan.first_number + 1, volume)
 
     def _admitted(self) -> list[Arrival]:
@@ -100,7 +101,7 @@ class Intake:
         return arrival.number <= self.history.experiment.timing.volumes(1)
 
     def _pass_over(self, arrival: Arrival, why: str) -> None:
-        text = f"{arrival.name} is passed over: {why}."
+        text = f"{arrival.name} is ignored: {why}."
         self.record("problem", file=arrival.name, stamp=arrival.stamp, text=text)
         self._unread.pop(arrival.name, None)
 
@@ -123,8 +124,8 @@ class Intake:
             return f"it belongs to another series. {RESTARTED}"
         if not 1 <= arrival.number <= (last := timing.volumes(timing.blocks)):
             hint = " (see first_number in [scan])" if arrival.number < 1 else ""
-            return f"it would be volume {arrival.number}, and the run has 1 to {last}{hint}"
+            return f"it would be volume {arrival.number}, but the run has volumes 1 to {last}{hint}"
         # A file that changes soon after it was read had not been whole.
         if earlier and (earlier["file"] != arrival.name or arrival.seen - earlier["time"] > YOUNG):
-            return f"volume {arrival.number} has come before. {RESTARTED}"
+            return f"volume {arrival.number} has already arrived. {RESTARTED}"
         return None

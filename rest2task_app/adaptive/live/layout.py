@@ -42,7 +42,7 @@ class Layout:
             _check_fit(placed, mask, inside, head, _voxel_volume(reference))
             if any(np.array_equal(inside[head], other) for other in members):
                 raise InputError(
-                    f"{placed.path} has the voxels of another network. Check the paths."
+                    f"{placed.path} covers the same voxels as another network. Check the paths."
                 )
             members.append(inside[head])
             labels, cluster_centres = _clusters(mask, placed.source)
@@ -91,7 +91,7 @@ def _mask(placed: Placed, threshold: float | None) -> Array:
     values = placed.source.values
     if threshold is None and len(np.unique(values[values != 0])) > 1:
         raise InputError(
-            f"{placed.path} is no mask: its values run from {values.min():.3g} to "
+            f"{placed.path} is not a mask: its values run from {values.min():.3g} to "
             f"{values.max():.3g}. Set threshold in [networks], or give one mask for each network."
         )
     mask = values != 0 if threshold is None else values > threshold

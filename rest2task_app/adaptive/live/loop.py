@@ -77,8 +77,8 @@ class Loop:
         self._read_shown()
         for at, block in enumerate(self.history.scanned, 1):
             if block.source == "fallback" and at not in self.history.shown:
-                text = f"Block {at} is assumed to have had its planned task: shown/ has no file for it."
-                self.record("problem", text=text)
+                text = f"Block {at} is assumed to have shown its planned task"
+                self.record("problem", text=f"{text}: the client wrote no file for it in shown/.")
         estimate = self.write()
         self._bold.resize(max(self.history.volumes, default=1))
         self.record("end", best=estimate["task"].iloc[0] if estimate["blocks"].any() else None)
@@ -152,7 +152,7 @@ class Loop:
         if block > self._timing.blocks:
             return [], "end"
         if block == 1 or not self._begun(block):
-            with self._surviving("A task could not be chosen, so the earlier plan holds"):
+            with self._surviving("A task could not be chosen, so the fallback plan is used"):
                 return self._plan(block)
         later = range(block, self._timing.blocks + 1)
         names = self.history.published.get(block - 1, {}).get("fallback", ())
@@ -187,14 +187,14 @@ class Loop:
                 if block in self.history.published:
                     continue
                 return
-            with self._surviving(f"{path.name} in shown/ is passed over"):
+            with self._surviving(f"{path.name} in shown/ is ignored"):
                 self.record("shown", block=block, **self._checked(content, block))
 
     def _checked(self, shown: Record, block: int) -> Record:
         planned = self._timing.onset(block)
         task, onset = shown.get("task"), float(shown.get("onset", planned))
         if task not in self.history.space.names:
-            raise ValueError(f"{task!r} is no task of [space]")
+            raise ValueError(f"{task!r} is not a task in [space]")
         if not abs(onset - planned) <= self._timing.period / 2:
             raise ValueError(f"its onset is {onset:g} s, far from the planned {planned:g} s")
         return {"task": task, "onset": onset}

@@ -80,7 +80,7 @@ def _reference(path: Path, experiment: Experiment) -> Volume:
         raise InputError(f"{path} shows no head. Give one volume of the run's sequence.")
     if experiment.processing.motion_correction and min(reference.values.shape) < FEWEST_SLICES:
         raise InputError(
-            f"{path} has {reference.grid}, and motion correction needs {FEWEST_SLICES} along each "
+            f"{path} has {reference.grid}, and motion correction needs {FEWEST_SLICES} voxels along each "
             "axis. Set motion_correction = false in [processing]."
         )
     return reference
@@ -92,7 +92,7 @@ def _hyperparameters(paper: Paper, space: TaskSpace, paths: Paths) -> Hyperparam
     samples = [_pilot(path, space) for pattern in paper.pilot for path in _matches(pattern, paths)]
     if (blocks := sum(sample.counts.sum() for sample in samples)) < FEWEST_PILOT_BLOCKS:
         raise InputError(
-            f"{paths.experiment}: the pilot has {blocks} measured blocks, and needs "
+            f"{paths.experiment}: the pilot has {blocks} measured blocks, but needs "
             f"{FEWEST_PILOT_BLOCKS}. Name more runs, or use strategy 'default', which needs none."
         )
     return tune(space, samples)
@@ -113,7 +113,7 @@ def _pilot(path: Path, space: TaskSpace) -> Sample:
     for row in rows:
         if names[row] not in known:
             raise InputError(
-                f"{path}, line {table.lines[row]}: '{names[row] or 'n/a'}' is no task of [space]. "
+                f"{path}, line {table.lines[row]}: '{names[row] or 'n/a'}' is not a task in [space]. "
                 "Correct the name, or give a pilot of this task space."
             )
     if not len(rows):

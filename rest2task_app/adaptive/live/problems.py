@@ -8,8 +8,6 @@ import numpy as np
 from rest2task_app.adaptive.live.measurement import Measurement
 from rest2task_app.arrays import Array
 
-SLOW = 0.25  # seconds for one volume; several times the usual, so the computer is too busy
-
 
 @dataclass(frozen=True)
 class Problem:
@@ -39,13 +37,14 @@ def gauges(measured: Measurement) -> list[Gauge]:
     """Measure each volume's motion, delay and processing time.
 
     The scanner's clock is not known, so the delay is relative to the promptest volume before.
+    A loop that needs a repetition time for each volume falls behind.
     """
     experiment, tr = measured.history.experiment, measured.history.experiment.timing.tr
     lags = _logged(measured, "arrived") - measured.numbers * tr
     delays, seconds = lags - np.minimum.accumulate(lags), _logged(measured, "seconds")
     timed = [
-        Gauge("Delay", "s", delays, tr, "The loop received {volumes} {amount} late"),
-        Gauge("Processing time", "s", seconds, SLOW, "The loop took {amount} to process {volumes}"),
+        Gauge("Delay", "s", delays, tr, "{volumes} reached the loop {amount} late"),
+        Gauge("Processing time", "s", seconds, tr, "The loop took {amount} to process {volumes}"),
     ]
     if not experiment.processing.motion_correction:  # so motion is not known
         return timed
@@ -56,7 +55,8 @@ def gauges(measured: Measurement) -> list[Gauge]:
 def list_problems(measured: Measurement) -> list[Problem]:
     """List the run's problems so far, the latest first."""
     history = measured.history
-    problems = [Problem(r["time"], r["time"], r["text"]) for r in history.problems]
+    first_said = {record["text"]: record["time"] for record in reversed(history.problems)}
+    problems = [Problem(at, at, text) for text, at in first_said.items()]
     problems += [Problem(at, at, "The loop was started again.") for at in history.resumptions]
     problems += _gaps(measured)
     for gauge in gauges(measured):
@@ -74,7 +74,7 @@ def _excesses(measured: Measurement, gauge: Gauge) -> Iterator[Problem]:
             volumes=_volumes(*measured.numbers[episode[[0, -1]]]),
             amount=worst if len(episode) == 1 else f"up to {worst}",
         )
-        text = f"{what} (limit {gauge.limit:g} {gauge.unit})."
+        text = f"{what[0].upper()}{what[1:]} (limit {gauge.limit:g} {gauge.unit})."
         yield Problem(arrived[episode].min(), arrived[episode].max(), text)
 
 

@@ -34,11 +34,11 @@ class Processor:
         nearest = np.rint(apply_affine(into, self._points[::7])).astype(int)
         raw = volume.values[tuple(nearest.clip(0, np.array(volume.values.shape) - 1).T)]
         if np.mean(raw == 0) > MOST_ZEROS:
-            raise InputError(f"{np.mean(raw == 0):.0%} of the head is 0.")
+            raise InputError(f"{np.mean(raw == 0):.0%} of its voxels in the head are zero.")
         if self._realigner:
             motion, match = self._realigner.estimate(volume, self._last)
             if not match >= LEAST_MATCH:
-                raise InputError(f"It does not show the reference's head (r = {match:.2f}).")
+                raise InputError(f"It does not match the reference volume (r = {match:.2f}).")
             into, self._last = into @ to_matrix(motion, self._realigner.centre), motion
         spline = to_spline(volume, self._settings.smoothing)
         return sample(spline, apply_affine(into, self._points)), motion

@@ -31,6 +31,7 @@ from rest2task_app.runtime.files import check_free
 
 POLL = 0.02  # seconds
 MANY_FILES = 2000
+LATE = "To add volumes that arrived after the end, give --existing."
 log = logging.getLogger(__name__)
 
 
@@ -165,15 +166,15 @@ def _begin(prepared: Preparation, files: RunFiles, start: Record, replay: bool) 
     write_networks(files, layout.grid, layout.members)
     append(files.log, start)
     if count := len(start["earlier"]):
-        print(f"{count} files are in the scanner's folder already, and are not part of this run.")
+        print(f"Ignoring the files that were already in the scanner's folder ({count}).")
     if count > MANY_FILES:
-        log.warning("So many old files slow every poll. Watch a subfolder, or move them away.")
+        log.warning("That many files slow the loop down. Watch a subfolder, or move them away.")
 
 
 def _resumed(records: list[Record], start: Record, request: Request, files: RunFiles) -> History:
     history, other = History.of(records), f"For a new scan, give --run-index {files.run + 1}."
     if history.ended and not request.existing:
-        raise UsageError(f"{files.name} has ended. {other} --existing adds volumes that came late.")
+        raise UsageError(f"{files.name} has ended. {other} {LATE}")
     before, now = history.experiment.model_dump(), start["experiment"]
     for what, same in (
         ("settings", before | {"scan": now["scan"]} == now),
@@ -181,7 +182,7 @@ def _resumed(records: list[Record], start: Record, request: Request, files: RunF
     ):
         if not same:
             raise InputError(
-                f"{request.experiment} has other {what} than {files.name} began with. Undo the "
+                f"{request.experiment} now gives other {what} than {files.name} began with. Undo the "
                 f"change to resume. {other}"
             )
     if before != now:  # the files were chosen or numbered wrongly, so all are taken again
@@ -200,8 +201,9 @@ def _summary(prepared: Preparation) -> str:
     sizes = zip(experiment.networks.maps, prepared.layout.members.sum(1), strict=True)
     volumes = timing.volumes(timing.blocks)
     return (
-        f"{experiment.networks.label}, over {len(experiment.space.build())} tasks, by strategy "
-        f"{experiment.strategy}.\nNetworks: {', '.join(f'{n} {s} voxels' for n, s in sizes)}.\n"
+        f"Searching {len(experiment.space.build())} tasks for the highest contrast "
+        f"{experiment.networks.label}, with the {experiment.strategy} strategy.\n"
+        f"Networks: {', '.join(f'{name} ({size} voxels)' for name, size in sizes)}.\n"
         f"Set the scanner to {volumes} volumes ({volumes * timing.tr / 60:.1f} minutes)."
     )
 
@@ -210,7 +212,7 @@ def _outcome(estimate: pd.DataFrame, files: RunFiles) -> str:
     if not estimate["blocks"].any():
         raise InputError(
             f"No block of {files.name} could be measured. {files.series} gives the status of each "
-            "volume, and the log the reasons. --existing adds volumes that came late."
+            f"volume, and {files.log} lists the problems. {LATE}"
         )
     best = estimate.iloc[0]
     return f"Best task: {best['task']}, with a probability of {probability_text(best['chance'])}."

@@ -67,7 +67,7 @@ def _dicom(path: Path) -> Volume:
         raise
     except Exception as error:  # what a cut file raises depends on where it was cut
         raise InputError(
-            f"{path} is no whole NIfTI or DICOM volume ({error}). Export or copy it again."
+            f"{path} is not a complete NIfTI or DICOM volume ({error}). Export or copy it again."
         ) from error
     if values.ndim != 3:
         raise InputError(
