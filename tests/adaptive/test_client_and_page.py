@@ -1,8 +1,10 @@
 """The two things that face the loop: the stimulus client, and the operator's page."""
 
 import http.client
+import re
 import runpy
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -106,10 +108,31 @@ def test_a_run_that_was_broken_off_is_not_shown_as_finished(tmp_path, volumes, s
     assert "verdict good" not in page and "<script" not in page
 
 
+def test_the_banner_is_green_amber_or_red_as_time_passes(tmp_path, monkeypatch):
+    clock = Mock(**{"strftime.return_value": "12:00:00"})
+    monkeypatch.setattr("rest2task_app.adaptive.live.page.time", clock)
+    monkeypatch.setattr("rest2task_app.adaptive.live.intake.time", Mock(perf_counter=float))
+
+    def banner(later=0, idle=0):
+        clock.time.return_value = EPOCH + 4 * session.number + later
+        clock.monotonic.return_value = session.loop.heartbeat.monotonic + idle
+        return re.search(r'id="state" class="verdict (\w+)', page.live())[1]
+
+    with Session(experiment(tmp_path)) as session:
+        page = OperatorPage(session.loop)
+        session.person.motion *= 0
+        session.person.motion[3:, 0] += 2
+        assert [banner(later=999), banner(idle=6)] == ["unknown", "alarm"]
+        session.scan(until=3)
+        assert [banner(11, idle=4), banner(13), banner(idle=6)] == ["good", "alarm", "alarm"]
+        session.scan(until=11)  # 28 s after the jolt
+        assert [banner(), banner(later=3)] == ["caution", "good"]
+
+
 def test_one_block_names_no_best_task(tmp_path):
     with Session(experiment(tmp_path), contrasts=[-1, 0, 2, 0.5, -0.5]) as session:
         page = OperatorPage(session.loop)
-        session.scan(until=14)
+        session.scan(until=16)
         assert "No task leads yet" in page.live()
         session.scan(until=38)
         assert "The probability that it is the best of the 5 tasks" in page.live()

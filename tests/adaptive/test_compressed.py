@@ -27,7 +27,7 @@ def test_a_file_that_is_still_being_written_is_not_read(share, preallocated, tmp
     whole = MOSAIC.read_bytes()
     part = whole[: int(share * len(whole))]
     (tmp_path / "part").write_bytes(part.ljust(len(whole), b"\0") if preallocated else part)
-    with pytest.raises(InputError, match="no whole"):
+    with pytest.raises(InputError, match="not a complete"):
         read_volume(tmp_path / "part")
 
 

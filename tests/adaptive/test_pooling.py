@@ -85,8 +85,8 @@ def test_every_contrast_comes_from_the_runs_that_recorded_its_networks(pooled):
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        ("--pool two", 2, "needs the --task-id"),
-        ("--task-id two --pool two", 2, "needs the --task-id"),
+        ("--pool two", 2, "needs --task-id"),
+        ("--task-id two --pool two", 2, "needs --task-id"),
         ("--task-id one --pool three", 65, "no run of task three"),
         ("--task-id two --pool one", 65, "did not record c"),
         ("", 65, "Choose runs of one experiment"),
