@@ -93,7 +93,7 @@ class OperatorPage:
     def _estimate(self, measured: Measurement) -> list[Any]:
         """A fit that fails must not take the alarms with it."""
         try:
-            return self._loop.estimate(measured).to_dict("records")
+            return list(self._loop.estimate(measured).to_dict("records"))
         except Exception:
             log.debug("The operator's page has no estimate.", exc_info=True)
             return []
