@@ -6,6 +6,7 @@ from pathlib import Path
 METHOD_NAMES = ("ensemble", "conntask", "swifun", "brainvolcnn", "tadm", "tadmcgan", "groupmean")
 PRESETS = ("paper", "quick")
 BASELINE = "groupmean"
+RETEST = "retest"
 TAILORED = "tailored"
 SEEDED = "seeded"
 FUNCTION_NAMES = ("language", "hand", "foot", "tongue", "vision")

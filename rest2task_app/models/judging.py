@@ -58,7 +58,11 @@ def judge_maps(
             network = predicted.networks[at]
             checks += [judge("seeds", network.seeds.intact), judge("stability", network.stability)]
             checks.append(
-                Check("registration", None, "it needs a group map; see fMRIPrep's report")
+                Check(
+                    "registration",
+                    None,
+                    "there is no group map to check it against; see fMRIPrep's report",
+                )
             )
         doubt = side_doubt(checks) or _model_doubt(bundle, contrast)
         side = _laterality(predictor, sides, predicted, resting, at, doubt)
@@ -67,7 +71,7 @@ def judge_maps(
             finding = "the person's rest points to the other hemisphere than the map"
             checks.append(Check("laterality", level, finding))
         if group is not None and predictor.is_language(at) and np.isnan(side.estimate.index):
-            finding = "the gap hides the side of language, so the map's side is assumed"
+            finding = "too little of the language regions has signal to tell their side, so the map's side is assumed"
             checks.append(Check("laterality", "caution", finding))
         judgements.append(Judgement(Verdict(tuple(checks)), side, float(has_signal.mean())))
     return judgements
@@ -114,7 +118,7 @@ def _laterality(
 
 def _model_doubt(bundle: Bundle | None, contrast: Contrast) -> str | None:
     if bundle and _individual(bundle, contrast)[1] <= LEAST_INDIVIDUAL:
-        return "In cross-validation, rest told nothing individual about this contrast."
+        return "For this contrast, the model did not predict how one person differs from another."
     return None
 
 
@@ -138,15 +142,13 @@ def _judge_model(
         return "caution", "its folds had too few people to test it"
     is_slight = bundle.card.cross_validation.finds_individual and estimate > max(SLIGHT, -low)
     if low <= LEAST_INDIVIDUAL and not is_slight:
-        return "poor", "in cross-validation it knew no more of a person than the group mean does"
+        return "poor", "in people whom it had not seen, it did no better than the group's mean map"
     if seen:
-        effect = "the maps fit them better than it would a stranger"
+        effect = "its maps fit them better than they would fit a new person"
         return "caution", f"it was trained on this person, so {effect}"
     if denoised_upstream != bundle.card.sample.denoised_upstream:
         return "caution", "its training rest was denoised by another tool than this rest"
     if low <= LEAST_INDIVIDUAL:
-        return (
-            "good",
-            f"in cross-validation it found only a little that is individual (r = {estimate:.2f})",
-        )
-    return "good", "in cross-validation it found what is individual"
+        little = f"only a little of how each differs from the group (r = {estimate:.2f})"
+        return "good", f"in people whom it had not seen, it predicted {little}"
+    return "good", "in people whom it had not seen, it predicted how each differs from the group"

@@ -77,9 +77,9 @@ def lesion_checks(masks: Sequence[Masked]) -> Iterator[Check]:
     """Say what the lesion masks did."""
     findings, doubtful = [], False
     for mask in masks:
-        size = f" of {mask.millilitres:.3g} ml" if np.isfinite(mask.millilitres) else ""
-        way = ", carried by fMRIPrep's transforms," if mask.carried else ""
-        findings.append(f"{mask.name}{size}{way} masks {mask.inside.mean():.1%} of the brain")
+        size = f" ({mask.millilitres:.3g} ml)" if np.isfinite(mask.millilitres) else ""
+        way = ", placed by fMRIPrep's transforms," if mask.carried else ""
+        findings.append(f"{mask.name}{size}{way} covers {mask.inside.mean():.1%} of the brain")
         if mask.within_brain < 0.5 or not mask.inside.any():
             findings.append("most of it lies outside the maps, so check where it was drawn")
             doubtful = True

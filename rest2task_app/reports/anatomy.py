@@ -4,7 +4,6 @@ from functools import cache
 
 import nibabel as nib
 import numpy as np
-from nilearn.datasets import load_mni152_template
 from scipy import spatial
 
 from rest2task_app.arrays import Array
@@ -14,6 +13,7 @@ from rest2task_app.signal import fsaverage
 from rest2task_app.signal.mesh import RADIUS_MM, sphere
 
 SUBCORTEX = {"fsLR": "MNI152NLin6Asym"}  # the volume space of a surface space's voxels
+NILEARN_TEMPLATE = "mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
 
 
 def background(space: Space) -> nib.Nifti1Image | None:
@@ -23,7 +23,9 @@ def background(space: Space) -> nib.Nifti1Image | None:
         query = {"suffix": "T1w", "extension": ".nii.gz", "cohort": space.cohort, "desc": desc}
         if path := fetched_file(template, **query):
             return nib.Nifti1Image.from_filename(path)
-    return load_mni152_template() if template.startswith("MNI152") else None
+    if template.startswith("MNI152"):
+        return nib.Nifti1Image.from_filename(fsaverage.nilearn_data() / NILEARN_TEMPLATE)
+    return None
 
 
 def cached_surface(space: Space, hemisphere: str, vertices: int) -> tuple[Array, Array] | None:

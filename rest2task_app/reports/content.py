@@ -1,5 +1,6 @@
 """What the reports show. Maps are vectors over the grid's locations, NaN where there is none."""
 
+import datetime
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,8 @@ from rest2task_app.study.sessions import CheckedRun
 
 if TYPE_CHECKING:  # predicting one subject does without scipy.stats
     from rest2task_app.stats.summary import Summary
+
+MANY_MAPS = 8  # in a person's report; beyond these, its pictures are compressed with loss
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ class Prediction:
     contributions: Array | None  # each network's share of `values - group`; need not sum to 1
     verdict: Verdict | None = None
 
+    @property
+    def name(self) -> str:
+        """A seeded map is named after its function, and belongs to no task."""
+        return self.contrast.name if self.group is None else str(self.contrast)
+
     def as_source(self, desc: str, grid: Grid) -> SourceMap:
         level = self.verdict.level if self.verdict else None
         return SourceMap(self.contrast, desc, grid, self.values, self.sd, self.laterality, level)
@@ -80,6 +88,9 @@ class SessionContent:
         kept = " Its out-of-fold maps were kept." if self.out_of_fold else ""
         return f"{self.label}: {self.verdict.headline}{kept}"
 
+    def verdict_on(self, prediction: Prediction) -> Verdict:
+        return prediction.verdict or self.verdict
+
 
 @dataclass(frozen=True)
 class ParticipantContent:
@@ -100,6 +111,17 @@ class ParticipantContent:
     measured_plans: Mapping[str, Plan] = field(
         default_factory=dict
     )  # of the `glm` step, by session
+    date: datetime.date = field(default_factory=datetime.date.today)
+
+    @property
+    def kind(self) -> str:
+        """Say how the sessions' maps were made."""
+        return "predicted" if self.card else "resting network" if self.functions else "tailored"
+
+    @property
+    def has_many_maps(self) -> bool:
+        counts = [len(s.plan.maps if s.plan else s.predictions) for s in self.sessions]
+        return sum(counts) + sum(len(p.maps) for p in self.measured_plans.values()) > MANY_MAPS
 
 
 @dataclass(frozen=True)

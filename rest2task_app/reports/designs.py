@@ -1,13 +1,14 @@
 """First-level designs, as both reports show them."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
-from nilearn.plotting import plot_design_matrix
 
-from rest2task_app.reports.charts import chart
 from rest2task_app.reports.content import Design
+
+if TYPE_CHECKING:  # matplotlib and nilearn take seconds to import, and most reports have no design
+    from matplotlib.figure import Figure
 
 MOST_REGRESSORS = 70  # beyond these their names would overlap
 LONGEST_NAME = 26
@@ -24,6 +25,8 @@ class DesignView:
 
     @classmethod
     def of(cls, design: Design) -> "DesignView":
+        from rest2task_app.reports.charts import chart
+
         names = list(map(str, design.matrix.columns))
         contrasts = {
             name: [(float(weights[at]), names[at]) for at in np.flatnonzero(weights)]
@@ -31,11 +34,13 @@ class DesignView:
         }
         frames, regressors = design.matrix.shape
         drawn = min(regressors, MOST_REGRESSORS)
-        return cls(design.name, frames, regressors, drawn, _matrix(design), contrasts)
+        return cls(design.name, frames, regressors, drawn, chart(_matrix)(design), contrasts)
 
 
-@chart
-def _matrix(design: Design) -> Figure:
+def _matrix(design: Design) -> "Figure":
+    from matplotlib.figure import Figure
+    from nilearn.plotting import plot_design_matrix
+
     shown = design.matrix.iloc[:, :MOST_REGRESSORS]
     figure = Figure((9, 4))
     axes = plot_design_matrix(shown, axes=figure.subplots())

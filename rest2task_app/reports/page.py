@@ -10,8 +10,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from rest2task_app import __version__
-from rest2task_app.settings import BASELINE
-from rest2task_app.stats.summary import RETEST
+from rest2task_app.settings import BASELINE, RETEST
 
 MISSING = "n/a"
 NAMES = {BASELINE: "group mean", RETEST: "retest"}
@@ -27,6 +26,13 @@ def number(value: float | None, form: str = ".3f") -> str:
     if value is None or pd.isna(value):
         return MISSING
     return format(value, re.sub(r"^\+?", r"\g<0>z", form)).replace("-", "\N{MINUS SIGN}")
+
+
+def chance(value: float | None) -> str:
+    """Spell a probability, which is never quite 0 or 100%."""
+    if value is None or 0.01 <= value <= 0.99:
+        return number(value, ".0%")
+    return "over 99%" if value > 0.99 else "under 1%"
 
 
 def p_value(p: float) -> str:
@@ -59,6 +65,7 @@ def render(template: str, **values: object) -> str:
     )
     environment.filters |= {"number": number, "p": p_value, "method": method_name}
     environment.filters |= {"blocks": blocks, "css": css_text}
+    environment.filters["chance"] = chance
     environment.tests["known"] = pd.notna
     script = _asset("viewer.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -1,6 +1,6 @@
 """Flat pictures that say which location each pixel shows, so that any map can be painted on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import spatial
@@ -13,6 +13,7 @@ MASKED, LESION = (
     2,
 )  # a pixel whose location a lesion mask took out, and one in the lesion as drawn
 SURFACE_PIXELS = 220  # along the longer side of a hemisphere
+THUMBNAIL_PIXELS = 130  # the most along a thumbnail's longer side
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,16 @@ class Panel:
     caption: str
     ends: tuple[str, str] = ("", "")  # the directions of the picture's left and right
     lesion: Array | None = None  # for each pixel: 0, `MASKED` or `LESION`
+
+    @property
+    def is_hemisphere(self) -> bool:
+        return self.caption.endswith(("lateral", "medial"))
+
+    def thumbnail(self) -> "Panel":
+        """Keep every second or third pixel of a large panel, for a picture that is shown small."""
+        kept = (slice(None, None, -(-max(self.index.shape) // THUMBNAIL_PIXELS)),) * 2
+        lesion = None if self.lesion is None else self.lesion[kept]
+        return replace(self, index=self.index[kept], shade=self.shade[kept], lesion=lesion)
 
 
 def surface_panel(points: Array, faces: Array, index: Array, side: str, lateral: bool) -> Panel:
@@ -67,5 +78,7 @@ def spacing(points: Array) -> float:
 def spread(points: Array, labels: Array, targets: Array, step: float) -> Array:
     """Put the points' labels on targets that lie `step` apart, closing the holes of a subsampled grid."""
     reach = 1.7 * max(spacing(points) - 1.1 * step, 0) + 1e-3
-    nearest = spatial.KDTree(points).query(targets, distance_upper_bound=reach)[1]
+    nearest = np.full(len(targets), len(points))
+    within = ((targets >= points.min(0) - reach) & (targets <= points.max(0) + reach)).all(1)
+    nearest[within] = spatial.KDTree(points).query(targets[within], distance_upper_bound=reach)[1]
     return np.asarray(np.append(labels, NONE)[nearest])

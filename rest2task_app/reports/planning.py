@@ -7,13 +7,14 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
+from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.layout import Layout
 from rest2task_app.reports.painting import Legend, Picture, Scale, picture
 from rest2task_app.reports.panels import Panel
 from rest2task_app.reports.participant_charts import distance_curve
+from rest2task_app.reports.participant_summary import Side
 from rest2task_app.reports.peaks import region_name
 from rest2task_app.reports.registration import registration_figure
-from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import Atlas
 from rest2task_app.stats.agreement import main_clusters
 from rest2task_app.stats.clusters import CHOSEN, FACTORS, LOOSER, STRICTER
@@ -36,17 +37,18 @@ class PlanDrawing:
     layout: Layout  # of the head's frame
     regions: Array | None  # the atlas's label of each of the frame's locations
     atlas: Atlas | None
+    lossy: bool  # as `picture` takes it
 
     @classmethod
     def of(
         cls,
         plan: Plan,
-        space: Space,
-        grid: Grid | None = None,
+        content: ParticipantContent,
         masked: Array | None = None,
-        atlas: Atlas | None = None,
     ) -> "PlanDrawing":
-        """`masked` marks the locations of `grid` that lesion masks took out."""
+        """`masked` marks the locations of the content's grid that lesion masks took out."""
+        space, grid, atlas = content.space, content.grid, content.atlas
+        assert space
         layout, regions = Layout.of_head(plan.head, space), None
         origins = plan.head.frame.origins(grid) if grid else None
         if origins is not None and masked is not None and masked.any():
@@ -55,16 +57,17 @@ class PlanDrawing:
             layout = layout.marking(np.any([lesion.inside for lesion in lesions], 0))
         if atlas:
             regions = np.append(atlas.labels, 0)[origins]
-        return cls(plan, space, layout, regions, atlas)
+        return cls(plan, space, layout, regions, atlas, content.has_many_maps)
 
-    def view(self, label: str) -> dict[str, Any]:
-        plan, head = self.plan, self.plan.head
-        has_clusters = head.frame.is_placed and head.frame.grid.geometry
+    def view(self, label: str, number: int) -> dict[str, Any]:
+        """`number` is the session's, from 1."""
+        plan = self.plan
         return {
+            "number": number,
             "label": label,
             "content": plan,
             "note": self.layout.note,
-            "maps": [self._map(placed) for placed in plan.maps] if has_clusters else [],
+            "maps": [self._map(placed) for placed in plan.maps] if plan.has_clusters else [],
             "comparisons": [self._comparison(comparison) for comparison in plan.comparisons],
             "registration": registration_figure(plan, self.space),
             "looser": FACTORS[LOOSER],
@@ -79,7 +82,9 @@ class PlanDrawing:
         }
         for distances in placed.distances:
             listed |= {*np.argsort(distances.edges[CHOSEN, :-1], kind="stable")[:LISTED]}
-        legend = Legend({f"{threshold:.3g} or more": ACTIVE_COLOUR})
+        legend = Legend(
+            {f"active: {placed.source.contrast.stat} of {threshold:.3g} or more": ACTIVE_COLOUR}
+        )
         title = f"{placed.source.name}, {placed.source.desc}, thresholded"
         return {
             "content": placed,
@@ -111,20 +116,23 @@ class PlanDrawing:
             focus = measured.clusters.peaks[lacking[0]]
         panels = self._panels(focus)
         pictures = [
-            picture(title, placed.values, Scale.of("signed", placed.source.values), panels)
+            picture(
+                title, placed.values, Scale.of("signed", placed.source.values), panels, self.lossy
+            )
             for title, placed in (("Predicted", predicted), ("Measured", measured))
         ]
         kinds = predicted.clusters.active + 2 * measured.clusters.active
         pictures.append(self._picture("Overlap", measured, kinds, OVERLAP, focus))
         points = self.plan.head.frame.points[agreement.peaks].tolist()
         peaks = list(zip(points, agreement.peak_distances, strict=True))[:LISTED]
-        return {"content": comparison, "pictures": pictures, "peaks": peaks}
+        has_side = any(Side.of(m.source.name, m.source.laterality) for m in (predicted, measured))
+        return {"content": comparison, "pictures": pictures, "peaks": peaks, "has_side": has_side}
 
     def _picture(
         self, title: str, placed: PlacedMap, kinds: Array, legend: Legend, focus: int | None
     ) -> Picture:
         values = np.where(np.isnan(placed.values) & (kinds == 0), np.nan, kinds)
-        return picture(title, values, legend, self._panels(focus))
+        return picture(title, values, legend, self._panels(focus), self.lossy)
 
     def _focus(self, placed: PlacedMap) -> int | None:
         """Choose the location to cut through: of the main clusters, the nearest to a lesion, or the peak."""

@@ -1,11 +1,11 @@
 """A run and the T1w image, under the template's outlines, as nireports draws a registration."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib
 import nibabel as nib
 import numpy as np
 from nibabel.processing import resample_to_output
@@ -15,7 +15,6 @@ from rest2task_app.bids.spaces import Space
 from rest2task_app.errors import InputError
 from rest2task_app.reports.anatomy import background
 from rest2task_app.reports.painting import data_uri
-from rest2task_app.reports.participant_charts import no_window
 from rest2task_app.signal.images import first_volume
 from rest2task_app.study.plan import Plan
 
@@ -80,7 +79,22 @@ def _lesion_centre(plan: Plan) -> Array | None:
     return None
 
 
-@no_window()
+@contextmanager
+def _no_window() -> Iterator[None]:
+    """nireports draws through pyplot. A notebook gets its own backend back afterwards."""
+    import matplotlib
+    from matplotlib import pyplot
+
+    before = matplotlib.get_backend(auto_select=False)
+    pyplot.switch_backend("agg")
+    try:
+        with matplotlib.rc_context({"svg.hashsalt": "rest2task"}):
+            yield
+    finally:
+        with suppress(ImportError):  # one that needs a display, on a node without
+            pyplot.switch_backend(before or "agg")
+
+
 def _draw(
     image: nib.Nifti1Image, outlines: nib.Nifti1Image, cuts: dict[str, list[float]]
 ) -> list[str]:
@@ -89,7 +103,7 @@ def _draw(
     values = image.get_fdata()
     limits = {"vmin": 0, "vmax": np.percentile(values[values >= values.mean()], 99.5), "dim": 0}
     order: Any = tuple(VIEWS)
-    with matplotlib.rc_context({"svg.hashsalt": "rest2task"}):
+    with _no_window():
         figures = plot_registration(
             image, "registration", limits, order, cuts, contour=outlines, compress=False
         )

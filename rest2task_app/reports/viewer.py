@@ -1,8 +1,11 @@
 """The data that `templates/viewer.js` draws: each session's layout, and each prediction's maps."""
 
 import base64
+import json
+import math
 import zlib
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,21 +20,93 @@ from rest2task_app.signal.grid import AxisGrid, Grid
 from rest2task_app.signal.maps import Atlas
 
 NO_VALUE = -(2**30)
+OWN = "prediction"  # the person's map, among those of a contrast
+# What the viewer gives up to fit its room, in this order. Each row has the most to which values may be
+# rounded, as a share of the colour scale's end, and whether the group's map and the SD are there.
+DETAILS = (
+    (0, True),
+    (1 / 100, True),
+    (1 / 40, True),
+    (1 / 100, False),
+    (1 / 40, False),
+    (1 / 15, False),
+    (1 / 6, False),
+)
+
+
+@dataclass(frozen=True)
+class ViewedMaps:
+    """One contrast of one session. The viewer takes the difference of `OWN` and `group` itself."""
+
+    maps: dict[str, Array]
+    scales: dict[str, Scale]
+    titles: dict[str, str]
+    places: int  # the decimals that the tables show
+    layout: int  # among the page's
+    start: int  # the location to show first
+    near: dict[int, int]  # for a peak that no cell shows, the nearest location that one does
+
+    def data(self, rounding: float, is_whole: bool) -> dict[str, Any]:
+        """Pack the maps in one of `DETAILS`."""
+        names = list(self.titles) if is_whole else [OWN]
+        layers = {name: asdict(self.scales[name]) | {"title": self.titles[name]} for name in names}
+        for name in self.maps.keys() & names:
+            step = self._step(rounding * self.scales[name].high)
+            whole = np.rint(self.maps[name].astype(float) / step)
+            values = packed(np.where(np.isfinite(whole), whole, NO_VALUE), zlib.Z_RLE)
+            layers[name] |= {"step": step, "values": values}
+        place = {"layout": self.layout, "start": self.start, "near": self.near}
+        return {"layers": layers, "isWhole": len(names) == len(self.titles), **place}
+
+    def _step(self, most: float) -> float:
+        """The largest of 1, 2 and 5 times a power of ten that is allowed, or the tables' last digit."""
+        if most <= (finest := 10.0**-self.places):
+            return finest
+        unit = 10.0 ** math.floor(math.log10(most))
+        return max((factor * unit for factor in (2, 5) if factor * unit <= most), default=unit)
+
+
+def viewer_data(
+    layouts: Sequence[dict[str, Any]], contrasts: Sequence[ViewedMaps], room: int
+) -> dict[str, Any]:
+    """Pack all that the viewer shows, in as much detail as fits in `room` bytes of JSON."""
+    colours = {
+        "palettes": {kind: Scale(kind, 0, 1).palette for kind in COLOURS},
+        "outside": OUTSIDE,
+        "stripes": STRIPES,
+        "outline": OUTLINE,
+        "tint": LESION_TINT,
+    }
+    shared = {"layouts": layouts, "colours": colours, "noValue": NO_VALUE}
+    room -= len(json.dumps(shared))
+    details, fitted = list(DETAILS), list[dict[str, Any]]()
+    for at, contrast in enumerate(contrasts):
+        data = contrast.data(*details[0])
+        while (size := len(json.dumps(data))) > room / (len(contrasts) - at) and details[1:]:
+            del details[0]
+            data = contrast.data(*details[0])
+        fitted.append(data)
+        room -= size
+    return shared | {"contrasts": fitted}
 
 
 def decimals(*maps: Array) -> int:
     """Count how many places show the largest value with three digits."""
-    largest = max(float(np.abs(np.nan_to_num(values)).max()) for values in maps)
+    largest = max(float(np.fmax.reduce(np.abs(values), initial=0)) for values in maps)
     return max(2 - int(np.floor(np.log10(largest))), 0) if largest else 2
 
 
-def packed(integers: Array) -> str:
-    """Differences between neighbours, byte plane by byte plane, deflated: they compress well."""
-    steps = np.diff(integers.ravel().astype(np.int64), prepend=0).astype("<i4")
-    folded = ((steps << 1) ^ (steps >> 31)).astype("<i4")  # small of either sign stays small
-    return base64.b64encode(
-        zlib.compress(folded.view(np.uint8).reshape(-1, 4).T.tobytes(), 3)
-    ).decode()
+def packed(integers: Array, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> str:
+    """Differences between neighbours, byte plane by byte plane, deflated: they compress well.
+
+    A map's values repeat no patterns, so `zlib.Z_RLE` packs them smaller and faster.
+    """
+    steps = np.diff(integers.ravel().astype("<i4"), prepend=np.int32(0))
+    folded = (steps << 1) ^ (steps >> 31)  # small of either sign stays small
+    deflate = zlib.compressobj(3, strategy=strategy)
+    planes = np.ascontiguousarray(folded.view(np.uint8).reshape(-1, 4).T)
+    blocks = [deflate.compress(plane) + deflate.flush(zlib.Z_BLOCK) for plane in planes]
+    return base64.b64encode(b"".join([*blocks, deflate.flush()])).decode()
 
 
 def layout_data(layout: Layout, grid: Grid, atlas: Atlas | None) -> dict[str, Any]:
@@ -45,27 +120,8 @@ def layout_data(layout: Layout, grid: Grid, atlas: Atlas | None) -> dict[str, An
         "box": box and {"origin": box.origin.tolist(), "step": box.step} | _cells(box),
         "names": names,
         "named": packed(named),
-        "palettes": {kind: Scale(kind, 0, 1).palette.tolist() for kind in COLOURS},
-        "outside": OUTSIDE,
-        "stripes": STRIPES,
-        "outline": OUTLINE,
-        "tint": LESION_TINT,
-        "noValue": NO_VALUE,
+        "note": layout.note,
     }
-
-
-def map_data(
-    maps: dict[str, Array], scales: dict[str, Scale], places: int, start: int, near: dict[int, int]
-) -> dict[str, Any]:
-    """Pack one contrast's maps for the viewer.
-
-    The viewer takes the difference of `prediction` and `group` itself. `near` has, for a peak that
-    no cell shows, the nearest location that one does.
-    """
-    rounded = {name: np.rint(values.astype(float) * 10**places) for name, values in maps.items()}
-    values = {name: packed(np.where(np.isfinite(v), v, NO_VALUE)) for name, v in rounded.items()}
-    ranges = {name: asdict(scale) for name, scale in scales.items()}
-    return {"maps": values, "scales": ranges, "places": places, "start": start, "near": near}
 
 
 def _cells(drawn: Panel | Box) -> dict[str, Any]:
@@ -76,16 +132,19 @@ def _cells(drawn: Panel | Box) -> dict[str, Any]:
 
 def _names(grid: Grid, atlas: Atlas | None) -> tuple[list[str], Array]:
     """The different names of locations, and which one each location has."""
-    structure_of = (
-        grid.axis.name[grid.index] if isinstance(grid, AxisGrid) else np.full(grid.size, "")
-    )
-    structures, structure = np.unique(structure_of, return_inverse=True)
-    labels = atlas.labels if atlas else np.zeros(grid.size, int)
-    rows = np.column_stack([grid.side.astype(int), structure, labels])
-    kinds, named = np.unique(rows, axis=0, return_inverse=True)
+    structures, structure = np.array([""]), np.zeros(grid.size, int)
+    if isinstance(grid, AxisGrid):
+        structures, structure = np.unique(grid.axis.name[grid.index], return_inverse=True)
+    labels = atlas.labels.astype(int) if atlas else np.zeros(grid.size, int)
+    kind = (labels * len(structures) + structure) * 3 + grid.side
+    _, examples, named = np.unique(kind, return_index=True, return_inverse=True)
     parts = (
-        (SIDES[side], _plain(structures[at]), region_name(atlas, label) if atlas else "")
-        for side, at, label in kinds.tolist()
+        (
+            SIDES[int(grid.side[at])],
+            _plain(structures[structure[at]]),
+            region_name(atlas, int(labels[at])) if atlas else "",
+        )
+        for at in examples
     )
     return [", ".join(filter(None, part)) for part in parts], named
 

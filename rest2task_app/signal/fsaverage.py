@@ -113,11 +113,15 @@ def _halved(faces: Array) -> tuple[Array, Array]:
     return np.vstack([np.column_stack([a, ab, ca]), others]), edges[np.sort(first)]
 
 
-@cache
-def _shipped(shape: str, right: bool) -> tuple[Array, Array]:
-    """Importing nilearn takes seconds, so its files are only located."""
+def nilearn_data() -> Path:
+    """Locate the files that nilearn ships, since importing it takes seconds."""
     nilearn = find_spec("nilearn")
     assert nilearn and nilearn.origin
-    folder = Path(nilearn.origin).parent / "datasets" / "data" / "fsaverage5"
+    return Path(nilearn.origin).parent / "datasets" / "data"
+
+
+@cache
+def _shipped(shape: str, right: bool) -> tuple[Array, Array]:
+    folder = nilearn_data() / "fsaverage5"
     points, faces = nib.load(folder / f"{shape}_{'right' if right else 'left'}.gii.gz").agg_data()
     return points.astype(float), faces.astype(np.int64)

@@ -54,8 +54,8 @@ class IndexEstimate:
     def reason(self, source: str) -> str:
         """Say in a sentence why that is the side. `source` names what the index comes from."""
         uncalled = {
-            "bilateral": f"The whole interval lies within ±{LATERAL}.",
-            UNDETERMINED: "A measurement could show more than one side.",
+            "bilateral": f"Neither side leads: the whole interval lies within ±{LATERAL}.",
+            UNDETERMINED: "The evidence is too weak to name a side.",
         }
         return uncalled.get(self.side, f"{source} lies on the {self.side}.")
 
@@ -113,7 +113,7 @@ def gap_doubt(lost: float) -> str | None:
     if lost <= MOST_LOST:
         return None
     return (
-        f"There is no signal in {lost:.0%} of what tells the two sides apart, on one side or both."
+        f"There is no signal in {lost:.0%} of the regions that are compared, on one side or both."
     )
 
 

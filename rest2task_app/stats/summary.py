@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from rest2task_app.arrays import Array
-from rest2task_app.settings import BASELINE
+from rest2task_app.settings import BASELINE, RETEST
 from rest2task_app.stats import inference
 from rest2task_app.stats.labels import is_variant
 from rest2task_app.stats.scores import DICE, THRESHOLDED
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL
 
-RETEST = "retest"
 ALL = "all"  # stands for the task and contrast of a mean over the contrasts
 KEY = ["method", "task", "contrast"]
 MEANS = [

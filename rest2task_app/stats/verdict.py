@@ -23,19 +23,35 @@ class Rule:
     wording: str  # formats the value
     good: float  # the bound of a good value
     fair: float  # the bound beyond which a value is poor
+    otherwise: str | None = None  # in place of `wording`, for a value that is not good
 
 
-NETWORKS = "the connectivity of the two halves agrees by r = {:.2f} more than noise could"
-STABILITY = "beyond the seeds' own surroundings, the two halves of the rest agree by r = {:.2f}"
-DISTANCE = "{:.1f} SD less typical than the training people"
 RULES = {
     "minutes": Rule("usable rest", "{:.1f} minutes", 5.0, 3.0),
     "motion": Rule("head motion", "mean displacement {:.2f} mm", 0.25, 0.5),
     "coverage": Rule("coverage", "signal in {:.1%} of the brain", 0.98, 0.8),
-    "networks": Rule("resting networks", NETWORKS, 0.03, 0.005),
+    "networks": Rule(
+        "resting networks",
+        "the same networks show in both halves of the scan (r = {:.2f} above noise)",
+        0.03,
+        0.005,
+        "the two halves of the scan share little but noise (r = {:z.3f} above it)",
+    ),
     "seeds": Rule("seeds", "{:.0%} of the seeds have signal and lie clear of any gap", 0.8, 0.2),
-    "stability": Rule("network", STABILITY, 0.2, 0.1),
-    "distance": Rule("distance from training data", DISTANCE, 3.0, 6.0),
+    "stability": Rule(
+        "network",
+        "it looks alike in both halves of the scan (r = {:.2f}, away from its seeds)",
+        0.2,
+        0.1,
+        "it differs between the two halves of the scan (r = {:z.2f}, away from its seeds)",
+    ),
+    "distance": Rule(
+        "distance from training data",
+        "the connectivity is like that of the people whom the model was trained on",
+        3.0,
+        6.0,
+        "the connectivity is unlike that of the people whom the model was trained on, by {:.1f} standard deviations",
+    ),
 }
 
 
@@ -76,13 +92,22 @@ class Verdict:
         return max((check.level or "good" for check in self.checks), key=LEVELS.index)
 
     @property
-    def headline(self) -> str:
-        if failed := ", ".join(check.title for check in self.checks if check.level in LEVELS[1:]):
+    def failed(self) -> list[Check]:
+        return [check for check in self.checks if check.level in LEVELS[1:]]
+
+    @property
+    def advice(self) -> str:
+        """The headline without its reasons."""
+        if self.failed:
             partly = all(check.only_of for check in self.checks if check.level == self.level)
-            opening = HEADLINES[self.level].replace("these", "some of these" if partly else "these")
-            return f"{opening}: see {failed}."
+            return HEADLINES[self.level].replace("these", "some of these" if partly else "these")
         complete = all(check.level for check in self.checks)
-        return HEADLINES["good"] + ("." if complete else " that could be made.")
+        return HEADLINES["good"] + ("" if complete else " that could be made")
+
+    @property
+    def headline(self) -> str:
+        failed = ", ".join(check.title for check in self.failed)
+        return f"{self.advice}: see {failed}." if failed else f"{self.advice}."
 
     def to_json(self) -> dict[str, object]:
         checks = {
@@ -98,4 +123,5 @@ def judge(kind: str, value: float) -> Check:
         return Check(rule.name, None, "not available")
     sign = np.sign(rule.good - rule.fair)
     level = LEVELS[sum(sign * value < sign * bound for bound in (rule.good, rule.fair))]
-    return Check(rule.name, level, rule.wording.format(value), round(float(value), 4))
+    wording = rule.wording if level == "good" else rule.otherwise or rule.wording
+    return Check(rule.name, level, wording.format(value), round(float(value), 4))

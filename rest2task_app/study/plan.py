@@ -153,6 +153,11 @@ class Plan:
     run: Path  # one of the session's, in the maps' space
     notes: Sequence[str]  # on what is missing, and why
 
+    @property
+    def has_clusters(self) -> bool:
+        """Whether the locations have places and neighbours, which parcels lack."""
+        return bool(self.head.frame.is_placed and self.head.frame.grid.geometry)
+
 
 def compare(maps: Sequence[PlacedMap]) -> list[Comparison]:
     """Set each prediction beside the measured maps that it stands for."""

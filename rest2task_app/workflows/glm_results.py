@@ -148,7 +148,8 @@ def _report(
     )
     page = participant_report(content)
     uses = [*uses, *record.owners(design.path for design in designs)]
-    record.begin(result, digest(page), [path], uses)
+    undated = page.replace(str(content.date), "")  # a later day alone supersedes nothing
+    record.begin(result, digest(undated), [path], uses)
     write_text(path, page)
     record.finish(result)
     return f"Report: {path}"

@@ -1,12 +1,13 @@
 "use strict";
-// Paints maps on the pictures of locations that viewer.py packs, as painting.py does for print.
+// Paints maps on the pictures of locations that viewer.py packs, as painting.py does for the page.
 
 const NONE = -1;
 const LESION = 2;
+const LAYERS = ["prediction", "group", "difference", "sd"];
 const SLICES = [
-  { across: 0, right: 1, up: 2, ends: ["P", "A"] },
-  { across: 1, right: 0, up: 2, ends: ["L", "R"] },
-  { across: 2, right: 0, up: 1, ends: ["L", "R"] },
+  { name: "Sagittal", across: 0, right: 1, up: 2, ends: ["P", "A"] },
+  { name: "Coronal", across: 1, right: 0, up: 2, ends: ["L", "R"] },
+  { name: "Axial", across: 2, right: 0, up: 1, ends: ["L", "R"] },
 ];
 const signed = (text) => String(text).replace("-", "\u2212");
 
@@ -29,11 +30,13 @@ function add(parent, tag, className = "", text = "") {
 
 // One picture. `cell(column, row)` gives a pixel's place in `cells`, the box or a sheet.
 class View {
-  constructor(parent, cells, width, height, ends, cell, choose) {
+  constructor(cells, width, height, ends, cell, choose) {
     Object.assign(this, { cells, width, height, cell });
-    this.panel = add(parent, "div", "panel");
+    this.panel = Object.assign(document.createElement("div"), { className: "panel" });
     const frame = add(this.panel, "div", "frame");
     this.canvas = Object.assign(add(frame, "canvas"), { width, height, tabIndex: 0 });
+    this.canvas.setAttribute("role", "img");
+    this.canvas.setAttribute("aria-describedby", "viewer-help");
     this.cursor = add(frame, "div", "cursor");
     const axis = add(this.panel, "div", "axis");
     add(axis, "b", "", ends[0]);
@@ -55,6 +58,11 @@ class View {
       const [column, row] = this.at ?? [width / 2, height / 2];
       pick(column + step[0], row + step[1]);
     };
+  }
+
+  describe(caption, name = caption) {
+    this.caption.textContent = caption;
+    this.name = name;
   }
 
   mark(at) {
@@ -100,96 +108,75 @@ function centreOf({ index, shape }, location) {
   return found.reduce((best, cell) => (distance(cell) < distance(best) ? cell : best));
 }
 
-class Viewer {
-  constructor(root, layout, data) {
-    Object.assign(this, { root, layout, data });
-    this.select = root.querySelector("select");
-    this.slider = root.querySelector("input");
-    const parent = root.querySelector(".views");
-    this.sheets = layout.sheets.map((sheet) => this.sheetView(parent, sheet));
-    this.slices = layout.box ? SLICES.map((slice) => this.sliceView(parent, slice)) : [];
+// The pictures of one layout, and the cursor in them. `moved(location, mm)` hears where it goes.
+class Brain {
+  constructor(layout, moved) {
+    Object.assign(this, { layout, moved });
+    this.sheets = layout.sheets.map((sheet) => this.sheetView(sheet));
+    this.slices = layout.box ? SLICES.map((slice) => this.sliceView(slice)) : [];
+    this.views = [...this.sheets, ...this.slices];
     this.cell = layout.box?.shape.map((size) => size >> 1);
-    this.select.onchange = this.slider.oninput = () => this.draw();
-    for (const button of root.parentElement.querySelectorAll("[data-location]")) {
-      button.onclick = () => {
-        this.goTo(Number(button.dataset.location));
-        root.scrollIntoView({ block: "nearest" });
-      };
-    }
-    this.goTo(data.start);
-    root.hidden = false;
   }
 
-  sheetView(parent, sheet) {
+  sheetView(sheet) {
     const [height, width] = sheet.shape;
     const cell = (column, row) => row * width + column;
-    const view = new View(parent, sheet, width, height, sheet.ends, cell, (column, row) => {
+    const view = new View(sheet, width, height, sheet.ends, cell, (column, row) => {
       for (const other of this.sheets) other.mark(other === view ? [column, row] : null);
-      this.show(sheet.index[cell(column, row)], false);
+      this.settle(sheet.index[cell(column, row)], false);
     });
-    view.caption.textContent = sheet.caption;
+    view.describe(sheet.caption);
     view.panel.style.width = "16rem";
     return view;
   }
 
-  sliceView(parent, { right, up, ends }) {
+  sliceView({ right, up, ends }) {
     const { box } = this.layout;
     const [width, height] = [box.shape[right], box.shape[up]];
-    const moved = (column, row) => Object.assign([...this.cell], { [right]: column, [up]: height - 1 - row });
-    const flat = ([x, y, z]) => (x * box.shape[1] + y) * box.shape[2] + z;
-    const view = new View(parent, box, width, height, ends, (c, r) => flat(moved(c, r)), (column, row) => {
-      this.cell = moved(column, row);
+    const strides = [box.shape[1] * box.shape[2], box.shape[2], 1];
+    const across = 3 - right - up;
+    const cell = (column, row) =>
+      this.cell[across] * strides[across] + column * strides[right] + (height - 1 - row) * strides[up];
+    const view = new View(box, width, height, ends, cell, (column, row) => {
+      Object.assign(this.cell, { [right]: column, [up]: height - 1 - row });
       for (const sheet of this.sheets) sheet.mark(null);
-      this.show(box.index[flat(this.cell)], true);
+      this.settle(box.index[cell(column, row)], true);
     });
-    view.panel.style.width = `${((this.sheets.length ? 17 : 21) * width) / Math.max(...box.shape)}rem`;
+    view.panel.style.width = `${((this.sheets.length ? 14 : 21) * width) / Math.max(...box.shape)}rem`;
     return view;
   }
 
-  goTo(location) {
-    const cell = this.layout.box && centreOf(this.layout.box, this.data.near[location] ?? location);
+  // `standIn` is the location to put the cursor on, where no cell shows the one that is meant.
+  goTo(location, standIn = location) {
+    const cell = this.layout.box && centreOf(this.layout.box, standIn);
     this.cell = cell ?? this.cell;
     for (const sheet of this.sheets) sheet.mark(centreOf(sheet.cells, location)?.reverse());
-    this.show(location, Boolean(cell));
+    this.settle(location, Boolean(cell));
   }
 
-  show(location, inBox) {
-    const { box, names, named } = this.layout;
+  // Hands the keyboard to the picture that shows the cursor; of the slices, to the axial one.
+  focus() {
+    const view = this.views.findLast((each) => each.at) ?? this.views[0];
+    view.canvas.focus({ preventScroll: true });
+  }
+
+  settle(location, inBox) {
+    const { box } = this.layout;
     const mm = box && this.cell.map((at, k) => signed(Math.round(box.origin[k] + box.step * at)));
     this.slices.forEach((view, k) => {
-      const { across, right, up } = SLICES[k];
-      view.caption.textContent = `${"xyz"[across]} = ${mm[across]}`;
+      const { name, across, right, up } = SLICES[k];
+      const caption = `${"xyz"[across]} = ${mm[across]}`;
+      view.describe(caption, `${name} slice at ${caption} mm`);
       view.mark(inBox ? [this.cell[right], view.height - 1 - this.cell[up]] : null);
     });
-    const name = location === NONE ? "Outside the map" : names[named[location]];
-    this.root.querySelector(".place").textContent = inBox ? `${name} (${mm.join(", ")} mm)` : name;
-    for (const output of this.root.querySelectorAll("[data-map]")) {
-      const value = this.data.maps[output.dataset.map][location];
-      output.value = Number.isFinite(value) ? signed(value.toFixed(this.data.places)) : "no value";
-    }
-    this.draw();
+    this.moved(location, inBox ? mm : null);
   }
+}
 
-  draw() {
-    const { kind, low, high } = this.data.scales[this.select.value];
-    const values = this.data.maps[this.select.value];
-    const palette = this.layout.palettes[kind];
-    const threshold = (high * this.slider.value) / 100;
-    const colourOf = (location) => {
-      if (location === NONE) return this.layout.outside;
-      if (Number.isNaN(values[location])) return null;
-      const value = Math.abs(values[location]) < threshold ? 0 : values[location];
-      return palette[Math.round(Math.min(Math.max((value - low) / (high - low), 0), 1) * (palette.length - 1))];
-    };
-    for (const view of [...this.sheets, ...this.slices]) view.paint(colourOf, this.layout);
-
-    const bar = Object.assign(this.root.querySelector(".bar canvas"), { width: palette.length });
-    const colours = Uint8ClampedArray.from(palette.flatMap((colour) => [...colour, 255]));
-    bar.getContext("2d").putImageData(new ImageData(colours, palette.length), 0, 0);
-    this.root.querySelector(".low").textContent = signed(low);
-    this.root.querySelector(".high").textContent = high;
-    this.root.querySelector(".threshold").value = threshold.toFixed(this.data.places);
-  }
+// Unpacks a layout or a contrast when it is first shown.
+function lazily(items, open) {
+  const opened = [];
+  return (at) => (opened[at] ??= open(items[at]));
 }
 
 async function unpackLayout(layout) {
@@ -200,16 +187,133 @@ async function unpackLayout(layout) {
   return layout;
 }
 
-async function start() {
-  const layouts = await Promise.all(JSON.parse(document.getElementById("layouts").textContent).map(unpackLayout));
-  for (const root of document.querySelectorAll(".viewer")) {
-    const layout = layouts[root.dataset.layout];
-    const data = JSON.parse(root.querySelector("script").textContent);
-    const value = (whole) => (whole === layout.noValue ? NaN : whole / 10 ** data.places);
-    for (const [name, text] of Object.entries(data.maps)) data.maps[name] = Float32Array.from(await unpack(text), value);
-    if (data.maps.group) data.maps.difference = data.maps.prediction.map((own, at) => own - data.maps.group[at]);
-    new Viewer(root, layout, data);
+async function unpackContrast(contrast, noValue) {
+  const { prediction, group, difference } = contrast.layers;
+  for (const layer of Object.values(contrast.layers).filter((each) => each.values)) {
+    layer.values = Float32Array.from(await unpack(layer.values), (whole) => (whole === noValue ? NaN : whole * layer.step));
+  }
+  if (difference) {
+    difference.values = prediction.values.map((own, at) => own - group.values[at]);
+    difference.step = prediction.step;
+  }
+  for (const layer of Object.values(contrast.layers)) {
+    const places = Math.max(Math.ceil(-Math.log10(layer.step) - 1e-9), 0);
+    layer.spell = (value) => (Number.isFinite(value) ? signed(value.toFixed(places)) : "no value");
+    layer.largest = layer.values.reduce((most, value) => (Math.abs(value) > most ? Math.abs(value) : most), 0);
+  }
+  return contrast;
+}
+
+class Viewer {
+  constructor(root, data) {
+    this.find = (selector) => root.querySelector(selector);
+    this.colours = data.colours;
+    this.choice = this.find("#viewer-contrast");
+    this.layerChoice = this.find("#viewer-layer");
+    this.slider = this.find("#viewer-threshold");
+    this.brainOf = lazily(data.layouts, async (layout) => new Brain(await unpackLayout(layout), (...place) => this.read(...place)));
+    this.contrastOf = lazily(data.contrasts, (contrast) => unpackContrast(contrast, data.noValue));
+
+    this.choice.onchange = () => this.open(this.choice.selectedIndex);
+    this.layerChoice.onchange = () => (this.resetSlider(), this.draw());
+    this.slider.oninput = () => this.draw();
+    [...this.choice.options].forEach((option, at) => {
+      for (const button of document.getElementById(option.value).querySelectorAll("button")) {
+        button.hidden = false;
+        button.onclick = async () => {
+          await this.visit(at, button.dataset.location);
+          root.scrollIntoView();
+        };
+      }
+    });
+  }
+
+  // Shows a contrast at a location, or at its highest peak, ready for the arrow keys.
+  async visit(at, location) {
+    await this.open(at, location && Number(location));
+    this.brain.focus();
+  }
+
+  async open(at, location) {
+    this.choice.selectedIndex = at;
+    const contrast = await this.contrastOf(at);
+    const brain = await this.brainOf(contrast.layout);
+    if (this.choice.selectedIndex !== at) return; // another was chosen meanwhile
+    if (brain !== this.brain) this.find(".views").replaceChildren(...brain.views.map((view) => view.panel));
+    this.brain = brain;
+    if (contrast !== this.contrast) this.introduce((this.contrast = contrast), at);
+    location ??= contrast.start;
+    this.find(".viewer").hidden = false;
+    brain.goTo(location, contrast.near[location]);
+  }
+
+  // Takes a contrast's name, warning and peaks from its section of the page.
+  introduce({ layers, isWhole }, at) {
+    const option = this.choice.options[at];
+    const section = document.getElementById(option.value);
+    const copies = (selector) => [...section.querySelectorAll(selector)].map((element) => element.cloneNode(true));
+    this.find(".viewed").textContent = option.text;
+    this.find(".viewed-warning").replaceChildren(...copies(".warning"));
+    const peaks = copies("[data-location]");
+    for (const button of peaks) button.onclick = () => this.visit(at, button.dataset.location);
+    this.find(".viewed-peaks").replaceChildren(...(peaks.length ? ["Peaks:", ...peaks] : []));
+
+    const chosen = this.layerChoice.value in layers ? this.layerChoice.value : "prediction";
+    const names = LAYERS.filter((name) => name in layers);
+    this.layerChoice.replaceChildren(...names.map((name) => new Option(layers[name].title, name, false, name === chosen)));
+    const rounded = `Values are rounded to ${layers.prediction.spell(layers.prediction.step)}.`;
+    const lacking = isWhole ? "" : "To keep this file small, the viewer has only the person's own map.";
+    this.find(".viewed-note").textContent = `${this.brain.layout.note} ${rounded} ${lacking}`;
+    this.resetSlider();
+  }
+
+  get layer() {
+    return this.contrast.layers[this.layerChoice.value];
+  }
+
+  // The slider ends at the map's largest value, however far beyond the colour scale that lies.
+  resetSlider() {
+    const { step, largest, spell } = this.layer;
+    Object.assign(this.slider, { step: spell(step), max: spell(largest), value: 0 });
+  }
+
+  read(location, mm) {
+    const { names, named } = this.brain.layout;
+    const name = location === NONE ? "Outside the map" : names[named[location]];
+    const readout = this.find(".readout");
+    readout.replaceChildren();
+    add(readout, "b", "place", mm ? `${name} (${mm.join(", ")} mm)` : name);
+    for (const option of this.layerChoice.options) {
+      const { title, values, spell } = this.contrast.layers[option.value];
+      add(add(readout, "span", "", `${title} `), "span", "value", spell(values[location]));
+    }
+    this.draw();
+  }
+
+  draw() {
+    const { kind, low, high, values, step, title, spell } = this.layer;
+    const palette = this.colours.palettes[kind];
+    const threshold = Number(this.slider.value);
+    const colourOf = (location) => {
+      if (location === NONE) return this.colours.outside;
+      if (Number.isNaN(values[location])) return null;
+      const value = Math.abs(values[location]) < threshold - step / 2 ? 0 : values[location];
+      return palette[Math.round(Math.min(Math.max((value - low) / (high - low), 0), 1) * (palette.length - 1))];
+    };
+    for (const view of this.brain.views) {
+      view.paint(colourOf, this.colours);
+      view.canvas.setAttribute("aria-label", `${title} of ${this.find(".viewed").textContent}: ${view.name}`);
+    }
+
+    const bar = Object.assign(this.find(".bar canvas"), { width: palette.length });
+    const colours = Uint8ClampedArray.from(palette.flatMap((colour) => [...colour, 255]));
+    bar.getContext("2d").putImageData(new ImageData(colours, palette.length), 0, 0);
+    bar.setAttribute("aria-label", `Colour scale from ${signed(low)} to ${high}`);
+    this.find(".low").textContent = signed(low);
+    this.find(".high").textContent = this.layer.largest > high ? `\u2265 ${high}` : high;
+    this.find(".threshold").textContent = spell(threshold);
+    this.slider.setAttribute("aria-valuetext", threshold ? `hides values smaller than ${spell(threshold)}` : "shows all values");
   }
 }
 
-start();
+new Viewer(document.getElementById("viewer"), JSON.parse(document.getElementById("viewer-data").textContent)).open(0);
