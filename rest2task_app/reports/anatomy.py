@@ -10,7 +10,7 @@ from rest2task_app.arrays import Array
 from rest2task_app.bids.spaces import Space
 from rest2task_app.bids.templates import fetched_file
 from rest2task_app.signal import fsaverage
-from rest2task_app.signal.mesh import RADIUS_MM, sphere
+from rest2task_app.signal.mesh import FACES, RADIUS_MM, sphere
 
 SUBCORTEX = {"fsLR": "MNI152NLin6Asym"}  # the volume space of a surface space's voxels
 NILEARN_TEMPLATE = "mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
@@ -56,4 +56,19 @@ def _left_sphere(vertices: int) -> tuple[Array, Array]:
     widened = points.copy()
     widened[:, 1:] /= np.sqrt(1 + np.abs(points[:, :1]) / RADIUS_MM)
     widened[:, 0] /= 4
-    return widened, spatial.ConvexHull(points).simplices
+    return widened, _triangles(points)
+
+
+def _triangles(points: Array) -> Array:
+    """Cut each face of the icosahedron as the mesh does. A convex hull would take ten times as long."""
+    cuts = round(((len(points) - 2) / 10) ** 0.5)
+    b, c = np.indices((cuts + 1, cuts + 1))
+    weights = np.stack([cuts - b - c, b, c], -1)
+    lattice = weights[b + c <= cuts] @ points[np.array(FACES)]
+    lattice *= RADIUS_MM / np.linalg.norm(lattice, axis=-1, keepdims=True)
+    vertex = np.zeros((len(FACES), cuts + 1, cuts + 1), int)
+    vertex[:, b + c <= cuts] = spatial.KDTree(points).query(lattice)[1]
+    shared, level = (vertex[:, 1:, :-1], vertex[:, :-1, 1:]), (b + c)[:-1, :-1]
+    upward = np.stack([vertex[:, :-1, :-1], *shared], -1)[:, level < cuts]
+    downward = np.stack([vertex[:, 1:, 1:], *shared], -1)[:, level < cuts - 1]
+    return np.concatenate([upward, downward], 1).reshape(-1, 3)

@@ -107,7 +107,9 @@ def _voxel_columns(grid: VolumeGrid) -> Array:
 
 def _members(grid: AxisGrid) -> dict[str, tuple[Array, Array]]:
     """Each surface's vertices, and the voxels, with the file's position for each."""
-    axis, positions = grid.whole().members
+    axis, positions = grid.axis, np.arange(grid.positions)
+    if grid.kind == "parcels":
+        axis, positions = grid.whole().members
     parts = {name: (axis.vertex, axis.name == name) for name in axis.nvertices}
     parts[VOXELS] = axis.voxel, axis.vertex < 0
     return {

@@ -69,18 +69,19 @@ class Row:
 @dataclass(frozen=True)
 class SessionSummary:
     label: str
-    rows: list[Row]  # of maps with a side or a distance: those with a side first, then the nearest
-    others: dict[tuple[str, Level | None], list[Row]]  # the rest, by kind and verdict
+    rows: list[Row]  # maps with a side first, and then the nearest to a lesion
 
     @classmethod
     def of(cls, label: str, rows: Sequence[Row]) -> "SessionSummary":
-        told, others = [], defaultdict(list)
-        for row in rows:
-            if row.side or row.distances:
-                told.append(row)
-            else:
-                others[row.kind, row.verdict].append(row)
-        return cls(label, sorted(told, key=_urgency), others)
+        return cls(label, sorted(rows, key=_urgency))
+
+    @property
+    def lines(self) -> list[list[Row]]:
+        """Maps with neither a side nor a distance share a line, if they share a kind and a verdict."""
+        lines: dict[object, list[Row]] = defaultdict(list)
+        for at, row in enumerate(self.rows):
+            lines[at if row.side or row.distances else (row.kind, row.verdict)].append(row)
+        return list(lines.values())
 
 
 def _urgency(row: Row) -> tuple[bool, float]:
@@ -135,6 +136,6 @@ def _measured_rows(plan: Plan, number: int) -> list[Row]:
         source = placed.source
         side = Side.of(source.name, source.laterality)
         anchor = f"placed-{number}-{at}" if plan.has_clusters else ""
-        return Row(source.name, "measured", anchor, None, side, placed.distances)
+        return Row(source.name, source.kind, anchor, None, side, placed.distances)
 
     return [row(at, placed) for at, placed in enumerate(plan.maps, 1) if placed.source.is_measured]

@@ -66,6 +66,7 @@ class PlanDrawing:
             "number": number,
             "label": label,
             "content": plan,
+            "has_measured": any(placed.source.is_measured for placed in plan.maps),
             "note": self.layout.note,
             "maps": [self._map(placed) for placed in plan.maps] if plan.has_clusters else [],
             "comparisons": [self._comparison(comparison) for comparison in plan.comparisons],

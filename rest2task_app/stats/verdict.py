@@ -27,9 +27,19 @@ class Rule:
 
 
 RULES = {
-    "minutes": Rule("usable rest", "{:.1f} minutes", 5.0, 3.0),
-    "motion": Rule("head motion", "mean displacement {:.2f} mm", 0.25, 0.5),
-    "coverage": Rule("coverage", "signal in {:.1%} of the brain", 0.98, 0.8),
+    "minutes": Rule(
+        "usable rest", "{:.1f} minutes", 5.0, 3.0, "only {:.1f} minutes, where 5 or more are good"
+    ),
+    "motion": Rule(
+        "head motion",
+        "mean displacement {:.2f} mm",
+        0.25,
+        0.5,
+        "mean displacement {:.2f} mm, where up to 0.25 mm is good",
+    ),
+    "coverage": Rule(
+        "coverage", "signal in {:.1%} of the brain", 0.98, 0.8, "signal in only {:.1%} of the brain"
+    ),
     "networks": Rule(
         "resting networks",
         "the same networks show in both halves of the scan (r = {:.2f} above noise)",

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rest2task_app.arrays import Array
-from rest2task_app.settings import MEASURED, SEEDED
+from rest2task_app.settings import MEASURED, SEEDED, TAILORED
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.stats.agreement import LEAST_DICE, Agreement
@@ -39,6 +39,12 @@ class SourceMap:
     def name(self) -> str:
         name = self.contrast.name if self.desc == SEEDED else str(self.contrast)
         return f"{name} of ses-{self.session}" if self.session else name
+
+    @property
+    def kind(self) -> str:
+        """Say how the map was made, to somebody who does not know the methods' names."""
+        kinds = {MEASURED: "measured", TAILORED: "tailored", SEEDED: "resting network"}
+        return kinds.get(self.desc, "predicted")
 
     @property
     def default_threshold(self) -> float:

@@ -256,7 +256,7 @@ class Viewer {
     this.find(".viewed-warning").replaceChildren(...copies(".warning"));
     const peaks = copies("[data-location]");
     for (const button of peaks) button.onclick = () => this.visit(at, button.dataset.location);
-    this.find(".viewed-peaks").replaceChildren(...(peaks.length ? ["Peaks:", ...peaks] : []));
+    this.find(".viewed-peaks").replaceChildren(...(peaks.length ? [`${section.querySelector(".peaks").dataset.title}:`, ...peaks] : []));
 
     const chosen = this.layerChoice.value in layers ? this.layerChoice.value : "prediction";
     const names = LAYERS.filter((name) => name in layers);
@@ -316,4 +316,5 @@ class Viewer {
   }
 }
 
-new Viewer(document.getElementById("viewer"), JSON.parse(document.getElementById("viewer-data").textContent)).open(0);
+const viewer = new Viewer(document.getElementById("viewer"), JSON.parse(document.getElementById("viewer-data").textContent));
+viewer.open(viewer.choice.selectedIndex);
