@@ -117,6 +117,15 @@ def _members(grid: AxisGrid) -> dict[str, tuple[Array, Array]]:
     }
 
 
+def _volume(voxels: Array, positions: Array, shape: tuple[int, ...]) -> Array:
+    """Put each voxel's position in a volume. Only subsampled voxels need the slow search of `spread`."""
+    if spacing(voxels) > 1.5:
+        return spread(voxels, positions, np.indices(shape).reshape(3, -1).T, 1).reshape(shape)
+    volume = np.full(shape, NONE)
+    volume[tuple(voxels.T)] = positions
+    return volume
+
+
 def _axis_layout(grid: AxisGrid, space: Space) -> Layout:
     members, columns = _members(grid), _columns(grid)
     views: dict[bool, list[Panel]] = {True: [], False: []}
@@ -142,8 +151,9 @@ def _axis_layout(grid: AxisGrid, space: Space) -> Layout:
             notes.append(SURFACE_NOTE)
     if VOXELS in members and (columns[members[VOXELS][1]] != NONE).any():
         (voxels, positions), shape = members[VOXELS], grid.axis.volume_shape
-        index = columns[spread(voxels, positions, np.indices(shape).reshape(3, -1).T, 1)]
-        box = Box.of(index.reshape(shape), grid.axis.affine, anatomy.background(space))
+        box = Box.of(
+            columns[_volume(voxels, positions, shape)], grid.axis.affine, anatomy.background(space)
+        )
         placed[columns[positions]] = True
         notes.append(SLICE_NOTE)
     tiles = []

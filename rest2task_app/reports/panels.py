@@ -78,7 +78,5 @@ def spacing(points: Array) -> float:
 def spread(points: Array, labels: Array, targets: Array, step: float) -> Array:
     """Put the points' labels on targets that lie `step` apart, closing the holes of a subsampled grid."""
     reach = 1.7 * max(spacing(points) - 1.1 * step, 0) + 1e-3
-    nearest = np.full(len(targets), len(points))
-    within = ((targets >= points.min(0) - reach) & (targets <= points.max(0) + reach)).all(1)
-    nearest[within] = spatial.KDTree(points).query(targets[within], distance_upper_bound=reach)[1]
+    nearest = spatial.KDTree(points).query(targets, distance_upper_bound=reach)[1]
     return np.asarray(np.append(labels, NONE)[nearest])

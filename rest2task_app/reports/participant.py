@@ -11,7 +11,7 @@ from rest2task_app.reports.designs import DesignView
 from rest2task_app.reports.layout import Layout
 from rest2task_app.reports.page import render
 from rest2task_app.reports.participant_maps import SessionDrawing
-from rest2task_app.reports.participant_summary import Side, measured_name, summarise
+from rest2task_app.reports.participant_summary import Side, measured_sides, summarise
 from rest2task_app.reports.planning import PlanDrawing
 from rest2task_app.stats.scores import Z_90
 
@@ -36,7 +36,7 @@ def participant_report(content: ParticipantContent) -> str:
         sessions.append(SessionDrawing(content, grid, layout, layouts.index(packed)).view(session))
     for number, (label, plan) in enumerate(content.measured_plans.items(), 1):
         plans.append(PlanDrawing.of(plan, content).view(label, number))
-    measured = {measured_name(key): sidecar for key, sidecar in content.measured.items()}
+    measured = measured_sides(content)
     page = render(
         "participant.html",
         content=content,

@@ -38,12 +38,16 @@ class Side:
             return None
         if isinstance(laterality, Laterality):
             laterality = laterality.to_json()
-        if not (laterality["Region"] == LANGUAGE or LANGUAGE_NAMES.search(map_name)):
-            group = laterality.get("GroupMapIndex")
-            is_even = group and abs(mean_index(np.array(group, float))) <= LATERAL
-            if laterality["Side"] == UNDETERMINED or is_even:
-                return None
-        return cls(laterality["Side"], _certainty(laterality))
+        certainty = _certainty(laterality)
+        if LANGUAGE_NAMES.search(map_name):
+            return cls(laterality["Side"], certainty)
+        if laterality["Region"] == LANGUAGE:  # the side is that of language, whatever the name says
+            return cls(laterality["Side"], f"{certainty} (taken for a language map)")
+        group = laterality.get("GroupMapIndex")
+        is_even = group and abs(mean_index(np.array(group, float))) <= LATERAL
+        if laterality["Side"] == UNDETERMINED or is_even:
+            return None
+        return cls(laterality["Side"], certainty)
 
 
 def _certainty(laterality: Sidecar) -> str:
@@ -101,17 +105,24 @@ def summarise(content: ParticipantContent) -> list[SessionSummary]:
     plans = filter(None, [*(s.plan for s in content.sessions), *content.measured_plans.values()])
     shown = [placed.source for plan in plans for placed in plan.maps if placed.source.is_measured]
     if content.measured and not shown:
-        sides = {measured_name(key): sidecar for key, sidecar in content.measured.items()}
+        sides = measured_sides(content)
         rows = [Row(n, "measured", "measured", None, Side.of(n, s), ()) for n, s in sides.items()]
         summaries.append(SessionSummary.of("Measured maps", rows))
     return summaries
 
 
-def measured_name(entities: str) -> str:
-    """Name a measured map as the others are: `ses-1_task-a_contrast-b` is `a/b, ses-1`."""
-    named = dict(entity.partition("-")[::2] for entity in entities.split("_"))
-    task, contrast = named.pop("task", ""), named.pop("contrast", "")
-    return ", ".join([f"{task}/{contrast}", *map("-".join, named.items())])
+def measured_sides(content: ParticipantContent) -> dict[str, Sidecar]:
+    """Name the measured maps as the others are, `task/contrast`, with what else tells them apart."""
+    names = [dict(part.partition("-")[::2] for part in key.split("_")) for key in content.measured]
+    sides = {}
+    for entities, sidecar in zip(names, content.measured.values(), strict=True):
+        distinct = [
+            f"{key}-{value}"
+            for key, value in entities.items()
+            if key not in ("task", "contrast") and any(other.get(key) != value for other in names)
+        ]
+        sides[", ".join([f"{entities['task']}/{entities['contrast']}", *distinct])] = sidecar
+    return sides
 
 
 def _session_rows(content: ParticipantContent, session: SessionContent, number: int) -> list[Row]:
@@ -135,7 +146,7 @@ def _measured_rows(plan: Plan, number: int) -> list[Row]:
     def row(at: int, placed: PlacedMap) -> Row:
         source = placed.source
         side = Side.of(source.name, source.laterality)
-        anchor = f"placed-{number}-{at}" if plan.has_clusters else ""
+        anchor = f"{'placed' if placed.distances else 'measured'}-{number}-{at}"
         return Row(source.name, source.kind, anchor, None, side, placed.distances)
 
     return [row(at, placed) for at, placed in enumerate(plan.maps, 1) if placed.source.is_measured]

@@ -1,6 +1,7 @@
 """The report's sections on a plan: clusters and their distances, the person's own tasks, the registration."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,11 @@ class PlanDrawing:
             "number": number,
             "label": label,
             "content": plan,
-            "has_measured": any(placed.source.is_measured for placed in plan.maps),
+            "measured": {
+                at: (placed.source, self._whole(placed))
+                for at, placed in enumerate(plan.maps, 1)
+                if placed.source.is_measured
+            },
             "note": self.layout.note,
             "maps": [self._map(placed) for placed in plan.maps] if plan.has_clusters else [],
             "comparisons": [self._comparison(comparison) for comparison in plan.comparisons],
@@ -74,6 +79,15 @@ class PlanDrawing:
             "looser": FACTORS[LOOSER],
             "stricter": FACTORS[STRICTER],
         }
+
+    @cached_property
+    def _overview(self) -> list[Panel]:
+        return self.layout.overview()
+
+    def _whole(self, placed: PlacedMap) -> Picture:
+        """Draw a map with no threshold."""
+        scale = Scale.of("signed", placed.source.values)
+        return picture(placed.source.name, placed.values, scale, self._overview, self.lossy)
 
     def _map(self, placed: PlacedMap) -> dict[str, Any]:
         clusters, threshold = placed.clusters, placed.clusters.threshold
@@ -150,7 +164,7 @@ class PlanDrawing:
         """Slices meet at the location, but one of them is moved to show a lesion that none would."""
         box, points, lesions = self.layout.box, self.plan.head.frame.points, self.plan.head.lesions
         if self.layout.sheets or not (box and self.plan.head.frame.is_placed):
-            return self.layout.overview()
+            return self._overview
         if focus is None:
             return box.at(lesions[0].edge.mean(0) if lesions else points.mean(0))
         panels = box.at(points[focus])

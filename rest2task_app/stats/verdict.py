@@ -24,6 +24,7 @@ class Rule:
     good: float  # the bound of a good value
     fair: float  # the bound beyond which a value is poor
     otherwise: str | None = None  # in place of `wording`, for a value that is not good
+    unknown: str = "not available"
 
 
 RULES = {
@@ -61,6 +62,7 @@ RULES = {
         3.0,
         6.0,
         "the connectivity is unlike that of the people whom the model was trained on, by {:.1f} standard deviations",
+        "there was no training group that the scan could be compared with",
     ),
 }
 
@@ -130,7 +132,7 @@ def judge(kind: str, value: float) -> Check:
     """Hold a value against one of `RULES`."""
     rule = RULES[kind]
     if np.isnan(value):
-        return Check(rule.name, None, "not available")
+        return Check(rule.name, None, rule.unknown)
     sign = np.sign(rule.good - rule.fair)
     level = LEVELS[sum(sign * value < sign * bound for bound in (rule.good, rule.fair))]
     wording = rule.wording if level == "good" else rule.otherwise or rule.wording

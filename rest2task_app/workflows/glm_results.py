@@ -104,7 +104,7 @@ def _finish_subject(
         try:
             found, plan = _plan_inputs(inputs, space, settings, session, maps), None
             is_wanted = asks_for_plan(settings) or found.lesions
-            if found.tasks.files and (is_wanted or (found.anatomy and outputs.reports)):
+            if found.tasks.files and (is_wanted or outputs.reports):
                 plans[str(session)] = plan = found.open(None).plan([], settings.threshold)
             delivered = Delivery(outputs, found, None).write(plan if is_wanted else None)
         except InputError as error:
@@ -112,7 +112,9 @@ def _finish_subject(
                 refused.append(session.excluded(error))
             else:
                 log.warning(
-                    "%s: The maps' distances to the lesion were not measured: %s", session, error
+                    "%s: The maps were not drawn, nor their distances to a lesion measured: %s",
+                    session,
+                    error,
                 )
         else:
             results += delivered.results

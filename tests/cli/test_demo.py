@@ -20,7 +20,7 @@ def test_the_demo_trains_evaluates_and_predicts_a_new_person(tmp_path, capsys, m
         assert "simulated" in (results / name).read_text()
     networks = tmp_path / "networks/sub-new.html"
     assert str(networks) in printed
-    assert "Laterality: left" in networks.read_text()
+    assert "Laterality of language: left" in networks.read_text()
     for page in (networks.read_text(), (results / "sub-new.html").read_text()):
         for section in ("clusters-1", "compared-1", "registration-1"):
             assert f'id="{section}"' in page

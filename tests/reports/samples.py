@@ -22,6 +22,7 @@ from rest2task_app.reports.content import (
 from rest2task_app.signal.grid import VolumeGrid, cifti_grid
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.mesh import sphere
+from rest2task_app.stats.sides import IndexEstimate, Laterality
 from rest2task_app.stats.verdict import Verdict, judge
 
 HOSTILE = (
@@ -31,6 +32,18 @@ STORY = Contrast("language", "story", "z")
 LEFT_FRONT, RIGHT_BACK = (-40, 24, 8), (32, -40, 8)
 RAS = np.array([[8.0, 0, 0, -64], [0, 8, 0, -64], [0, 0, 8, -56], [0, 0, 0, 1]])
 MESH = 1002
+LATERALITY = Laterality(
+    region="language",
+    estimate=IndexEstimate(-0.62, -0.91, -0.23, left=0.01, right=0.96),
+    side="right",
+    reason="Why.",
+    curve=np.full(10, -0.5),
+    parts={"frontal": IndexEstimate(-0.7)},
+    group_curve=np.full(10, 0.9),
+    agreement=0.71,
+    same_side=0.88,
+    training={"left": 17, "bilateral": 2, "right": 1},
+)
 
 
 def volume(affine=RAS):

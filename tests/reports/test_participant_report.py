@@ -6,12 +6,14 @@ import pytest
 
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.participant import participant_report
+from rest2task_app.reports.participant_charts import laterality_curve
 from rest2task_app.signal.maps import Atlas, Contrast
-from rest2task_app.stats.sides import IndexEstimate, Laterality
+from rest2task_app.stats.sides import IndexEstimate
 from rest2task_app.stats.verdict import Check, Verdict
 from tests.reports import samples
 from tests.reports.samples import (
     HOSTILE,
+    LATERALITY,
     LEFT_FRONT,
     RIGHT_BACK,
     Page,
@@ -20,19 +22,6 @@ from tests.reports.samples import (
     with_session,
 )
 from tests.support import rest2task
-
-LATERALITY = Laterality(
-    region="language",
-    estimate=IndexEstimate(-0.62, -0.91, -0.23, left=0.01, right=0.96),
-    side="right",
-    reason="Why.",
-    curve=np.full(10, -0.5),
-    parts={"frontal": IndexEstimate(-0.7)},
-    group_curve=np.full(10, 0.9),
-    agreement=0.71,
-    same_side=0.88,
-    training={"left": 17, "bilateral": 2, "right": 1},
-)
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +41,11 @@ def test_the_command_writes_a_report_with_the_verdict_first_and_the_model_card(
     result = rest2task(newcomers / "fmriprep", tmp_path, "participant", *options, reports=True)
     page = Page((tmp_path / "sub-a.html").read_text())
     headline = next(line for line in result.out.splitlines() if line.startswith("sub-a: "))
-    assert page.text.index(headline.removeprefix("sub-a: ")) < page.text.index(
+    assert page.text.index(headline.removeprefix("sub-a: ").partition(":")[0]) < page.text.index(
         "emotion/faces z map"
     )
-    assert page.text.index("trained on simulated data") < 120
-    assert page.text.count("research use") == 1
+    assert "trained on simulated data" in page.text[: page.text.index("Viewer")]
+    assert page.text.count("research use") == 2  # on the screen, and at the head of printed pages
     assert "15 simulated people" in page.text
     assert page.text.count("Resting networks behind the difference") == 3
     page.check_self_contained()
@@ -87,23 +76,28 @@ def test_a_tailored_map_claims_no_uncertainty_training_or_simulation(content):
     assert not any(word in page.text for word in ("simulated", "90% interval", "Laterality"))
 
 
-def test_each_visit_has_a_verdict_above_all_maps_and_the_notice_stands_once(content):
+def test_each_visit_has_a_verdict_above_all_maps(content):
     poor = Verdict((Check("coverage", "poor", "half"), Check("head motion", None, "not available")))
     second = replace(content.sessions[0], label="sub-01 ses-2", verdict=poor)
     page = page_of(
         replace(content, sessions=[*content.sessions, second], refusals=["ses-3 is short"])
     )
     top = page.text[: page.text.index("z map")]
-    assert content.sessions[0].verdict.headline in top and f"sub-01 ses-2: {poor.headline}" in top
+    assert "sub-01: Read these maps with caution. All checks ! Caution usable rest only 4.0" in top
+    assert "sub-01 ses-2: Do not rely on these maps. All checks ✕ Poor coverage half" in top
     assert "ses-3 is short" in top
     assert ["Not checked", "head motion", "not available"] in page.rows
-    assert page.text.count("research use") == 1
 
 
 def test_laterality_has_its_side_interval_chances_and_agreement(content):
     page = page_of(with_prediction(content, laterality=LATERALITY))
     assert ["language", "-0.62", "-0.91 to -0.23", "1%", "3%", "96%"] in page.rows
-    for part in ("Laterality: right", "17 were measured on the left", "r = 0.71", "88% of people"):
+    for part in (
+        "Laterality of language/story: right",
+        "17 were measured on the left",
+        "r = 0.71",
+        "88% of people",
+    ):
         assert part in page.text
 
 
@@ -115,13 +109,50 @@ def test_laterality_without_a_calibration_says_what_is_not_known(content):
     assert "nan" not in page.text.split()
 
 
+@pytest.mark.parametrize(
+    ("name", "changes", "told"),
+    [
+        ("hand", {}, ["right", "96% likely"]),
+        ("hand", {"side": "undetermined"}, ["not given"]),
+        ("hand", {"group_curve": np.zeros(10)}, ["not given"]),
+        ("hand", {"region": "language"}, ["right", "96% likely (taken for a language map)"]),
+        ("verbs", {"side": "undetermined", "estimate": IndexEstimate(0)}, ["undetermined", "Why."]),
+    ],
+)
+def test_a_side_is_told_only_where_it_means_something(content, name, changes, told):
+    laterality = replace(LATERALITY, **{"region": "cerebrum"} | changes)
+    page = page_of(
+        with_prediction(content, contrast=Contrast("t", name, "z"), laterality=laterality)
+    )
+    assert [f"t/{name}", "tailored", "! Caution", *told] in page.rows
+    assert ("Laterality of" in page.text) == (told != ["not given"])
+    assert ["frontal", "-0.70"] in [row[:2] for row in page.rows]  # a user's region, in any case
+
+
+def test_measured_maps_are_named_by_what_tells_them_apart():
+    side = LATERALITY.to_json()
+    measured = {f"task-naming_run-{run}_space-Toy_contrast-a": side for run in (1, 2)}
+    rows = page_of(ParticipantContent("01", "How.", measured=measured)).rows
+    assert ["naming/a, run-2", "measured", "Not checked", "right", "96% likely"] in rows
+
+
+def test_the_chart_of_laterality_has_left_above_right_and_breaks_where_it_has_no_index():
+    chart = laterality_curve(replace(LATERALITY, curve=np.r_[-1, -1, np.nan, np.ones(7)]))
+    own, group = chart.curves
+    heights = [y for _, y in chart.points(own)]
+    assert (
+        heights[:2] == [chart.y.at(-1)] * 2 and heights[-1] < chart.points(group)[0][1] < heights[0]
+    )
+    assert chart.path(own).count("M") == 2 and chart.path(group).count("M") == 1
+
+
 def test_networks_are_listed_by_share_at_their_peak_whatever_their_sign(content):
     grid = content.grid
     networks = np.stack([blob(grid, (0, 0, 0)), blob(grid, LEFT_FRONT), -blob(grid, RIGHT_BACK)])
     shares = np.array([-0.3, 0.2, 0.6])
     text = page_of(with_prediction(replace(content, networks=networks), contributions=shares)).text
-    first, second = "Network 3: 60% peak at 32, -40, 8 mm", "Network 2: 20% peak at -40, 24, 8 mm"
-    assert text.index(first) < text.index(second)
+    assert "language/story: network 3 (60%), network 2 (20%)." in text
+    assert "Network 3 peak at 32, -40, 8 mm" in text and "Network 2 peak at -40, 24, 8 mm" in text
     assert "Network 1" not in text
 
 
@@ -130,9 +161,9 @@ def test_runs_that_were_left_out_or_have_no_motion_are_shown_as_such(content):
     page = page_of(with_session(content, runs=runs))
     assert ["bad Left out: it shook", "2", "39 of 40", "0.0"] in page.rows
     assert ["rest_bold.nii.gz", "2", "39 of 40", "1.3"] in page.rows
-    assert "Displacement" in page.chart("Head motion")
+    assert "Displacement" in page.text
     still = samples.run_quality(displacement=np.full(40, np.nan))
-    assert "Displacement" not in page_of(with_session(content, runs=[still])).chart("Head motion")
+    assert "Displacement" not in page_of(with_session(content, runs=[still])).text
 
 
 def test_designs_alone_make_the_report_of_the_glm_step():

@@ -142,7 +142,8 @@ class Brain {
       for (const sheet of this.sheets) sheet.mark(null);
       this.settle(box.index[cell(column, row)], true);
     });
-    view.panel.style.width = `${((this.sheets.length ? 14 : 21) * width) / Math.max(...box.shape)}rem`;
+    const share = width / Math.max(...box.shape);
+    view.panel.style.width = `min(${(this.sheets.length ? 14 : 21) * share}rem, ${31 * share}%)`;
     return view;
   }
 

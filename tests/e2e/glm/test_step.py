@@ -149,6 +149,7 @@ def test_the_report_shows_the_design_and_one_that_it_replaces_is_kept(lab):
     lab.add(ONE, {"<b>face": BLOCKS["face"]}), lab.glm(reports=True)
     page = (report := lab.out / "sub-01.html").read_text()
     assert ONE in page and "general linear model" in page and "<b>face" not in page
+    assert "z map, measured in a task" in page
     lab.glm("--smoothing", 7, reports=True)
     assert "7 mm smoothing" in report.read_text()
     assert set_aside(lab.out, report.name).read_text() == page

@@ -79,7 +79,8 @@ def test_the_report_tells_the_lesion_from_dropout_and_shows_the_task(
     assert np.nonzero(outlined(slices))[1].max() < middle < np.nonzero(striped(slices))[1].min()
     nearest = rows(out, "clusters", contrast="story", maps="ensemble")["edge_distance_mm"].min()
     assert (
-        next(row for row in page.rows if row[0] == "language/story ensemble")[3] == f"{nearest:.1f}"
+        next(row for row in page.rows if row[0] == "language/story predicted")[3]
+        == f"{nearest:.1f}"
     )
     story = rows(out, "agreement", contrast="story").iloc[0]
     assert story["dice"] > 0.5 and min(story["predicted_index"], story["measured_index"]) > 0.5
