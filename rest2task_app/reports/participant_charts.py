@@ -78,7 +78,7 @@ class RestChart:
     frames: Axis
     motion: LineChart | None  # None where no run has confounds
     limits: list[tuple[int, int, float]]  # a run's first frame, its end, and where it is censored
-    unused: list[tuple[int, int]]  # stretches of frames
+    unused: list[list[int]]  # the first frame and the end of each stretch
     joints: list[int]  # between runs
     carpet: str  # a data URI
 

@@ -5,10 +5,12 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
+from matplotlib import colormaps
+from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from rest2task_app.bids.spaces import Space
-from rest2task_app.reports.anatomy import background
+from rest2task_app.reports.anatomy import background, spherical_surface
 from rest2task_app.reports.layout import Layout
 from rest2task_app.reports.painting import Scale, picture
 from rest2task_app.reports.participant import participant_report
@@ -143,6 +145,18 @@ def test_a_cached_template_is_used_and_a_placeholder_is_not(templates):
     shade = Layout.of(samples.volume(), space).box.panel(2, 30).shade
     assert shade[35, 15] > shade[35, -15] > 0
     assert background(Space("MNIInfant", "volume", "3")) is None
+
+
+def test_the_palettes_are_matplotlibs():
+    for kind, name in {"signed": "RdBu_r", "difference": "PuOr_r", "spread": "BuPu"}.items():
+        expected = colormaps[name](np.linspace(0, 1, 63), bytes=True)[:, :3]
+        assert np.abs(np.array(Scale(kind, 0, 1).palette) - expected).max() <= 3
+
+
+def test_the_spheres_triangles_are_those_of_its_hull():
+    hull = ConvexHull(samples.sphere(samples.MESH)).simplices
+    faces = spherical_surface("L", samples.MESH)[1]
+    assert sorted(np.sort(faces).tolist()) == sorted(np.sort(hull).tolist())
 
 
 def test_a_map_without_spread_or_values_still_has_a_scale():

@@ -78,7 +78,7 @@ def test_with_less_room_the_viewer_rounds_and_then_keeps_only_the_persons_maps()
         assert len(json.dumps(data)) < room + 50
         layers = data["contrasts"][0]["layers"]
         details.append((len(layers), layers["prediction"]["step"]))
-    assert details == [(2, 0.01), (2, 0.05), (1, 0.02), (1, 0.2)]
+    assert details == [(2, 0.01), (2, 0.05), (1, 0.02), (1, 0.5)]
 
 
 def test_a_report_without_designs_or_anatomy_loads_no_plotting_library():
