@@ -15,12 +15,9 @@ from rest2task_app.adaptive.live.protocol import shown_file, task_file
 from rest2task_app.bids.adaptive import RunFiles
 from tests.adaptive import bench
 from tests.adaptive.bench import MARKUP, PATIENCE, Session, experiment, read_tsv, wait_for
-from tests.reports.test_browser import CHROMIUM
+from tests.reports.browsing import CHROMIUM, needs_chromium
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH to open the page in"),
-]
+pytestmark = [pytest.mark.slow, needs_chromium]
 # However busy the machine is, a loop that ends waits for the browser, and for a late volume.
 COMMAND = (
     "from rest2task_app.adaptive.live import loop, server; "

@@ -1,6 +1,6 @@
 """What a study found, in the sentences that open its report."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ from rest2task_app.adaptive.analysis.projection import (
     SIMILARITY,
     Projection,
 )
-from rest2task_app.adaptive.live.results import probability_text
-from rest2task_app.reports.page import number
+from rest2task_app.reports.page import chance, number
+from rest2task_app.reports.wording import counted, listed
 
 ALPHA = 0.05
 FEWEST_TO_REJECT = 6  # participants, whose sign flips can give a two-sided p below ALPHA
@@ -38,7 +38,7 @@ def _lead(group: Group) -> Iterator[str]:
     best, second = np.argsort(-belief.mean, kind="stable")[:2]
     yield (
         f"The probability that {names[best]} is the best of the {len(names)} tasks is "
-        f"{probability_text(belief.chances[best])}. Second is {names[second]}, with a contrast "
+        f"{chance(belief.chances[best])}. Second is {names[second]}, with a contrast "
         f"of {number(belief.mean[second], '.2f')}%."
     )
     if (count := len(group.subjects)) > 1:
@@ -79,7 +79,7 @@ def _regions(projection: Projection, subjects: int) -> Iterator[str]:
 def _places(significant: pd.DataFrame, test: str, sign: int) -> str:
     """Name the networks in which a test has this sign, as a whole or in some cluster."""
     rows = significant[(significant["test"] == test) & (np.sign(significant["z"]) == sign)]
-    return _listed(
+    return listed(
         f"{'' if 'whole' in set(regions) else 'part of '}the network {network}"
         for network, regions in rows.groupby("network", sort=False)["region"]
     )
@@ -99,28 +99,21 @@ def _trends(mixed: pd.DataFrame, axes: tuple[str, ...]) -> Iterator[str]:
         else:
             clauses.append(f"shows an interaction of {term}")
     if clauses:
-        yield f"The contrast {_listed(clauses)} (p < {ALPHA}, not corrected)."
+        yield f"The contrast {listed(clauses, most=len(clauses))} (p < {ALPHA}, not corrected)."
     else:
         yield "The contrast shows no significant trend along any axis."
 
 
 def _runs(runs: pd.DataFrame, group: Group) -> Iterator[str]:
-    included, outlier, count = runs["included"], runs["motion_outlier"], len(group.subjects)
-    yield (
-        f"The analysis rests on {len(group.blocks):,} blocks from "
-        f"{count} participant{'' if count == 1 else 's'}."
-    )
+    included, outlier = runs["included"], runs["motion_outlier"]
+    participants = counted(len(group.subjects), "participant")
+    yield f"The analysis rests on {len(group.blocks):,} blocks from {participants}."
     for what, chosen in (
         ("Left out for too few measured blocks", ~included & ~outlier),
         ("Left out for head motion", ~included & outlier),
         ("Kept despite unusually large head motion", included & outlier),
     ):
         if chosen.any():
-            yield f"{what}: {_listed(runs['run'][chosen])}."
+            yield f"{what}: {listed(runs['run'][chosen])}."
     if included.all():
         yield "No run was left out."
-
-
-def _listed(items: Iterable[str]) -> str:
-    *most, last = [*items] or [""]
-    return f"{', '.join(most)} and {last}" if most else last

@@ -13,7 +13,6 @@ from rest2task_app.adaptive.live.history import History
 from rest2task_app.adaptive.live.loop import Loop
 from rest2task_app.adaptive.live.measurement import MOTION, SPIKE, Measurement
 from rest2task_app.adaptive.live.problems import Gauge, gauges, list_problems
-from rest2task_app.adaptive.live.results import probability_text
 from rest2task_app.arrays import Array
 from rest2task_app.reports.page import render
 
@@ -117,9 +116,8 @@ class Trace:
 
 
 def _render(content: dict[str, Any], state: State, *, live: bool) -> str:
-    wording = {"clock": _clock, "probability": probability_text}
     process = {"live": live, "stale": STALE, "process": os.getpid()}
-    return render("adaptive_operator.html", state=state, **content, **wording, **process)
+    return render("adaptive_operator.html", state=state, clock=_clock, **content, **process)
 
 
 def _clock(seconds: float) -> str:

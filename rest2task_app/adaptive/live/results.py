@@ -100,13 +100,6 @@ def estimate_table(measured: Measurement, belief: Belief, predicted: Array | Non
     return table.sort_values("mean", ascending=False, kind="stable")
 
 
-def probability_text(chance: float) -> str:
-    """Word a task's probability of being the best, which is never quite certain."""
-    if chance > 0.99:
-        return "over 99%"
-    return "under 1%" if chance < 0.01 else f"{chance:.0%}"
-
-
 def write_results(files: RunFiles, measured: Measurement, estimate: pd.DataFrame) -> None:
     """Write a run's events, time series and estimate."""
     history = measured.history

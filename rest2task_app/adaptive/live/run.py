@@ -20,12 +20,13 @@ from rest2task_app.adaptive.live.journal import FORMAT, Record, append, read_jou
 from rest2task_app.adaptive.live.loop import Loop
 from rest2task_app.adaptive.live.page import OperatorPage
 from rest2task_app.adaptive.live.preparation import Paths, Preparation, prepare
-from rest2task_app.adaptive.live.results import Bold, probability_text, write_networks
+from rest2task_app.adaptive.live.results import Bold, write_networks
 from rest2task_app.adaptive.live.server import serving
 from rest2task_app.adaptive.live.watch import Watcher
 from rest2task_app.bids.adaptive import NAME, RunFiles
 from rest2task_app.bids.datasets import check_owner
 from rest2task_app.errors import InputError, ResourceError, UsageError
+from rest2task_app.reports.page import chance
 from rest2task_app.runtime.atomic import write_bytes
 from rest2task_app.runtime.files import check_free
 
@@ -215,4 +216,4 @@ def _outcome(estimate: pd.DataFrame, files: RunFiles) -> str:
             f"volume, and {files.log} lists the problems. {LATE}"
         )
     best = estimate.iloc[0]
-    return f"Best task: {best['task']}, with a probability of {probability_text(best['chance'])}."
+    return f"Best task: {best['task']}, with a probability of {chance(best['chance'])}."
