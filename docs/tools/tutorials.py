@@ -30,9 +30,9 @@ class Picture:
 
 PICTURES = {
     "patient-summary": Picture("patient/maps/sub-new.html", "body", 760),
-    "patient-distances": Picture("patient/maps/sub-new.html", "#clusters-1", 760),
+    "patient-distances": Picture("patient/maps/sub-new.html", "#clusters-1", 675),
     "study-findings": Picture("study/results/group.html", "body", 760),
-    "study-prediction": Picture("study/maps/sub-new.html", "#map-1-2", 760),
+    "study-prediction": Picture("study/maps/sub-new.html", "#map-1-2", 565),
 }
 
 
