@@ -22,7 +22,9 @@ from rest2task_app.study.sessions import CheckedRun
 if TYPE_CHECKING:  # predicting one subject does without scipy.stats
     from rest2task_app.stats.summary import Summary
 
-MANY_MAPS = 8  # in a person's report; beyond these, its pictures are compressed with loss
+MANY_MAPS = (
+    8  # in a person's report; beyond these, its pictures are smaller and compressed with loss
+)
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ def encoded(pixels: Array, lossy: bool = False) -> str:
     """Turn uint8 pixels into a data URI. Lossless WebP at its least effort is smaller and faster than PNG."""
     file, image = io.BytesIO(), Image.fromarray(pixels)
     if lossy:
-        image.save(file, "jpeg", quality=82, subsampling=0, optimize=True)
+        image.save(file, "jpeg", quality=76, subsampling=0, optimize=True)
     else:
         image.save(file, "webp", lossless=True, method=0, quality=0)
     return data_uri(file.getvalue(), "jpeg" if lossy else "webp")

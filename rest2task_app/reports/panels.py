@@ -13,7 +13,7 @@ MASKED, LESION = (
     2,
 )  # a pixel whose location a lesion mask took out, and one in the lesion as drawn
 SURFACE_PIXELS = 220  # along the longer side of a hemisphere
-THUMBNAIL_PIXELS = 130  # the most along a thumbnail's longer side
+SMALL_PIXELS = 64  # along the longer side of a panel that is its own thumbnail
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Panel:
         return self.caption.endswith(("lateral", "medial"))
 
     def thumbnail(self) -> "Panel":
-        """Keep every second or third pixel of a large panel, for a picture that is shown small."""
-        kept = (slice(None, None, -(-max(self.index.shape) // THUMBNAIL_PIXELS)),) * 2
+        """Keep every second pixel of a large panel, for a picture that is shown small."""
+        kept = (slice(None, None, 2 if max(self.index.shape) > SMALL_PIXELS else 1),) * 2
         lesion = None if self.lesion is None else self.lesion[kept]
         return replace(self, index=self.index[kept], shade=self.shade[kept], lesion=lesion)
 

@@ -15,7 +15,7 @@ from rest2task_app.reports.participant_summary import Side, measured_sides, summ
 from rest2task_app.reports.planning import PlanDrawing
 from rest2task_app.stats.scores import Z_90
 
-MOST_BYTES = 9_500_000  # so that a report can be mailed; the viewer takes what the rest leaves
+MOST_BYTES = 9_800_000  # so that a report can be mailed; the viewer takes what the rest leaves
 VIEWER_DATA = "<!--viewer's data-->"  # no user's text can spell this, since that is escaped
 
 

@@ -90,16 +90,15 @@ class SessionDrawing:
 
     def _picture(self, name: str, title: str, values: Array, scale: Scale) -> Picture:
         """The person's map is drawn large, and those that explain it small."""
-        panels = self._overview if name == OWN else self._thumbnails
+        panels = self._overview if name == OWN else self._small(self._overview)
         return picture(title, values, scale, panels, self.content.has_many_maps)
 
     @cached_property
     def _overview(self) -> list[Panel]:
         return self.layout.overview()
 
-    @cached_property
-    def _thumbnails(self) -> list[Panel]:
-        return [panel.thumbnail() for panel in self._overview]
+    def _small(self, panels: list[Panel]) -> list[Panel]:
+        return [panel.thumbnail() for panel in panels] if self.content.has_many_maps else panels
 
     def _contributions(self, shares: Array | None) -> list[tuple[Network, float]]:
         if shares is None or self.content.networks is None:
@@ -114,7 +113,7 @@ class SessionDrawing:
             values = self.content.networks[at]
             peak = int(np.nanargmax(np.abs(values)))
             values = values / values[peak]  # a network's sign and size are arbitrary
-            panels = [panel.thumbnail() for panel in self.layout.around(self._shown_for(peak))]
+            panels = self._small(self.layout.around(self._shown_for(peak)))
             scale, lossy = Scale("signed", -1, 1), self.content.has_many_maps
             drawn = picture(f"Network {at + 1}", values, scale, panels, lossy)
             self._networks[at] = Network(at + 1, self._place(peak), drawn)

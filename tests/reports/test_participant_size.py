@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from rest2task_app.bids.anatomy import Anatomy
 from rest2task_app.bids.spaces import Space
 from rest2task_app.reports.painting import Scale
 from rest2task_app.reports.participant import participant_report
@@ -16,6 +17,8 @@ from rest2task_app.reports.viewer import ViewedMaps, viewer_data
 from rest2task_app.signal.grid import VolumeGrid, cifti_grid
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.mesh import STANDARD_VERTICES
+from rest2task_app.study.head import Head
+from rest2task_app.study.plan import PlacedMap, Plan
 from tests.reports import samples
 from tests.reports.browsing import SCREEN, needs_chromium, opened, readout
 
@@ -33,14 +36,26 @@ def grayordinates():
     return cifti_grid(samples.cortex_axis(STANDARD_VERTICES) + deep)
 
 
+def plan_on_t1w(grid, predictions, folder):
+    """On a noisy image of 1.5 mm, the finest at which a report draws a person's own."""
+    t1w = np.random.default_rng(0).normal(800, 80, (115, 135, 115)).astype(np.float32)
+    affine = nib.affines.from_matvec(1.5 * np.eye(3), (-86, -118, -76))
+    nib.Nifti1Image(t1w, affine).to_filename(path := folder / "T1w.nii")
+    head = Head.on_t1w(Anatomy(None, path), [grid], [])
+    maps = [PlacedMap.of(each.as_source("ensemble", grid), head, None) for each in predictions]
+    return Plan(head, maps, [], path, [])
+
+
 MNI = nib.affines.from_matvec(2 * np.eye(3), (-90, -126, -72))
 GRIDS = {"MNI152NLin6Asym": (lambda: ball(77), 235_000), "fsLR": (grayordinates, 91_282)}
 
 
 @pytest.mark.slow
 @needs_chromium
-@pytest.mark.parametrize("template", GRIDS)
-def test_24_contrasts_take_one_viewer_and_under_10_megabytes(browser, tmp_path, template):
+@pytest.mark.parametrize(
+    ("template", "on_t1w"), [("MNI152NLin6Asym", False), ("MNI152NLin6Asym", True), ("fsLR", False)]
+)
+def test_24_contrasts_take_one_viewer_and_under_10_megabytes(browser, tmp_path, template, on_t1w):
     make, least = GRIDS[template]
     grid, rng = make(), np.random.default_rng(0)
     assert grid.size >= least
@@ -57,14 +72,15 @@ def test_24_contrasts_take_one_viewer_and_under_10_megabytes(browser, tmp_path, 
         )
         for at in range(24)
     ]
-    html = participant_report(samples.with_session(content, predictions=predictions))
+    plan = plan_on_t1w(grid, predictions, tmp_path) if on_t1w else None
+    html = participant_report(samples.with_session(content, predictions=predictions, plan=plan))
     assert len(html.encode()) < 10e6
     with opened(browser, html, tmp_path) as page:
         assert page.locator(".viewer").count() == 1 and page.locator(".own").count() == 24
         assert page.locator("#summary").bounding_box()["height"] < SCREEN["height"]
         page.get_by_role("button", name="Open task/contrast23 in the viewer").click()
         page.locator("canvas:focus").wait_for()
-        assert float(readout(page)[1]) == pytest.approx(maps[23].max(), abs=0.26)
+        assert float(readout(page)[1]) == pytest.approx(maps[23].max(), abs=0.51)
 
 
 def test_with_less_room_the_viewer_rounds_and_then_keeps_only_the_persons_maps():
