@@ -29,14 +29,14 @@ class Rule:
 
 RULES = {
     "minutes": Rule(
-        "usable rest", "{:.1f} minutes", 5.0, 3.0, "only {:.1f} minutes, where 5 or more are good"
+        "usable rest", "{:.1f} minutes", 5.0, 3.0, "only {:.1f} minutes; a good scan has 5 or more"
     ),
     "motion": Rule(
         "head motion",
         "mean displacement {:.2f} mm",
         0.25,
         0.5,
-        "mean displacement {:.2f} mm, where up to 0.25 mm is good",
+        "mean displacement {:.2f} mm; a good scan has up to 0.25 mm",
     ),
     "coverage": Rule(
         "coverage", "signal in {:.1%} of the brain", 0.98, 0.8, "signal in only {:.1%} of the brain"
