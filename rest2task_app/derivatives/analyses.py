@@ -75,5 +75,8 @@ def write_findings(outputs: Outputs, findings: Findings, seed: int) -> None:
     }
     record.finish(name, methods_text=findings.methods_text, random_seed=seed, **notes)
     write_exclusions(outputs)
-    in_words = trait_findings if name == "traits" else fusion_findings
-    print(*in_words(findings.tables), sep="\n")
+    if name == "traits":
+        paragraphs = trait_findings(findings.tables, lambda file: findings.maps[file][0])
+    else:
+        paragraphs = fusion_findings(findings.tables)
+    print(*paragraphs, sep="\n")

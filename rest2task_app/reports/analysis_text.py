@@ -1,4 +1,6 @@
-"""The methods paragraphs of the analyses."""
+"""The methods paragraphs of the analyses and of the tables."""
+
+from pathlib import Path
 
 from rest2task_app.bids.predicted import CROSS_VALIDATION
 from rest2task_app.reports.methods_text import REFERENCES
@@ -8,6 +10,7 @@ from rest2task_app.stats.iva import WEIGHT
 from rest2task_app.stats.permutations import ENOUGH
 from rest2task_app.stats.traits import SPLITS
 from rest2task_app.study.map_sets import MapSurvey
+from rest2task_app.study.regions import Regions
 
 GUIDED_IVA = (
     "Kumbasar EE, Yang H, Calhoun VD, Adali T (2026). Fusion of multi-task fMRI data: guided "
@@ -87,6 +90,16 @@ def fusion_text(settings: AnalysisSettings, fuse: FuseSettings, survey: MapSurve
         )
     paragraph = " ".join([*sentences, maps_text(survey)]).strip()
     return f"## Fusion\n\n{paragraph}\n\n- {GUIDED_IVA}"
+
+
+def regions_text(regions: Regions, atlas: Path | None) -> str:
+    """Say over what the maps were averaged."""
+    source = "their own parcels"
+    if atlas:
+        source = f"the regions of {plain_name(atlas.name)}"
+    elif regions.computed:
+        source = "parcels that k-means found from the position and the map values of each location"
+    return f"The maps were averaged within {source} ({len(regions.names)} in all)."
 
 
 def _covariates(settings: AnalysisSettings, where: str) -> str:

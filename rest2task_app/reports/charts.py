@@ -12,6 +12,7 @@ from rest2task_app.reports.painting import data_uri
 
 P = ParamSpec("P")
 BLUE, GREY, RED = "#0b6aa8", "#6b7280", "#c2381f"
+WIDTH = 8  # inches; at the full width of a narrow window, text is still 11 pixels high
 STYLE: Any = {
     "font.size": 9,
     "text.parse_math": False,

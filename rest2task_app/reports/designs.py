@@ -42,11 +42,10 @@ def _matrix(design: Design) -> "Figure":
     from nilearn.plotting import plot_design_matrix
 
     shown = design.matrix.iloc[:, :MOST_REGRESSORS]
-    figure = Figure((9, 4))
+    figure = Figure((8, 4))
     axes = plot_design_matrix(shown, axes=figure.subplots())
     names = ["".join(filter(str.isprintable, str(name))) for name in shown]  # as SVG requires
-    axes.set_xticks(
-        range(len(names)), [name[:LONGEST_NAME] for name in names], rotation=90, ha="center", size=7
-    )
+    labels, size = [name[:LONGEST_NAME] for name in names], 9 if len(names) <= 50 else 7
+    axes.set_xticks(range(len(names)), labels, rotation=90, ha="center", size=size)
     axes.set(xlabel="", ylabel="Frame")
     return figure

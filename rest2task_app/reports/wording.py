@@ -1,6 +1,6 @@
 """Counts and lists, as a sentence has them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MOST_NAMED = 5  # in one sentence; a table has the rest
 
@@ -23,6 +23,13 @@ def listed(names: Iterable[str], joint: str = "and", most: int = MOST_NAMED) -> 
     if len(items) < 2:
         return "".join(items)
     return f"{', '.join(items[:-1])} {joint} {items[-1]}"
+
+
+def contrasts_named(names: Sequence[str], total: int) -> str:
+    """Name a few of a study's contrasts, and count many."""
+    if len(names) == total:
+        return "both contrasts" if total == 2 else f"all {total} contrasts"
+    return listed(names) if len(names) <= 3 else f"{len(names)} of the {total} contrasts"
 
 
 def quoted(names: Iterable[str]) -> list[str]:

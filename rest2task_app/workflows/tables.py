@@ -7,8 +7,8 @@ from rest2task_app.derivatives.cohort import recording_tables, write_quality, wr
 from rest2task_app.derivatives.folder import Outputs
 from rest2task_app.derivatives.predicted_maps import training_sessions
 from rest2task_app.derivatives.tables import exclusion_rows
-from rest2task_app.reports.analysis_text import maps_text
-from rest2task_app.reports.cohort_text import cohort_conclusion, regions_text
+from rest2task_app.reports.analysis_text import maps_text, regions_text
+from rest2task_app.reports.findings.cohort import quality_findings
 from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import AnalysisSettings, FeatureSettings
@@ -54,4 +54,4 @@ def write_tables(
         write_quality(outputs, quality)
         if survey and regions:
             write_regions(outputs, regions, region_rows(pool, survey, regions, excluded))
-    print(cohort_conclusion(quality))
+    print(*quality_findings(quality), sep="\n")

@@ -349,7 +349,8 @@ def test_a_later_call_replaces_only_its_own_results_and_text_stays_text(tmp_path
     analyse(maps, "traits --contrast b --traits", name, reports=True)
     page = samples.Page((output / "group.html").read_text())
     page.check_inert()
-    assert [own["id"] for own in page.named("section")] == ["traits", "fusion", "methods"]
+    sections = [own["id"] for own in page.named("section")]
+    assert sections == ["findings", "traits", "fusion", "exclusions", "methods"]
     assert name in page.text and "ability" not in page.text
     row = table(output, "traits").iloc[0]
     assert ["measured", "t/b", "24", f"{row.value:.3f}"] in [own[:4] for own in page.rows]

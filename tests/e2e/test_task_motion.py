@@ -72,7 +72,7 @@ def test_the_planted_effect_is_found_in_the_task_and_not_at_rest(moved):
     assert row.task_low_motion > row.task_high_motion + 0.05
     page, overall = Page((output / "group.html").read_text()), motion.iloc[0]
     assert "displacement in the task" in page.chart(
-        "Each person's scores against their head motion in"
+        "Each participant's scores against their head motion in"
     )
     assert ["group mean", "r", f"{overall.task_rho:.2f}"] in [cells[:3] for cells in page.rows]
     assert "Steiger JH" in page.text

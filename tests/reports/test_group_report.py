@@ -10,6 +10,7 @@ from rest2task_app.signal.maps import Contrast
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import Summary
 from tests.reports import samples
+from tests.reports.group_samples import fusion, traits
 from tests.reports.samples import HOSTILE, LEFT_FRONT, STORY, Page, blob
 from tests.support import table, train
 
@@ -92,7 +93,7 @@ def test_each_contrast_has_every_score_with_tests_motion_and_curves():
     assert test[3].startswith(f"{gain.difference:+.3f}") and test[5] == f"{gain.dz:.2f}"
     halves = summary.motion.iloc[0]
     assert [f"{halves.low_motion:.3f}", f"{halves.high_motion:.3f}"] in [r[4:6] for r in page.rows]
-    assert "Training people" in page.chart("Accuracy against people")
+    assert "Training participants" in page.chart("Accuracy against people")
     assert "Minutes of rest" in page.chart("Accuracy against minutes")
     assert "30 frames and 3 regressors" in page.text
     assert "imulated" not in page.text and "There is no retest" in page.text
@@ -115,7 +116,7 @@ def test_scores_and_motion_that_are_unknown_are_not_shown_as_numbers():
 def test_any_labels_are_shown_in_the_order_given():
     content = evaluated(["ensemble", "unadapted", "afresh"])
     page = page_of(replace(content, methods=["afresh", "groupmean", "unadapted", "ensemble"]))
-    assert [row[0] for row in page.rows[1:5]] == ["afresh", "unadapted", "ensemble", "group mean"]
+    assert [row[0] for row in page.rows[3:7]] == ["afresh", "unadapted", "ensemble", "group mean"]
     assert "Group report The afresh model beats the group mean" in page.text
 
 
@@ -127,10 +128,22 @@ def test_hostile_text_stays_text():
         sample=content.sample.assign(session_id=f"ses-{HOSTILE}"),
         exclusions=[(f"sub-{HOSTILE}", f"reason {HOSTILE}")],
     )
-    page = page_of(content)
+    of_traits = traits({(HOSTILE, "measured", "story"): 0.8}, names=[HOSTILE])
+    of_fusion = fusion({(1, "story"): 1}, group=f"group {HOSTILE}", reference=f"atlas {HOSTILE}")
+    page = Page(group_report(content, "How it was done.", [of_traits, of_fusion]))
     page.check_inert()
-    for start in ("task/", "scheme ", "ses-", "sub-", "reason "):
+    for start in ("'", "group ", "atlas ", "task/", "scheme ", "ses-", "sub-", "reason "):
         assert start + HOSTILE in page.text
+
+
+def test_a_page_that_lost_a_section_claims_nothing_about_it():
+    page = Page(group_report(None, "How.", [traits({})], {"training": "Run the step again."}))
+    assert "Run the step again." in page.text and "Nobody was left out." not in page.text
+
+
+def test_the_group_mean_alone_has_no_contrast_to_rank():
+    page = page_of(evaluated(methods=()))
+    assert "The group mean is the baseline" in page.text and "Accuracy by contrast" not in page.text
 
 
 def test_learning_curves_show_a_validation_score_only_where_there_is_one():

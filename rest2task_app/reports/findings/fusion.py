@@ -1,17 +1,17 @@
 """In which components of a fusion two groups differ, and which group has more of each."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import pandas as pd
 
-from rest2task_app.reports.wording import counted, listed
+from rest2task_app.reports.findings import ALPHA
+from rest2task_app.reports.wording import contrasts_named, counted, listed
 from rest2task_app.stats.fusion import STABLE
 
-ALPHA = 0.05
 ANALYSIS = ["fusion", "maps", "reference"]
 NAMES = {"iva": "IVA", "tiva": "Transposed IVA"}
 MOST_COMPONENTS = 3  # that are described for one analysis
-MOST_CONTRASTS = 3  # that are named for one component
 
 
 def fusion_findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
@@ -24,20 +24,18 @@ def fusion_findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
         described = [f"{analysis_name(*key)} {_ungrouped(rows)}" for key, rows in analyses]
         return [*described, "No groups were compared."]
 
-    paragraphs = [
-        f"{analysis_name(*key)}: {' '.join(group_differences(rows, isi[key] <= STABLE))}"
-        for key, rows in analyses
-        if (rows["p_corrected"] < ALPHA).any()
-    ]
+    alike = defaultdict(list)  # the same finding in several kinds of map is told once
+    for key, rows in analyses:
+        if (rows["p_corrected"] < ALPHA).any():
+            alike[_pattern(rows)].append(rows.assign(is_stable=isi[key] <= STABLE))
+    paragraphs = [_group_differences(pd.concat(fits)) for fits in alike.values()]
     groups = "'{}' and '{}'".format(*table[["group", "versus"]].dropna().iloc[0])
     level = f"at a false discovery rate of {ALPHA:.0%}"
     if not paragraphs:
-        return [f"No component differs between {groups}, {level}."]
-    if others := len(analyses) - len(paragraphs):
+        return [f"No component differs significantly between {groups}, {level}."]
+    if others := len(analyses) - sum(map(len, alike.values())):
         which = "analysis" if others == 1 else f"{others} analyses"
-        paragraphs.append(
-            f"In the other {which}, no component differs between the groups, {level}."
-        )
+        paragraphs.append(f"In the other {which}, no component differs significantly.")
     return paragraphs
 
 
@@ -47,13 +45,23 @@ def analysis_name(fusion: str, maps: str, reference: str) -> str:
     return f"{NAMES[fusion]} of the {maps} maps{guide}"
 
 
-def group_differences(rows: pd.DataFrame, is_stable: bool) -> list[str]:
-    """Describe the components of one analysis that differ after correction, the clearest first."""
+def _pattern(rows: pd.DataFrame) -> tuple[object, ...]:
+    """What two analyses share if they found the same. Only guided components can be matched."""
+    differing, first = rows[rows["p_corrected"] < ALPHA], rows.iloc[0]
+    maps = first["maps"] if (differing["network"] == "").any() else None
+    found = differing[["component", "task", "contrast"]].assign(
+        is_more=differing["t"] > 0, follows=differing["similarity_p"] < ALPHA
+    )
+    where = frozenset(found.itertuples(index=False))
+    return first["fusion"], first["reference"], maps, len(_contrasts_of(rows)), where
+
+
+def _group_differences(rows: pd.DataFrame) -> str:
+    """Describe the components that differ after correction, the clearest first."""
     differing = rows[rows["p_corrected"] < ALPHA].sort_values("p", kind="stable")
-    contrasts = len(rows.drop_duplicates(["task", "contrast"]))
     components = [part for _, part in differing.groupby("component", sort=False)]
     sentences = [
-        _difference(same_sign.sort_index(), contrasts)
+        _difference(same_sign.sort_index(), len(_contrasts_of(rows)))
         for component in components[:MOST_COMPONENTS]
         for _, same_sign in component.groupby(component["t"] > 0, sort=False)
     ]
@@ -61,9 +69,11 @@ def group_differences(rows: pd.DataFrame, is_stable: bool) -> list[str]:
         sentences.append(f"The groups also differ in {counted(more, 'other component')}.")
     if differing["similarity_p"].count():
         sentences.append(_follows_score(differing))
-    if not is_stable and (differing["network"] == "").any():
+    if (~differing["is_stable"] & (differing["network"] == "")).any():
         sentences.append("The fit's starts disagreed, so unguided components may not replicate.")
-    return sentences
+    first = rows.iloc[0]
+    name = analysis_name(first["fusion"], listed(rows["maps"].unique()), first["reference"])
+    return f"{name}: {' '.join(sentences)}"
 
 
 def _difference(rows: pd.DataFrame, contrasts: int) -> str:
@@ -81,7 +91,7 @@ def _difference(rows: pd.DataFrame, contrasts: int) -> str:
         size = f" (Cohen's d = {_span(rows['d'])})"
     return (
         f"The '{first['group']}' group has {amount} of {component} than the "
-        f"'{first['versus']}' group, in {_contrasts(rows, contrasts)}{size}."
+        f"'{first['versus']}' group, in {contrasts_named(_contrasts_of(rows), contrasts)}{size}."
     )
 
 
@@ -93,13 +103,13 @@ def _follows_score(differing: pd.DataFrame) -> str:
             f"But that component does not follow '{score}' beyond chance, so the difference says "
             "nothing about this score."
         )
-    where = "" if len(following) == len(differing) else f" in {len(following)} of these contrasts"
+    where = "" if len(following) == len(differing) else f" in {listed(_contrasts_of(following))}"
     return f"That component rises with '{score}'{where} (p < {ALPHA}, uncorrected)."
 
 
 def _ungrouped(rows: pd.DataFrame) -> str:
     """End the sentence on an analysis that had no groups."""
-    guided, contrasts = rows[rows["network"] != ""], len(rows.drop_duplicates(["task", "contrast"]))
+    guided = rows[rows["network"] != ""]
     gave = f"gave {counted(rows['component'].nunique(), 'component')}"
     if guided.empty:
         return f"{gave}."
@@ -109,16 +119,12 @@ def _ungrouped(rows: pd.DataFrame) -> str:
     following = guided[guided["similarity_p"] < ALPHA]
     if following.empty:
         return "found no component that follows this score beyond chance."
-    where = _contrasts(following, contrasts)
+    where = contrasts_named(_contrasts_of(following), len(_contrasts_of(rows)))
     return f"found a component that rises with it in {where} (p < {ALPHA}, uncorrected)."
 
 
-def _contrasts(rows: pd.DataFrame, contrasts: int) -> str:
-    if len(rows) == contrasts:
-        return "both contrasts" if contrasts == 2 else f"all {contrasts} contrasts"
-    if len(rows) > MOST_CONTRASTS:
-        return f"{len(rows)} of the {contrasts} contrasts"
-    return listed(rows["task"] + "/" + rows["contrast"])
+def _contrasts_of(rows: pd.DataFrame) -> list[str]:
+    return list((rows["task"] + "/" + rows["contrast"]).unique())
 
 
 def _span(values: pd.Series) -> str:

@@ -1,20 +1,29 @@
 """Which traits were predicted, from what, and whether one source did better than another."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
+import numpy as np
 import pandas as pd
 
-from rest2task_app.reports.wording import counted, listed, quoted
+from rest2task_app.arrays import Array
+from rest2task_app.reports.findings import ALPHA
+from rest2task_app.reports.wording import counted, listed, quoted, were
 from rest2task_app.stats.summary import ALL
 
-ALPHA = 0.05
 METRICS = {"r": "r", "auroc": "AUROC"}  # the one that is tested, for a number and for a class
+LARGEST = 0.02  # the share of a map's weights whose sign gives a direction
+ONE_SIGN = 0.8  # the share of those that must agree
 MOTION = "motion"
 SOURCES = {"connectivity": "resting connectivity", MOTION: "head motion"}
 
 
-def trait_findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    """Give a paragraph to each trait that was predicted, and then one to all the others."""
+def trait_findings(
+    tables: Mapping[str, pd.DataFrame], read_map: Callable[[str], Array]
+) -> list[str]:
+    """Give a paragraph to each trait that was predicted, and then one to all the others.
+
+    `read_map` gives the weights that the column `file` names.
+    """
     scores, comparisons = (
         tables[t].fillna({"level": ""}) for t in ("traits", "traits_comparisons")
     )
@@ -24,12 +33,13 @@ def trait_findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
         name = trait_name(trait, level)
         if (rows["p_corrected"] < ALPHA).any():
             of_trait = (comparisons["trait"] == trait) & (comparisons["level"] == level)
-            sentences = [*_predicted(name, rows), *_differences(comparisons[of_trait])]
+            sentences = _predicted(name, rows) + _direction(rows, read_map)
+            sentences += _differences(comparisons[of_trait])
             paragraphs.append(" ".join(sentences))
         else:
             unpredicted.append(name)
     if unpredicted:
-        verb = "was" if len(unpredicted) == 1 else "were"
+        verb = were(len(unpredicted))
         paragraphs.append(f"{listed(quoted(unpredicted))} {verb} not predicted better than chance.")
     return paragraphs
 
@@ -67,6 +77,23 @@ def _best_score(rows: pd.DataFrame, tried: int) -> str:
     together = (best["task"], best["contrast"]) == (ALL, ALL)
     contrast = "all contrasts together" if together else f"{best['task']}/{best['contrast']}"
     return f"{'at best ' if tried > 1 else ''}{score}, with {contrast}"
+
+
+def _direction(rows: pd.DataFrame, read_map: Callable[[str], Array]) -> list[str]:
+    """Tell the sign of the largest weights in the best single contrast. It is no test of locations."""
+    mapped = rows[rows["p_corrected"] < ALPHA].dropna(subset="file")
+    if mapped.empty:
+        return []
+    best = mapped.loc[mapped["value"].idxmax()]
+    weights = np.nan_to_num(read_map(best["file"]))
+    sizes = np.abs(weights)
+    positive = np.mean(weights[sizes >= np.quantile(sizes[sizes > 0], 1 - LARGEST)] > 0)
+    where = f"{best['task']}/{best['contrast']}"
+    if max(positive, 1 - positive) < ONE_SIGN:
+        return [f"In {where}, the largest weights have both signs, so there is no one direction."]
+    outcome = "this class" if best["level"] else "a higher value"
+    amount = "more" if positive > 0.5 else "less"
+    return [f"In {where}, {amount} activation where the weights are largest predicts {outcome}."]
 
 
 def _differences(comparisons: pd.DataFrame) -> list[str]:
