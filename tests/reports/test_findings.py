@@ -15,7 +15,7 @@ from rest2task_app.reports.findings.evaluation import (
     rival_findings,
 )
 from rest2task_app.reports.findings.fusion import fusion_findings
-from rest2task_app.reports.findings.sample import exclusion_findings
+from rest2task_app.reports.findings.sample import caution_findings, exclusion_findings
 from rest2task_app.reports.findings.traits import trait_findings
 from tests.reports.group_samples import cohort, fusion, study, traits
 
@@ -175,6 +175,15 @@ def test_without_groups_no_difference_is_spoken_of():
         "their references by r = 0.80.",
         "No groups were compared.",
     ]
+
+
+def test_sessions_that_were_kept_are_counted_by_check():
+    sample = pd.DataFrame({"cautions": ["coverage, head motion", "head motion", None]})
+    assert caution_findings(sample) == [
+        "Of the 3 sessions used, 1 passed every check. The concerns are head motion (2 sessions) "
+        "and coverage (1 session)."
+    ]
+    assert caution_findings(sample[2:]) == []
 
 
 def test_a_cohort_is_told_by_verdict_and_side():

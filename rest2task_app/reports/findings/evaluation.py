@@ -116,15 +116,18 @@ def rival_findings(summary: Summary, method: str, rivals: Sequence[str]) -> list
     table = summary.comparisons
     table = table[(table["task"] == ALL) & (table["contrast"] == ALL)]
     table = table[(table["metric"] == "individual_r") & table["p_corrected"].notna()]
-    clauses = []
+    clauses, alike = [], []
     for rival in rivals:
         pair = table[table["method"].isin([method, rival]) & table["versus"].isin([method, rival])]
         for test in pair.itertuples():
             gain = test.difference if test.method == method else -test.difference
-            relation = f"{abs(gain):.2f} {'higher' if gain > 0 else 'lower'} than"
-            if test.p_corrected >= ALPHA:
-                relation = "not clearly different from"
-            clauses.append(f"{relation} that of {RIVALS.get(rival, rival)}")
+            name, way = RIVALS.get(rival, rival), "higher" if gain > 0 else "lower"
+            if test.p_corrected < ALPHA:
+                clauses.append(f"{abs(gain):.2f} {way} than that of {name}")
+            else:
+                alike.append(name)
+    if alike:
+        clauses.append(f"not clearly different from that of {listed(alike, 'or')}")
     if not clauses:
         return []
     return [f"The individual r of the {method} model is {listed(clauses, most=len(clauses))}."]

@@ -60,14 +60,9 @@ def caution_findings(sample: pd.DataFrame) -> list[str]:
     """Count the sessions that were used although they did not pass every check."""
     if "cautions" not in sample or not (count := sample["cautions"].count()):
         return []
-    which = (
-        "Every session was"
-        if count == len(sample)
-        else f"{counted(count, 'session')} {were(count)}"
-    )
-    return [
-        f"{which} kept in spite of a concern about the scan. {failed_checks(sample['cautions'])}"
-    ]
+    used, passed = counted(len(sample), "session"), len(sample) - count
+    opening = f"Of the {used} used, {f'{passed:,}' if passed else 'none'} passed every check."
+    return [f"{opening} {failed_checks(sample['cautions'])}"]
 
 
 def failed_checks(cautions: pd.Series) -> str:
