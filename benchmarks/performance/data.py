@@ -1,8 +1,11 @@
 """The simulated studies that the performance benchmark runs on. Each is made once and kept."""
 
+import compileall
+import io
 import shutil
 import subprocess
 import sys
+import tarfile
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -13,6 +16,7 @@ import pandas as pd
 from isal import igzip
 from nilearn.datasets import load_mni152_brain_mask
 
+from benchmarks.performance.shaped import write_study
 from rest2task_app.arrays import Array
 from rest2task_app.settings import Denoising
 from rest2task_app.signal.confounds import Cleaning, plan_cleaning
@@ -23,6 +27,7 @@ from testdata.shared import script
 
 PEOPLE = 20
 CROWD = 5000
+RELEASE = "5beebac"
 TR = 1.5  # of make_cohort.py
 
 
@@ -110,6 +115,32 @@ def cohort_2mm(work: Path, folder: Path) -> None:
         if image.frames > 1:
             values += rng.integers(-12, 13, values.shape, np.int8) * present
         _save(path, grid, values, image.header.get_data_dtype())
+
+
+@kept
+def hcp_shaped(work: Path, folder: Path) -> None:
+    """12 people with 1,200 frames and 24 contrasts."""
+    write_study(folder, 12, {"fmriprep": (1, 1200)}, {"statmaps": 24})
+
+
+@kept
+def long_and_wide(work: Path, folder: Path) -> None:
+    """5 people with 480 and with 4,800 frames, and with 8 and with 80 contrasts."""
+    write_study(folder, 5, {"480": (1, 480), "4800": (4, 1200)}, {"8": 8, "80": 80})
+
+
+@kept
+def released(work: Path, folder: Path) -> None:
+    """The source of release 0.2.0, from this checkout's history."""
+    archive = subprocess.run(
+        ["git", "-C", Path(__file__).parents[2], "archive", f"{RELEASE}:rest2task_app"],
+        check=True,
+        stdout=subprocess.PIPE,
+    )
+    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(
+        folder / "rest2task_app", filter="data"
+    )
+    compileall.compile_dir(folder, quiet=1)
 
 
 @kept
