@@ -1,11 +1,9 @@
 """The simulated studies that the performance benchmark runs on. Each is made once and kept."""
 
 import compileall
-import io
 import shutil
 import subprocess
 import sys
-import tarfile
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -132,14 +130,9 @@ def long_and_wide(work: Path, folder: Path) -> None:
 @kept
 def released(work: Path, folder: Path) -> None:
     """The source of release 0.2.0, from this checkout's history."""
-    archive = subprocess.run(
-        ["git", "-C", Path(__file__).parents[2], "archive", f"{RELEASE}:rest2task_app"],
-        check=True,
-        stdout=subprocess.PIPE,
-    )
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(
-        folder / "rest2task_app", filter="data"
-    )
+    git = ["git", "-C", Path(__file__).parents[2], "archive", "--format=zip", RELEASE]
+    subprocess.run([*git, "--output", folder / "source.zip", "rest2task_app"], check=True)
+    shutil.unpack_archive(folder / "source.zip", folder)
     compileall.compile_dir(folder, quiet=1)
 
 

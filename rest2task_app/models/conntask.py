@@ -1,6 +1,6 @@
 """ConnTask (Tavor et al. 2016): connectivity maps of group networks, one linear model a parcel."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy
@@ -9,9 +9,10 @@ from pydantic import Field
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.errors import InputError
 from rest2task_app.models.contract import FitResult, FittedParams, Method, shares
-from rest2task_app.models.examples import INNER_FOLDS, TrainingSet
+from rest2task_app.models.examples import INNER_FOLDS, Example, TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import LOCATIONS_PER_NETWORK, RestSample
+from rest2task_app.models.sums import added
 from rest2task_app.runtime.device import product
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.networks import GROUP_COMPONENTS
@@ -78,30 +79,29 @@ class ConnTask(Method):
         return 4 * width * (1 + width / max(60, grid.size / 100))
 
     def learn(self, training: TrainingSet) -> FitResult:
-        width, contrasts = len(self.basis["networks"]) + 1, len(training.mean)
-        whole = np.zeros((INNER_FOLDS, len(self._parcels), 1, width, width))
-        unmeasured = np.zeros((INNER_FOLDS, len(self._parcels), contrasts, width, width))
-        moments = np.zeros((INNER_FOLDS, len(self._parcels), contrasts, width))
-        for example, fold in training.examples:
-            features, maps = example.features(), example.target().mean[:, self._order]
-            design = features["design"]
-            gaps = np.isnan(maps) & (design[:, -1] > 0)
-            whole[fold, :, 0] += features["gram"]
-            maps = np.nan_to_num(maps)
-            for parcel, rows in enumerate(self._parcels):
-                moments[fold, parcel] += maps[:, rows] @ design[rows]
-            for contrast in np.flatnonzero(gaps.any(1)):
-                for parcel, rows in enumerate(self._parcels):
-                    lacking = design[rows][gaps[contrast, rows]]
-                    unmeasured[fold, parcel, contrast] += lacking.T @ lacking
-        grams = whole - unmeasured
-        gram, moment = grams.sum(0), moments.sum(0)
-        inner = [_solve(gram - g, moment - m) for g, m in zip(grams, moments, strict=True)]
+        folds = training.sums(ConnTask._products, INNER_FOLDS)
+        whole = added(folds.values())
+        inner = {
+            fold: _solve({name: total - sums.get(name, 0) for name, total in whole.items()})
+            for fold, sums in folds.items()
+        }
         return FitResult(
-            {"coefficients": _solve(gram, moment)},
+            {"coefficients": _solve(whole)},
             np.nan_to_num(training.mean),
-            lambda features, fold, mean: self.output({"coefficients": inner[fold]}, features),
+            training.errors(partial(_held_out, inner)),
         )
+
+    def _products(self, example: Example, fold: int) -> Arrays:
+        """One person's normal equations for each parcel, and what a contrast's gaps take from them."""
+        features, maps = example.features(), example.target().mean[:, self._order]
+        design = features["design"]
+        gaps, maps = np.isnan(maps) & (design[:, -1] > 0), np.nan_to_num(maps)
+        moment = np.stack([maps[:, rows] @ design[rows] for rows in self._parcels])
+        terms = {"gram": features["gram"], "moment": moment}
+        for contrast in np.flatnonzero(gaps.any(1)):
+            lacking = (design[rows][gaps[contrast, rows]] for rows in self._parcels)
+            terms[f"gaps.{contrast}"] = np.stack([part.T @ part for part in lacking])
+        return terms
 
     def output(self, weights: Arrays, features: Arrays) -> Array:
         coefficients, design = weights["coefficients"], features["design"]
@@ -146,6 +146,12 @@ def connectivity(rest: Rest, networks: Array) -> Array:
     return np.asarray(product(seeds.T, rest.series) * scale)
 
 
+def _held_out(
+    inner: dict[int, Array], method: ConnTask, features: Arrays, fold: int, others: Array
+) -> Array:
+    return method.output({"coefficients": inner[fold]}, features)
+
+
 def _too_many(options: ConnTaskOptions, most: int) -> str | None:
     """A number that was asked for is met or refused. Only the default gives way."""
     if options.networks <= most or options.networks == NETWORKS:
@@ -156,8 +162,10 @@ def _too_many(options: ConnTaskOptions, most: int) -> str | None:
     )
 
 
-def _solve(gram: Array, moment: Array) -> Array:
+def _solve(sums: Arrays) -> Array:
     """Least squares for parcels x contrasts. The trace of ridge settles parcels too small to fit."""
+    moment = sums["moment"]
+    gram = np.stack([sums["gram"] - sums.get(f"gaps.{at}", 0) for at in range(moment.shape[1])], 1)
     width = gram.shape[-1]
     ridge = 1e-6 * np.maximum(np.einsum("...ii", gram), 1.0)[..., None, None] / width
     return np.asarray(

@@ -1,18 +1,19 @@
 """What every method provides, and the training and prediction that all of them share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays, prefixed, section
-from rest2task_app.models.examples import Example, Moments, TrainingSet
+from rest2task_app.models.examples import Example, TrainingSet
 from rest2task_app.models.following import Turn
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.seeded import LanguageSide, language_side
+from rest2task_app.models.sums import Spread, here
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.regions import language_regions
@@ -49,11 +50,7 @@ class FitResult:
 
     weights: Arrays
     offset: Array
-    # From an example's features, its inner fold, and the mean of the other people: the prediction
-    # of a model that was not fitted on that fold.
-    held_out: Callable[[Arrays, int, Array], Array]
-    # The examples for which `held_out` can answer, where that is not all of them.
-    unseen: Sequence[tuple[Example, int]] | None = None
+    errors: Arrays  # over held-out people, the sum of the `squares` and their `count`
 
 
 class Method(ABC):
@@ -141,17 +138,18 @@ class Method(ABC):
             features[SIDE] = language_side(rest, self.grid, resamples=0).to_array()
         return features
 
-    def fit(self, examples: Sequence[Example], workspace: Workspace | None = None) -> FittedParams:
-        training = TrainingSet.of(examples, workspace or Workspace())
-        learned, errors = self.learn(training), Moments()
-        for example, fold in learned.unseen or training.sampled:
-            features, target = example.features(), example.target()
-            predicted = learned.held_out(features, fold, training.mean_without(target))
-            errors.add(target.squared_error(predicted))
+    def fit(
+        self,
+        examples: Sequence[Example],
+        workspace: Workspace | None = None,
+        spread: Spread | None = None,
+    ) -> FittedParams:
+        """`spread` shares the sums over people among workers."""
+        training = TrainingSet.of(examples, workspace or Workspace(), spread or here(self))
+        learned = self.learn(training)
+        sd = error_sd(learned.errors, training.mean)
         gain = np.ones((len(training.mean), 1), np.float32)
-        return FittedParams(
-            training.mean, error_sd(errors, training.mean), gain, learned.offset, learned.weights
-        )
+        return FittedParams(training.mean, sd, gain, learned.offset, learned.weights)
 
     def predict(self, fit: FittedParams, features: Arrays) -> Array:
         """Contrasts x locations; NaN where the person has no signal."""
@@ -160,9 +158,9 @@ class Method(ABC):
         return self.turn(features).maps(maps, fit.mean)
 
 
-def error_sd(squared_errors: Moments, mean: Array) -> Array:
+def error_sd(errors: Arrays, mean: Array) -> Array:
     """Each location's error, drawn towards the whole map's so that few people suffice."""
-    total, count = squared_errors.total, squared_errors.count
+    total, count = errors["squares"], errors["count"]
     overall = total.sum(1, keepdims=True) / np.maximum(count.sum(1, keepdims=True), 1)
     variance = (total + PRIOR_SUBJECTS * overall) / (count + PRIOR_SUBJECTS)
     return np.where(np.isfinite(mean) & (overall > 0), np.sqrt(variance), np.nan).astype(np.float32)

@@ -2,30 +2,37 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
+from rest2task_app.models.sums import Spread, added, sums_by_part
 from rest2task_app.runtime.workspace import Workspace
 
 INNER_FOLDS = 5
 SAMPLED_SUBJECTS = 200  # enough for an average or an error; all people enter the regressions
+
+# From the method, an example's features, its inner fold, and the mean of the other people: the
+# prediction of a model that was not fitted on that fold.
+HeldOut: TypeAlias = Callable[[Any, Arrays, int, Array], Array]
 
 
 @dataclass(frozen=True)
 class Target:
     """A session's measured maps, contrasts x locations, NaN where there is no value."""
 
-    mean: Array  # over its runs
-    scatter: Array  # the runs' mean squared distance from that
+    runs: Array  # runs x the same
 
-    @classmethod
-    def of(cls, runs: Array) -> "Target":
-        """From runs x contrasts x locations."""
-        count = np.isfinite(runs).sum(0).astype(np.float32)
-        count[count == 0] = np.nan
-        mean = np.nansum(runs, 0) / count
-        return cls(mean, np.nansum((runs - mean) ** 2, 0) / count)
+    @cached_property
+    def mean(self) -> Array:
+        return _mean_of_known(self.runs)
+
+    @property
+    def scatter(self) -> Array:
+        """The runs' mean squared distance from their mean."""
+        return _mean_of_known((self.runs - self.mean) ** 2)
 
     def squared_error(self, predicted: Array) -> Array:
         """Against a single run, averaged over the runs."""
@@ -47,7 +54,7 @@ class Example:
         return self.part(name, *index) if self.part else np.asarray(self.features()[name][index])
 
     def target(self) -> Target:
-        return Target.of(self.runs())
+        return Target(self.runs())
 
 
 class Moments:
@@ -64,14 +71,30 @@ class Moments:
             moments.add(values)
         return moments
 
-    def add(self, values: Array) -> None:
+    @classmethod
+    def from_sums(cls, sums: Arrays) -> "Moments":
+        """Take the sums of `terms`."""
+        moments = cls()
+        moments.total, moments.squares, moments.count = (
+            sums["total"],
+            sums["squares"],
+            sums["count"],
+        )
+        return moments
+
+    @staticmethod
+    def terms(values: Array) -> Arrays:
         known = np.isfinite(values)
+        values = np.where(known, values, 0)
+        return {"total": values, "squares": values**2, "count": known}
+
+    def add(self, values: Array) -> None:
         if not hasattr(self, "total"):
             self.total, self.squares, self.count = np.zeros((3, *values.shape))
-        values = np.where(known, values, 0)
-        self.total += values
-        self.squares += values**2
-        self.count += known
+        terms = self.terms(values)
+        self.total += terms["total"]
+        self.squares += terms["squares"]
+        self.count += terms["count"]
 
     @property
     def mean(self) -> Array:
@@ -85,19 +108,61 @@ class Moments:
 
 
 @dataclass(frozen=True)
+class GroupMaps:
+    """The training people's mean maps, from which one person can be taken out again."""
+
+    mean: Array
+    others: Array  # how many people are then left at each location; NaN for none
+
+    def without(self, target: Target) -> Array:
+        return np.asarray(self.mean + (self.mean - target.mean) / self.others)
+
+
+@dataclass(frozen=True)
 class TrainingSet:
     """The examples of one fit, with their mean map."""
 
     examples: list[tuple[Example, int]]  # each with its inner fold
     moments: Moments  # of the measured maps
-    mean: Array
+    group: GroupMaps
+    half_means: Sequence[Array]  # of the even inner folds and of the odd ones
     workspace: Workspace
+    spread: Spread
 
     @classmethod
-    def of(cls, examples: Sequence[Example], workspace: Workspace) -> "TrainingSet":
-        moments = Moments.of(example.target().mean for example in examples)
+    def of(cls, examples: Sequence[Example], workspace: Workspace, spread: Spread) -> "TrainingSet":
         folds = (unit % INNER_FOLDS for unit in _units(examples, INNER_FOLDS))
-        return cls(list(zip(examples, folds, strict=True)), moments, moments.mean, workspace)
+        in_folds = list(zip(examples, folds, strict=True))
+        halves = sums_by_part(spread, _target_terms, in_folds, 2)
+        moments = Moments.from_sums(added(halves.values()))
+        others = np.where(moments.count > 1, moments.count - 1, np.nan).astype(np.float32)
+        group = GroupMaps(moments.mean, others)
+        means = [Moments.from_sums(sums).mean for sums in halves.values()]
+        means += [np.full_like(group.mean, np.nan)] * (2 - len(means))
+        return cls(in_folds, moments, group, means, workspace, spread)
+
+    @property
+    def mean(self) -> Array:
+        return self.group.mean
+
+    def sums(
+        self,
+        terms: Callable[[Any, Example, int], Arrays],
+        parts: int,
+        examples: Sequence[tuple[Example, int]] | None = None,
+    ) -> dict[int, Arrays]:
+        """Add up a picklable `terms(method, example, fold)` over all examples, or over some.
+
+        The sums are kept apart for each inner fold, for each half (2 parts), or not at all (1).
+        """
+        return sums_by_part(self.spread, terms, examples or self.examples, parts)
+
+    def errors(
+        self, held_out: HeldOut, unseen: Sequence[tuple[Example, int]] | None = None
+    ) -> Arrays:
+        """Sum held-out squared errors. `unseen` names the examples for which there are any."""
+        terms = partial(_error_terms, held_out, self.group)
+        return self.sums(terms, 1, unseen or self.sampled)[0]
 
     @property
     def sampled(self) -> list[tuple[Example, int]]:
@@ -122,18 +187,35 @@ class TrainingSet:
             sides[int(order[unit] < count)].append(example)
         return sides
 
-    def mean_without(self, target: Target) -> Array:
-        others = self.moments.count - 1
-        return np.asarray(
-            (self.moments.total - target.mean) / np.where(others > 0, others, np.nan), np.float32
-        )
-
 
 def overall_variance(variance: Array) -> Array:
     """Return each contrast's mean variance between people (contrasts x 1), or 1 where it has none."""
     known = np.isfinite(variance).sum(1, keepdims=True)
     mean = np.nansum(variance, 1, keepdims=True) / np.maximum(known, 1)
     return np.where(mean > 0, mean, 1)
+
+
+def _mean_of_known(runs: Array) -> Array:
+    """Average over the first axis. Gaps are few, so they are dealt with apart."""
+    mean = runs.sum(0) / np.float32(len(runs) or np.nan)
+    gaps = np.flatnonzero(~np.isfinite(mean))
+    some = runs.reshape(len(runs), mean.size)[:, gaps]
+    count = np.isfinite(some).sum(0)
+    mean.flat[gaps] = np.nansum(some, 0) / np.where(count > 0, count, np.nan)
+    return np.asarray(mean)
+
+
+def _target_terms(method: Any, example: Example, fold: int) -> Arrays:
+    return Moments.terms(example.target().mean)
+
+
+def _error_terms(
+    held_out: HeldOut, group: GroupMaps, method: Any, example: Example, fold: int
+) -> Arrays:
+    target = example.target()
+    predicted = held_out(method, example.features(), fold, group.without(target))
+    known = np.isfinite(squares := target.squared_error(predicted))
+    return {"squares": np.where(known, squares, 0), "count": known}
 
 
 def _units(examples: Sequence[Example], fewest: int) -> list[int]:

@@ -27,7 +27,11 @@ class GroupMean(Method):
         return 1
 
     def learn(self, training: TrainingSet) -> FitResult:
-        return FitResult({}, np.zeros_like(training.mean), lambda features, fold, mean: mean)
+        return FitResult({}, np.zeros_like(training.mean), training.errors(_mean_of_others))
 
     def output(self, weights: Arrays, features: Arrays) -> Array:
         return np.zeros((1, self.grid.size), np.float32)
+
+
+def _mean_of_others(method: Method, features: Arrays, fold: int, others: Array) -> Array:
+    return others

@@ -1,9 +1,9 @@
 """The rest of a sample of people, from which methods learn their basis."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.examples import Moments
 from rest2task_app.runtime.workspace import Workspace
+from rest2task_app.signal.cells import Cells
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.networks import (
     data_parcels,
@@ -26,6 +27,38 @@ MOST_PARCELS = 100
 SAMPLED_SESSIONS = 100  # group networks hardly improve beyond this
 
 
+@dataclass(frozen=True)
+class ReducedSample:
+    """Each person's rest, reduced once to its leading components on cells. It fits in memory."""
+
+    cells: Cells
+    people: Sequence[Arrays]
+    components: Array  # the group's, x cells
+    usual: Arrays  # each location's mean `variance` and log `amplitude`
+
+    @classmethod
+    def of(cls, sample: "RestSample") -> "ReducedSample":
+        assert sample.grid.geometry is not None
+        cells, people = Cells.chosen_for(sample.grid.geometry), []
+        usual = {"variance": Moments(), "amplitude": Moments()}
+
+        def keep(person: Arrays) -> Array:
+            for name, moments in usual.items():
+                moments.add(person.pop(name))
+            people.append(person | {"components": person["components"].astype(np.float16)})
+            return person["components"]
+
+        components = group_components(map(keep, sample.each(partial(_reduce, cells))))
+        return cls(cells, people, components, {k: np.nan_to_num(m.mean) for k, m in usual.items()})
+
+    def rests(self) -> Iterator[Rest]:
+        """Yield rests that have a frame for each component, and the covariance of those."""
+        for person in self.people:
+            frames, sd = len(person["components"]), person["sd"]
+            series = person["components"] * (sd * np.float32(frames**0.5))
+            yield Rest(series, sd > 0, np.arange(frames), np.ones(frames))
+
+
 @dataclass
 class RestSample:
     """What several methods need is computed once, and only when one of them asks."""
@@ -35,42 +68,66 @@ class RestSample:
     each: Callable[[Callable[[Rest], Any]], Iterator[Any]]
     workspace: Workspace = field(default_factory=Workspace)
     atlas: Array | None = None  # a label for each location
+    _cell_parcels: dict[int, Array] = field(default_factory=dict, init=False)
 
     @property
     def regions(self) -> Array:
         """A label for each location, between which a subject's connectivity is profiled."""
-        return self.parcels if self.grid.geometry else np.arange(self.grid.size)
+        if not self.grid.geometry:
+            return np.arange(self.grid.size)
+        if self.atlas is not None:
+            return self.atlas
+        return np.asarray(self.cell_parcels(self._parcel_count)[self.reduced.cells.labels])
 
     @property
     def seed(self) -> int:
         return self.workspace.seed
 
-    def means(self, summary: Callable[[Rest], Arrays]) -> Arrays:
-        """The average over people of each array of a summary, passing over NaN."""
-        sums: dict[str, Moments] = defaultdict(Moments)
-        for summarised in self.each(summary):
-            for name, values in summarised.items():
-                sums[name].add(values)
-        return {name: np.nan_to_num(moments.mean) for name, moments in sums.items()}
+    @cached_property
+    def reduced(self) -> ReducedSample:
+        return ReducedSample.of(self)
 
     @cached_property
     def components(self) -> Array:
+        """The group's principal components x locations."""
+        if self.grid.geometry and len(self.reduced.cells.sizes) == self.grid.size:
+            return self.reduced.components
         return group_components(self.each(own_components))
 
     @cached_property
     def parcels(self) -> Array:
         if self.atlas is not None:
             return self.atlas
-        count = int(np.clip(self.grid.size // LOCATIONS_PER_PARCEL, 1, MOST_PARCELS))
-        geometry = self.grid.geometry
-        return data_parcels(
-            self.components, geometry.points if geometry else None, count, self.seed
-        )
+        points = self.grid.geometry.points if self.grid.geometry else None
+        return data_parcels(self.components, points, self._parcel_count, self.seed)
 
     def networks(self, count: int) -> Array:
         """Group ICA maps: `count`, or fewer where the grid or the data cannot hold so many."""
-        count = max(min(count, self.grid.size // LOCATIONS_PER_NETWORK), 1)
-        return independent_maps(self.components, count, self.seed)
+        return _networks(self.components, count, self.seed)
+
+    def cell_networks(self, count: int) -> Array:
+        """The same on cells."""
+        return _networks(self.reduced.components, count, self.seed)
+
+    def cell_parcels(self, count: int) -> Array:
+        """Give each cell one of `count` labels."""
+        if count not in self._cell_parcels:
+            components, points = self.reduced.components, self.reduced.cells.geometry.points
+            self._cell_parcels[count] = data_parcels(components, points, count, self.seed)
+        return self._cell_parcels[count]
+
+    @property
+    def _parcel_count(self) -> int:
+        return int(np.clip(self.grid.size // LOCATIONS_PER_PARCEL, 1, MOST_PARCELS))
+
+
+def means(summaries: Iterable[Arrays]) -> Arrays:
+    """Average each array of a summary over people, passing over NaN."""
+    sums: dict[str, Moments] = defaultdict(Moments)
+    for summary in summaries:
+        for name, values in summary.items():
+            sums[name].add(values)
+    return {name: np.nan_to_num(moments.mean) for name, moments in sums.items()}
 
 
 def sampled(count: int, seed: int) -> list[int]:
@@ -81,3 +138,18 @@ def sampled(count: int, seed: int) -> list[int]:
 def common_mask(usable: Sequence[Array]) -> Array:
     """Find the locations where most sessions have signal, from a mask of each."""
     return np.asarray(np.count_nonzero(usable, axis=0) > len(usable) / 2)
+
+
+def _networks(components: Array, count: int, seed: int) -> Array:
+    most = max(components.shape[1] // LOCATIONS_PER_NETWORK, 1)
+    return independent_maps(components, min(count, most), seed)
+
+
+def _reduce(cells: Cells, rest: Rest) -> Arrays:
+    coarse = cells.rest(rest)
+    return {
+        "components": own_components(coarse),
+        "sd": 1 / np.where(coarse.inverse_sd > 0, coarse.inverse_sd, np.inf),
+        "variance": 1 / np.where(rest.valid, rest.inverse_sd, np.nan) ** 2,
+        "amplitude": rest.log_amplitude(),
+    }

@@ -8,6 +8,7 @@ import scipy
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.examples import Moments
+from rest2task_app.signal.resampling import each_row
 from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.scores import correlation
 
@@ -20,9 +21,7 @@ def profile(rest: Rest, regions: Array) -> Array:
     """Return correlations between regions, each pair once; NaN for a region that has lost its signal."""
     labels = np.unique(regions, return_inverse=True)[1]
     members = scipy.sparse.csc_array((rest.inverse_sd, (np.arange(len(labels)), labels)))
-    courses = np.concatenate(
-        [rest.series[at : at + 32] @ members for at in range(0, len(rest.series), 32)]
-    )
+    courses = each_row(members.T, rest.series)
     courses = rest.low_pass @ (courses - courses.mean(0))
     covered = np.bincount(labels, rest.valid) > np.bincount(labels) / 2
     courses = courses / np.where(covered, np.linalg.norm(courses, axis=0), np.nan)

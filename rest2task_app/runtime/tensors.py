@@ -28,6 +28,18 @@ def load_arrays(path: Path) -> Arrays:
     return load_file(path, backend="pread")
 
 
+def load_large(path: Path) -> Arrays:
+    """Read them into memory that numpy allocates, whose huge pages fill four times as fast."""
+    with safe_open(path, "numpy") as file, path.open("rb") as stream:
+        stream.seek(8 + int.from_bytes(stream.read(8), "little"))  # past the header
+        arrays = {}
+        for name in file.offset_keys():
+            stored = file.get_slice(name)
+            arrays[name] = np.empty(stored.get_shape(), _dtype(stored.get_dtype()))
+            stream.readinto(arrays[name].reshape(-1).view(np.uint8))
+        return arrays
+
+
 def load_row(path: Path, name: str, *index: int | slice) -> Array:
     """Read one row of one array, without reading the others."""
     with safe_open(path, "numpy") as file:
@@ -41,6 +53,11 @@ def is_whole(path: Path) -> bool:
             return True
     except (FileNotFoundError, SafetensorError):
         return False
+
+
+def _dtype(name: str) -> str:
+    """Translate a type's name from safetensors, such as F32, to numpy."""
+    return "bool" if name == "BOOL" else f"<{name[0].lower()}{int(name[1:]) // 8}"
 
 
 def as_array(content: bytes) -> Array:

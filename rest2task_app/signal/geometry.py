@@ -12,6 +12,7 @@ import scipy
 from rest2task_app.arrays import Array
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
+CELL_MM = 4.0  # the side of a cell; voxels are joined up to an eighth beyond it
 BLOCK = 4096  # rows of a sparse product at a time, which keeps its result in the processor's cache
 
 
@@ -24,6 +25,14 @@ class Geometry(ABC):
     @abstractmethod
     def blur(self, maps: Array, sigma: float) -> Array:
         """Gaussian-weighted sums (maps x locations), with nothing beyond the locations."""
+
+    @abstractmethod
+    def cell_labels(self) -> Array:
+        """Group neighbours into cells, and give each location its cell's number."""
+
+    @abstractmethod
+    def of_cells(self, labels: Array) -> Geometry:
+        """Return the geometry of those cells."""
 
     def blurs(self, maps: Array, sigmas: Sequence[float]) -> list[Array]:
         return [self.blur(maps, sigma) for sigma in sigmas]
@@ -41,8 +50,7 @@ class Geometry(ABC):
     @cached_property
     def spacing(self) -> float:
         """The typical distance between neighbours, in mm."""
-        first, second = (self.points.take(ends, 0) for ends in self.edges.T)
-        lengths = np.sqrt(np.einsum("ea,ea->e", first - second, first - second))
+        lengths = np.sqrt(_squared_lengths(self.points, self.edges))
         return float(np.median(lengths)) if lengths.size else 1.0
 
     @cached_property
@@ -103,8 +111,13 @@ class Geometry(ABC):
 
     def patches(self, marked: Array) -> Array:
         """Number the connected patches of marked locations. Each other location is one of its own."""
-        edges = self.edges[marked[self.edges].all(1)]
-        links = scipy.sparse.coo_array((np.ones(len(edges)), edges.T), (len(marked),) * 2)
+        first, second = self.edges.T
+        return self._components(marked.take(first) & marked.take(second))
+
+    def _components(self, kept: Array) -> Array:
+        """Number the sets of locations that some of the edges connect."""
+        edges = self.edges.compress(kept, 0)
+        links = scipy.sparse.coo_array((np.ones(len(edges)), edges.T), (len(self.points),) * 2)
         return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
 
     def peaks(self, values: Array) -> Array:
@@ -155,6 +168,20 @@ class VoxelGeometry(Geometry):
         matrix.eliminate_zeros()
         return matrix
 
+    @property
+    def _cell_shape(self) -> Array:
+        return np.asarray(np.maximum(1.125 * CELL_MM // self._zooms, 1), int)
+
+    def cell_labels(self) -> Array:
+        cells = np.ravel_multi_index((self._voxels // self._cell_shape).T[::-1], self._box[::-1])
+        return np.asarray(np.unique(cells, return_inverse=True)[1], np.int32)
+
+    def of_cells(self, labels: Array) -> Geometry:
+        shape, members = self._cell_shape, np.unique(labels, return_index=True)[1]
+        first_centre = self.points[0] + self._axes @ ((shape - 1) / 2 - self._voxels[0])
+        affine = np.column_stack([self._axes * shape, first_centre])
+        return VoxelGeometry(self._voxels[members] // shape, affine)
+
     def blur(self, maps: Array, sigma: float) -> Array:
         x, y, z = (_kernel(n, sigma / zoom) for n, zoom in zip(self._box, self._zooms, strict=True))
         result = np.empty(maps.shape, np.float32)
@@ -168,24 +195,38 @@ class VoxelGeometry(Geometry):
         return result
 
 
-class PatchGeometry(Geometry):
-    """Separate structures, each a surface or a set of voxels, smoothed by heat diffusion."""
+class GraphGeometry(Geometry):
+    """Any points and edges, smoothed by heat diffusion."""
 
-    def __init__(self, points: Array, patches: list[tuple[Array, int]]) -> None:
-        """`patches` holds each structure's locations and its dimension, 2 or 3."""
-        self.points = points
-        edges, rates = [np.empty((0, 2), int)], [np.empty(0)]
-        for members, dimension in patches:
-            pairs, rate = _join(points[members], dimension)
-            edges.append(members[pairs])
-            rates.append(rate)
-        self.edges = np.concatenate(edges, dtype=np.int32)
-        links = scipy.sparse.csr_array((np.concatenate(rates), self.edges.T), (len(points),) * 2)
+    def __init__(self, points: Array, edges: Array, rates: Array) -> None:
+        """`rates` holds each edge's rate of diffusion, per square mm."""
+        self.points, self.edges, self._rates = points, edges, rates
+        links = scipy.sparse.csr_array((rates, edges.T), (len(points),) * 2)
         links = links + links.T
         degree = links.sum(1)
         self._bound = max(2 * float(degree.max()), 1e-6)  # no eigenvalue of the Laplacian is larger
         centred = scipy.sparse.diags_array(1 - 2 * degree / self._bound) + 2 * links / self._bound
         self._double_step = (2 * centred).tocsc().astype(np.float32)  # faster than CSR on few maps
+
+    def cell_labels(self) -> Array:
+        """Cut the points into cubes, and each cube into the pieces that hang together."""
+        first, second = (self.points // CELL_MM).take(self.edges.T, 0)
+        return self._components((first == second).all(1))
+
+    def of_cells(self, labels: Array) -> Geometry:
+        """Heat spreads from each cell as fast as it does from the cell's locations."""
+        sizes = np.bincount(labels)
+        points = np.column_stack([np.bincount(labels, axis) / sizes for axis in self.points.T])
+        ends = labels[self.edges]
+        pairs = np.sort(ends[ends[:, 0] != ends[:, 1]], 1).astype(np.int64)
+        edges = np.column_stack(np.divmod(np.unique(pairs @ [len(sizes), 1]), len(sizes)))
+        speeds = np.repeat(self._rates * _squared_lengths(self.points, self.edges), 2)
+        speed = np.bincount(ends.ravel(), speeds, len(sizes)) / sizes
+        reach = np.bincount(
+            edges.ravel(), np.repeat(_squared_lengths(points, edges), 2), len(sizes)
+        )
+        rates = speed[edges].sum(1) / reach[edges].sum(1)
+        return GraphGeometry(points, edges.astype(np.int32), rates)
 
     def blur(self, maps: Array, sigma: float) -> Array:
         return self.blurs(maps, [sigma])[0]
@@ -202,6 +243,24 @@ class PatchGeometry(Geometry):
                 if order < len(terms):
                     scipy.linalg.blas.saxpy(now.ravel(), total.ravel(), a=terms[order])  # in place
         return [np.ascontiguousarray(total.T) for total in totals]
+
+
+class PatchGeometry(GraphGeometry):
+    """Separate structures, each a surface or a set of voxels, whose near points are joined."""
+
+    def __init__(self, points: Array, patches: list[tuple[Array, int]]) -> None:
+        """`patches` holds each structure's locations and its dimension, 2 or 3."""
+        edges, rates = [np.empty((0, 2), int)], [np.empty(0)]
+        for members, dimension in patches:
+            pairs, rate = _join(points[members], dimension)
+            edges.append(members[pairs])
+            rates.append(rate)
+        super().__init__(points, np.concatenate(edges, dtype=np.int32), np.concatenate(rates))
+
+
+def _squared_lengths(points: Array, edges: Array) -> Array:
+    steps = np.subtract(*points.take(edges.T, 0))
+    return np.asarray(np.einsum("ea,ea->e", steps, steps))
 
 
 def _heat_series(reach: float) -> Array:
@@ -235,7 +294,7 @@ def _join(points: Array, dimension: int) -> tuple[Array, Array]:
     tree = scipy.spatial.KDTree(points)
     scale = np.median(tree.query(points, [ring + 1])[0])
     pairs = tree.query_pairs(1.2 * scale, output_type="ndarray")
-    squared = (np.diff(points[pairs], axis=1)[:, 0] ** 2).sum(1)
+    squared = _squared_lengths(points, pairs)
     usual_degree = max(
         float(np.median(np.bincount(pairs.ravel(), minlength=len(points)))), 2 * dimension
     )

@@ -13,7 +13,10 @@ from rest2task_app.signal.rest import Rest
 OWN_COMPONENTS = 100  # kept of each person before they are merged
 GROUP_COMPONENTS = 160
 GRAM_BLOCK = 8192  # locations at a time
-SAMPLED_LOCATIONS = 40_000  # ICA and k-means gain nothing from more
+EXACT_FRAMES = 500  # a longer rest's components are found by subspace iteration
+SPARE_COMPONENTS, ITERATIONS = 28, 3
+SAMPLED_LOCATIONS = 16_000  # that iteration and k-means gain nothing from more
+ICA_LOCATIONS, ICA_LOCATIONS_PER_MAP = 10_000, 160  # ICA takes whichever gives more
 
 
 def top_eigenvectors(gram: Array, count: int) -> tuple[Array, Array]:
@@ -32,13 +35,30 @@ def own_components(rest: Rest) -> Array:
         scored = rest.series * scale
         variances, maps = top_eigenvectors(product(scored.T, scored), OWN_COMPONENTS)
         return np.asarray(maps * np.sqrt(variances[:, None]), np.float32)
-    gram = np.zeros((frames, frames))
+    series = rest.series
+    if frames > EXACT_FRAMES:
+        series = product(_leading_courses(rest).T, series)
+    gram = np.zeros((len(series),) * 2)
     for start in range(0, size, GRAM_BLOCK):
-        scored = rest.series[:, start : start + GRAM_BLOCK] * scale[start : start + GRAM_BLOCK]
+        scored = series[:, start : start + GRAM_BLOCK] * scale[start : start + GRAM_BLOCK]
         gram += product(scored, scored.T)
-    components = product(top_eigenvectors(gram, OWN_COMPONENTS)[1], rest.series)
+    components = product(top_eigenvectors(gram, OWN_COMPONENTS)[1], series)
     components *= scale
     return components
+
+
+def _leading_courses(rest: Rest) -> Array:
+    """Return orthonormal time courses (frames x some) that span the leading components.
+
+    The cost grows with the frames, where that of a Gram matrix grows with their square.
+    """
+    columns = slice(None, None, -(-len(rest.valid) // SAMPLED_LOCATIONS))
+    scored = rest.series[:, columns] * rest.inverse_sd[columns]
+    shape = len(scored), OWN_COMPONENTS + SPARE_COMPONENTS
+    courses = np.random.default_rng(0).standard_normal(shape, np.float32)
+    for _ in range(ITERATIONS):
+        courses = np.linalg.qr(product(scored, product(scored.T, courses)))[0]
+    return courses
 
 
 def group_components(subjects: Iterable[Array]) -> Array:
@@ -64,7 +84,8 @@ def independent_maps(components: Array, count: int, seed: int) -> Array:
     with one_thread(), warnings.catch_warnings():
         # Directions of Gaussian noise never settle. Any rotation of them spans the same maps.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        ica.fit(leading[:, _sample(leading.shape[1], seed)].T)
+        most = max(ICA_LOCATIONS, ICA_LOCATIONS_PER_MAP * count)
+        ica.fit(leading[:, _sample(leading.shape[1], most, seed)].T)
     maps = (ica.components_ @ leading)[np.argsort(-np.linalg.norm(ica.mixing_, axis=0))]
     skew = _third_moment(maps - maps.mean(1, keepdims=True))
     return np.asarray(maps * np.where(skew < 0, -1, 1), np.float32)
@@ -81,7 +102,9 @@ def data_parcels(components: Array, points: Array | None, count: int, seed: int)
     profile = profile.astype(np.float64)
     clusters = KMeans(count, n_init=1, random_state=seed)
     with one_thread():
-        labels = clusters.fit(profile[_sample(len(profile), seed)]).predict(profile)
+        labels = clusters.fit(profile[_sample(len(profile), SAMPLED_LOCATIONS, seed)]).predict(
+            profile
+        )
     return np.asarray(np.unique(labels, return_inverse=True)[1] + 1)
 
 
@@ -90,6 +113,11 @@ def regress(regressors: Array, values: Array, weights: Array | None = None) -> A
     weighted = regressors if weights is None else regressors * weights
     gram = product(weighted, regressors.T).astype(np.float64)
     return np.asarray(product(values, weighted.T) @ scipy.linalg.pinvh(gram, rtol=1e-7), np.float32)
+
+
+def network_loadings(networks: Array, maps: Array) -> Array:
+    """Regress maps on networks and a constant, and return maps x networks."""
+    return regress(np.vstack([networks, np.ones_like(networks[0])]), maps)[:, :-1]
 
 
 def _log_cosh(sources: Array) -> tuple[Array, Array]:
@@ -102,5 +130,5 @@ def _third_moment(maps: Array) -> Array:
     return np.asarray(np.einsum("kv,kv,kv->k", maps, maps, maps)[:, None])
 
 
-def _sample(size: int, seed: int) -> Array:
-    return np.sort(np.random.default_rng(seed).permutation(size)[:SAMPLED_LOCATIONS])
+def _sample(size: int, most: int, seed: int) -> Array:
+    return np.sort(np.random.default_rng(seed).permutation(size)[:most])

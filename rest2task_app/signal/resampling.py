@@ -84,3 +84,12 @@ def _trilinear(at: Array, shape: tuple[int, ...]) -> scipy.sparse.csr_array:
         weights.append(weight[used])
     entries = (np.concatenate(weights), (np.concatenate(rows), np.concatenate(columns)))
     return scipy.sparse.csr_array(entries, (len(at), int(np.prod(shape))))
+
+
+def each_row(matrix: scipy.sparse.sparray, values: Array) -> Array:
+    """Compute `values @ matrix.T` a row at a time, where scipy would copy and transpose them all."""
+    rows = values.reshape(-1, values.shape[-1])
+    result = np.empty((len(rows), matrix.shape[0]), np.float32)
+    for row, product in zip(rows, result, strict=True):
+        product[:] = matrix @ row
+    return result.reshape(*values.shape[:-1], -1)

@@ -49,6 +49,12 @@ class Rest:
         weights = scipy.sparse.diags_array(bands, offsets=list(offsets))
         return (scipy.sparse.diags_array(1 / weights.sum(1)) @ weights).tocsr().astype(np.float32)
 
+    def log_amplitude(self) -> Array:
+        """Of the low-passed series; NaN where they are not valid."""
+        slow = (self.low_pass @ self.series[:, block] for block in self.blocks())
+        power = np.concatenate([np.einsum("tv,tv->v", s, s) for s in slow]) / len(self.series)
+        return np.where(self.valid, np.log(np.maximum(power, 1e-9)) / 2, np.nan)
+
     def runs(self) -> list[tuple[slice, Array]]:
         """The frames and the level of each run that has any frames."""
         edges = [*np.searchsorted(self.times, self.starts).tolist(), len(self.times)]

@@ -14,6 +14,7 @@ from rest2task_app.signal.rest import Rest
 SPOTS = 1500
 RADIUS_MM = 12.0  # over which a spot is averaged
 AVERAGED_LOCATIONS = 20_000  # of a finer grid, only so many enter the spots
+FRAMES_AT_ONCE = 16  # which stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ class Spots:
         drawn = np.random.default_rng(0).permutation(np.flatnonzero(rest.valid))
         columns, averaged = drawn[:SPOTS], np.sort(drawn[:AVERAGED_LOCATIONS])
         if grid.geometry and grid.is_placed:
-            series = rest.series[:, averaged] @ balls(grid.points[columns], grid.points[averaged]).T
+            near = balls(grid.points[columns], grid.points[averaged])
+            chunks = np.array_split(rest.series, -(-len(rest.series) // FRAMES_AT_ONCE))
+            series = np.concatenate([chunk.take(averaged, 1) @ near.T for chunk in chunks])
         else:
             series = rest.series[:, columns]
         with_constant = (np.column_stack([np.ones(len(design)), design]) for design in designs)

@@ -241,7 +241,8 @@ class SessionFeatures:
         """Hand the session to a method's training, which reads it when it is needed."""
         key, store = method._key(self.session), self.store
         features, part = partial(store.read, key), partial(store.read_row, key)
-        return Example(self.group, features, self.measured, self.subject, part)
+        runs = partial(store.read_row, self.maps_key, "runs")
+        return Example(self.group, features, runs, self.subject, part)
 
     def resting_index(self, group: Array, compute: Callable[[], Array]) -> Array:
         """Return the laterality of the rest under each group map (contrasts x locations)."""

@@ -1,14 +1,15 @@
 """The `train` step: plan which fits a call needs, fit them, and write the models and the report."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rest2task_app.arrays import Array
+from rest2task_app.arrays import Array, Arrays
 from rest2task_app.bids.measured import by_task
 from rest2task_app.derivatives.evaluation import Evaluation, begin_evaluation, write_evaluation
 from rest2task_app.derivatives.folder import Outputs
@@ -27,7 +28,9 @@ from rest2task_app.errors import InputError
 from rest2task_app.models.adaptation import adapt
 from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.config import describe_changes
+from rest2task_app.models.contract import Method
 from rest2task_app.models.registry import METHODS
+from rest2task_app.models.sums import Spread, batch_count
 from rest2task_app.reports import methods_text as text
 from rest2task_app.reports.content import GroupContent
 from rest2task_app.runtime.digest import digest
@@ -204,10 +207,19 @@ def by_fold(
 
 
 def fit_all(pool: Pool, fits: Iterable[FitHandle], task_bytes: float) -> None:
-    """Compute the fits that are not in the store. A network takes the whole machine."""
+    """Compute the fits that are not in the store.
+
+    A network takes the whole machine. Other fits run side by side, or, where that keeps more
+    workers busy, one after the other with their people spread over the workers.
+    """
     lacking = [fit for fit in dict.fromkeys(fits) if not fit.exists()]
     networks = [fit for fit in lacking if METHODS[fit.method.name].neural and not fit.start]
-    list(pool.map(_fit, [fit for fit in lacking if fit not in networks], "Fitting", task_bytes))
+    others = [fit for fit in lacking if fit not in networks]
+    enough = max(min(len(others), pool.slots(task_bytes)), 2)
+    large = [fit for fit in others if batch_count(len(fit.sessions)) >= enough and not fit.start]
+    for fit in large:
+        _fit(fit, partial(_spread, pool, fit.method, task_bytes))
+    list(pool.map(_fit, [fit for fit in others if fit not in large], "Fitting", task_bytes))
     list(pool.map(_fit, networks, "Training", math.inf))
 
 
@@ -312,10 +324,26 @@ def _learning_curves(plan: Plan) -> dict[str, Array]:
     }
 
 
-def _fit(fit: FitHandle) -> None:
+def _spread(
+    pool: Pool,
+    method: MethodHandle,
+    task_bytes: float,
+    function: Callable[[Method, Any], Arrays],
+    batches: Sequence[Any],
+) -> Iterator[Arrays]:
+    return pool.map(partial(_with_method, method, function), batches, "Fitting", task_bytes)
+
+
+def _with_method(
+    method: MethodHandle, function: Callable[[Method, Any], Arrays], batch: Any
+) -> Arrays:
+    return function(method.open(), batch)
+
+
+def _fit(fit: FitHandle, spread: Spread | None = None) -> None:
     method = fit.method.open()
     examples = [features.example(fit.method) for features in fit.sessions]
     if start := fit.start:
         fit.compute(lambda _: adapt(method, start.open(), examples))
     else:
-        fit.compute(lambda workspace: method.fit(examples, workspace))
+        fit.compute(lambda workspace: method.fit(examples, workspace, spread))

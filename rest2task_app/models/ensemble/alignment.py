@@ -40,7 +40,8 @@ class Alignment:
     geometry: Geometry
     equations: Array  # as `pooled_field` takes them
     field: Array  # 4 x locations: the shift and gain at which they were formed
-    loadings: Array  # of the networks' time courses on uncorrelated ones: those x networks
+    probes: Array  # frames x uncorrelated time courses of unit length
+    loadings: Array  # of the networks' time courses on those: those x networks
     own: Array  # those x locations: their covariance with the person's rest
     unexplained: Array  # locations x those: the part of it that the moved networks leave
 
@@ -50,9 +51,14 @@ class Alignment:
         return np.asarray(self.loadings.T @ self.loadings)
 
     def condensed(self, rest: Rest) -> Rest:
-        """Reduce the rest to one frame for each network. Their covariance stays as it is."""
-        frames = len(self.own)
-        return replace(rest.part(slice(frames)), series=self.own * np.float32(frames**0.5))
+        """Reduce a rest to one frame for each network. Their covariance stays as it is.
+
+        It is the rest that was aligned, or the same on a finer grid.
+        """
+        frames, own = len(self.own), self.own
+        if len(rest.valid) > own.shape[1]:
+            own = product(self.probes.T * np.float32(len(rest.series) ** -0.5), rest.series)
+        return replace(rest.part(slice(frames)), series=own * np.float32(frames**0.5))
 
     def fields(self, sigmas: Sequence[float], ridge: float) -> list[Array]:
         return [
@@ -97,7 +103,7 @@ def _linearise(
         shifts *= gain[:, 0]
     equations = np.vstack([matrix[UPPER], right + np.einsum("abv,bv->av", matrix, field)])
     unexplained[~rest.valid] = 0
-    return Alignment(geometry, equations * weights, field, loadings, own, unexplained)
+    return Alignment(geometry, equations * weights, field, probes, loadings, own, unexplained)
 
 
 def _dots(first: Array, second: Array) -> Array:

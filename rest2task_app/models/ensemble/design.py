@@ -1,94 +1,116 @@
-"""The training people's views, made so that none of them holds the map that it is to predict."""
+"""The regression of people's maps on their views, none of which holds the map that it is to predict."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from rest2task_app.arrays import Array
+from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.ensemble.regional import RegionalFit
 from rest2task_app.models.ensemble.views import Views
-from rest2task_app.models.examples import SAMPLED_SUBJECTS, Example, Moments, TrainingSet
-from rest2task_app.runtime.spill import SpillFile
+from rest2task_app.models.examples import INNER_FOLDS, Example, GroupMaps, TrainingSet
+from rest2task_app.models.sums import added
+
+REGRESSED_LOCATIONS = 10_000  # of a larger grid; they settle a few coefficients as well as all do
+ROUNDING = 1e-10  # of a view's sum of squares; no more than this is left of one that never varies
 
 
+@dataclass(frozen=True)
+class Differences:
+    """Gives a person's maps less the group's, in units of each contrast's SD between people."""
+
+    mean: Array
+    unit: Array
+
+    def __call__(self, example: Example) -> Array:
+        maps = (example.target().mean - self.mean) / self.unit
+        known = np.isfinite(maps)
+        # A map's overall level moves no correlation, and rest does not show it.
+        maps -= np.where(known, maps, 0).sum(1, keepdims=True) / known.sum(1, keepdims=True).clip(1)
+        return np.asarray(maps, np.float32)
+
+
+@dataclass(frozen=True)
 class Design:
-    """Each half of the people sees the mean map of the other half.
+    """Each half of the people sees the mean map of the other half, and is centred on its own.
 
     A mean that included a person would pass some of their own map through their views, and the
     regression would favour whichever views pass the most. Regional weights come from the other
-    inner folds for the same reason.
+    inner folds for the same reason. Their view comes last, and is centred already.
     """
 
-    def __init__(
-        self,
-        views: Views,
-        training: TrainingSet,
-        as_group: Callable[[Array], Array],
-        regional: RegionalFit | None,
-    ) -> None:
-        """`as_group` turns a mean map, which may have NaN, into what the views take."""
-        halves = [[pair for pair in training.examples if pair[1] % 2 == half] for half in (0, 1)]
-        self._viewers = [views.viewer(as_group(mean)) for mean in _other_means(training, halves[0])]
-        self._regional = regional
-        # A fit needs each person's views three times, and reading them is faster than making them.
-        prefix = training.workspace.prefix
-        self._spill = None if prefix is None else SpillFile(prefix.parent)
+    groups: Sequence[Arrays]  # for each half, the other's mean as `Views.prepare` gives it
+    regional: RegionalFit | None
+    differences: Differences
+    emphasis: Array  # contrasts x locations
 
-        step = math.ceil(len(training.examples) / SAMPLED_SUBJECTS)
-        samples = [half[::step] for half in halves]
-        self.sampled = [pair for sample in samples for pair in sample]
-        self._centres = [self._centre(sample) for sample in samples]
-        self._shares = [len(sample) / len(self.sampled) for sample in samples]
+    def views(self, views: Views, example: Example, fold: int, at: slice) -> Array:
+        """Return a person's views, as contrasts x views x some locations."""
+        features = example.features()
+        stack = views.of(self.groups[fold % 2], features).at(at)
+        if self.regional:
+            return np.concatenate([stack, self.regional.held_out(features, fold, at)[:, None]], 1)
+        return stack
 
-    @property
-    def size(self) -> int:
-        """The number of views."""
-        return int(self._centres[0].shape[1])
+    def normal_equations(self, training: TrainingSet) -> tuple[Array, Array]:
+        """Return folds x contrasts x views x views, and folds x contrasts x views."""
+        folds = training.sums(self._products, INNER_FOLDS)
+        shape = (INNER_FOLDS, *folds[0]["moment"].shape)
+        grams, moments = np.zeros((*shape, shape[-1])), np.zeros(shape)
+        for half in {fold % 2 for fold in folds}:
+            own = {fold: sums for fold, sums in folds.items() if fold % 2 == half}
+            whole = added(own.values())
+            centre = whole["views"] / whole["count"].clip(1)[:, None]
+            if self.regional:
+                centre[:, -1] = 0
+            for fold, sums in own.items():
+                shared = centre @ (sums["views"] - centre * sums["count"][:, None] / 2).mT
+                grams[fold] = sums["gram"] - shared - shared.mT
+                moments[fold] = sums["moment"] - np.matvec(centre, sums["maps"])
+        uncentred = sum(np.einsum("cvv->v", sums["gram"]) for sums in folds.values())
+        varies = np.einsum("fcvv->v", grams) > ROUNDING * uncentred
+        return grams * np.outer(varies, varies), moments * varies
 
-    def of(self, example: Example, fold: int) -> Array:
-        """Return a person's views less their half's mean, as contrasts x views x locations."""
-        views = self._views(example, fold)
-        views -= self._centres[fold % 2]
-        return views
+    def offset_and_errors(self, training: TrainingSet, coefficients: Array) -> tuple[Array, Arrays]:
+        """Return what the training people's views give on average, and their squared errors."""
+        terms = partial(self._outcome, training.group, coefficients)
+        halves = training.sums(terms, 2, training.sampled).values()
+        scale, squares = self.emphasis * self.differences.unit, []
+        for sums in halves:
+            centre = scale * sums["output"] / sums["valid"].clip(1)
+            total = sums["squares"] + centre * (2 * sums["errors"] + centre * sums["count"])
+            squares.append({"squares": total.clip(0), "count": sums["count"]})
+        usual = sum(s["output"] for s in halves) / np.maximum(sum(s["valid"] for s in halves), 1)
+        if self.regional:
+            usual += coefficients[:, -1:] * self.regional.usual_view()
+        return np.asarray(scale * usual, np.float32), added(squares)
 
-    def usual_output(self, coefficients: Array) -> Array:
-        """Return what the training people's views give on average, as contrasts x locations."""
-        halves = zip(self._shares, self._centres, strict=True)
-        output = sum(share * combine(coefficients, centre) for share, centre in halves if share)
-        if self._regional:
-            output += coefficients[:, -1:] * self._regional.usual_view()
-        return np.asarray(output)
+    def _products(self, method: Any, example: Example, fold: int) -> Arrays:
+        at = slice(None, None, math.ceil(self.emphasis.shape[1] / REGRESSED_LOCATIONS))
+        maps = self.differences(example)[:, at]
+        known = np.isfinite(maps)
+        maps = np.where(known, maps, 0).astype(float)
+        weights = (self.emphasis[:, at] * known).astype(float)
+        views = self.views(method.views, example, fold, at) * weights[:, None]
+        products = {"gram": views @ views.mT, "moment": np.matvec(views, maps)}
+        return products | {"views": views, "maps": maps, "count": known}
 
-    def _views(self, example: Example, fold: int) -> Array:
-        def make() -> Array:
-            features = example.features()
-            learned = self._regional.held_out(features, fold) if self._regional else None
-            return self._viewers[fold % 2](features, learned)
-
-        return self._spill.get(id(example), make) if self._spill else make()
-
-    def _centre(self, sample: list[tuple[Example, int]]) -> Array:
-        """The mean views of the people who have signal at each location."""
-        total = count = np.zeros(())
-        for example, fold in sample:
-            views, valid = self._views(example, fold), example.feature("valid")
-            views[..., ~valid] = 0
-            total, count = np.add(total, views, out=total) if total.ndim else views, count + valid
-        total /= np.maximum(count, 1).astype(np.float32)
-        if self._regional and sample:
-            total[:, -1] = 0  # that view has its own centre, the usual profile
-        return total
-
-
-def combine(coefficients: Array, views: Array) -> Array:
-    """Weigh contrasts x views x locations by contrasts x views."""
-    return np.asarray((coefficients[:, None].astype(np.float32) @ views)[:, 0])
-
-
-def _other_means(training: TrainingSet, first: list[tuple[Example, int]]) -> list[Array]:
-    """Return the mean map of the people outside the first half, and of those in it."""
-    inside, everybody = Moments.of(example.target().mean for example, _ in first), training.moments
-    others = everybody.count - inside.count
-    outside = (everybody.total - inside.total) / np.where(others > 0, others, np.nan)
-    return [outside.astype(np.float32), inside.mean]
+    def _outcome(
+        self, group: GroupMaps, coefficients: Array, method: Any, example: Example, fold: int
+    ) -> Arrays:
+        features, target = example.features(), example.target()
+        output = method.views.of(self.groups[fold % 2], features).weighted(coefficients)
+        output *= features["valid"]
+        individual = output
+        if self.regional:
+            individual = output + coefficients[:, -1:] * self.regional.held_out(features, fold)
+        errors = target.mean - group.without(target)
+        errors -= self.emphasis * self.differences.unit * individual
+        unknown = np.isnan(errors)
+        squares = errors**2 + target.scatter
+        errors[unknown] = squares[unknown] = 0
+        sums = {"errors": errors, "squares": squares, "count": ~unknown}
+        return sums | {"output": output, "valid": features["valid"]}

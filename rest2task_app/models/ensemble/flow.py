@@ -7,8 +7,8 @@ import scipy
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.ensemble.regional import Regions, profile_features, unit_rows
-from rest2task_app.models.ensemble.views import REGIONAL, Families, Made, Views, listing
-from rest2task_app.models.sample import RestSample
+from rest2task_app.models.ensemble.views import REGIONAL, Views, WrittenViews, listing
+from rest2task_app.models.sample import RestSample, means
 from rest2task_app.runtime.device import one_thread
 from rest2task_app.signal.networks import top_eigenvectors
 from rest2task_app.signal.rest import Rest
@@ -23,7 +23,7 @@ OWN_SHARE = 0.05  # of a parcel in its own region; the rest is the parcels that 
 class FlowViews(Views):
     @classmethod
     def fit_basis(cls, sample: RestSample) -> Arrays:
-        usual = sample.means(connectivity)
+        usual = means(sample.each(connectivity))
         with one_thread():
             modes = top_eigenvectors(usual.pop("covariance"), MODES)[1]
         return usual | {"networks": sample.networks(NETWORKS), "modes": modes} | listing(FAMILIES)
@@ -49,22 +49,20 @@ class FlowViews(Views):
             features |= profile_features(features["flow"][1] @ self.basis["modes"].T, self.regions)
         return features
 
-    def prepare(self, group: Array) -> list[Families]:
+    def prepare(self, group: Array) -> Arrays:
         # A link that is weak in everybody varies mostly by noise, so links also count by strength.
-        strength = np.sqrt(np.abs(self._links))
+        return {"group": group, "strength": np.sqrt(np.abs(self._links))}
+
+    def of(self, prepared: Arrays, features: Arrays) -> WrittenViews:
+        group, strong = prepared["group"], features["flow"] * prepared["strength"]
         centred = group - group.mean(1, keepdims=True)
-
-        def flows(features: Arrays) -> Made:
-            strong = features["flow"] * strength
-            return {
-                "strong links": np.vstack([centred @ strong, [centred * strong[1].sum(0)]]),
-                "amplitude": group * features["amplitude"][:, None],
-            }
-
-        parts: list[Families] = [flows]
+        views = {
+            "strong links": [*centred @ strong, centred * strong[1].sum(0)],
+            "amplitude": [*group * features["amplitude"][:, None]],
+        }
         if self.uses("flow"):  # format 1: the strong links say all that it does
-            parts.append(lambda features: {"flow": group @ features["flow"]})
-        return parts
+            views["flow"] = [*group @ features["flow"]]
+        return WrittenViews(np.stack(self.in_order(views), 1, dtype=np.float32))
 
 
 def connectivity(rest: Rest) -> Arrays:

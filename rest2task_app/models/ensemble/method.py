@@ -1,23 +1,22 @@
 """Predict a person's difference from the group mean (Zheng et al. 2022) from views of their rest."""
 
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.contract import FitResult, FittedParams, Method, shares
-from rest2task_app.models.ensemble.design import Design, combine
+from rest2task_app.models.ensemble.design import Design, Differences
 from rest2task_app.models.ensemble.flow import FlowViews
-from rest2task_app.models.ensemble.regional import fit_regions
+from rest2task_app.models.ensemble.regional import fit_regions, regional_terms
 from rest2task_app.models.ensemble.ridge import solve
 from rest2task_app.models.ensemble.spatial import SpatialViews
-from rest2task_app.models.ensemble.views import REGIONAL, Viewer, Views
+from rest2task_app.models.ensemble.views import REGIONAL, Views
 from rest2task_app.models.examples import INNER_FOLDS, Example, TrainingSet, overall_variance
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
 from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.networks import regress
+from rest2task_app.signal.networks import network_loadings
 from rest2task_app.signal.rest import Rest
 
 FILL_MM = 6.0
@@ -52,49 +51,27 @@ class Ensemble(Method):
     def learn(self, training: TrainingSet) -> FitResult:
         unit, emphasis = self._spread(training.moments.variance)
         weights = {"group": self.filled(training.mean) / unit, "emphasis": emphasis * unit}
+        design = self.design(training, unit, emphasis)
+        if design.regional:
+            weights["regional"] = design.regional.weights
+        weights["coefficients"] = solve(*design.normal_equations(training)).astype(np.float32)
+        return FitResult(weights, *design.offset_and_errors(training, weights["coefficients"]))
 
-        def difference(example: Example) -> Array:
-            maps = (example.target().mean - training.mean) / unit
-            known = np.maximum(np.isfinite(maps).sum(1, keepdims=True), 1)
-            # A map's overall level moves no correlation, and rest does not show it.
-            return np.asarray(maps - np.nansum(maps, 1, keepdims=True) / known, np.float32)
-
-        regional = None
+    def design(self, training: TrainingSet, unit: Array, emphasis: Array) -> Design:
+        differences, regional = Differences(training.mean, unit), None
         if self.views.uses(REGIONAL):
-            regional = fit_regions(self.views.regions, training.examples, difference)
-            weights["regional"] = regional.weights
-        design = Design(self.views, training, lambda mean: self.filled(mean) / unit, regional)
-
-        shape = (INNER_FOLDS, len(unit), design.size)
-        grams, moments = np.zeros((*shape, design.size)), np.zeros(shape)
-        for example, fold in training.examples:
-            maps, views = difference(example), design.of(example, fold)
-            views *= (emphasis * np.isfinite(maps))[:, None]
-            grams[fold] += views @ views.transpose(0, 2, 1)
-            moments[fold] += np.matvec(views, np.nan_to_num(maps))
-        solution = solve(grams, moments)
-        weights["coefficients"] = solution.coefficients.astype(np.float32)
-        offset = weights["emphasis"] * design.usual_output(weights["coefficients"])
-
-        def held_out(features: Arrays, fold: int, mean: Array) -> Array:
-            individual = combine(solution.inner[fold], features["views"])
-            return np.asarray(mean + weights["emphasis"] * individual)
-
-        def viewed(example: Example, fold: int) -> Example:
-            return replace(example, features=lambda: {"views": design.of(example, fold)})
-
-        unseen = [(viewed(example, fold), fold) for example, fold in design.sampled]
-        return FitResult(weights, offset, held_out, unseen)
-
-    def viewer(self, group: Array) -> Viewer:
-        return self.views.viewer(group)
+            folds = training.sums(partial(_regional_terms, differences), INNER_FOLDS)
+            regional = fit_regions(self.views.regions, folds)
+        groups = [self.views.prepare(self.filled(m) / unit) for m in reversed(training.half_means)]
+        return Design(groups, regional, differences, emphasis)
 
     def output(self, weights: Arrays, features: Arrays) -> Array:
-        learned = None
+        coefficients = weights["coefficients"]
+        maps = self.views.of(self.views.prepare(weights["group"]), features).weighted(coefficients)
         if self.views.uses(REGIONAL):
             learned = self.views.regions.weigh(weights["regional"], features["profile"])
-        views = self.viewer(weights["group"])(features, learned)
-        return np.asarray(weights["emphasis"] * combine(weights["coefficients"], views))
+            maps += coefficients[:, -1:] * learned
+        return np.asarray(weights["emphasis"] * maps)
 
     def network_contributions(self, fit: FittedParams, features: Arrays) -> Array:
         """Views are linear in the group map, so its networks can be passed through one by one.
@@ -102,16 +79,13 @@ class Ensemble(Method):
         Regional weights do not use the group map, so their part is no network's share.
         """
         networks, weights = self.basis["networks"], fit.weights
-        if self.views.uses(REGIONAL):
-            weights = weights | {"regional": np.zeros_like(weights["regional"])}
-        loadings = regress(np.vstack([networks, np.ones_like(networks[0])]), weights["group"])[
-            :, :-1
-        ]
+        loadings = network_loadings(networks, weights["group"])
         difference = np.nan_to_num(self.predict(fit, features) - fit.mean)
         result, contrasts = np.zeros_like(loadings), np.arange(len(loadings))
         for chosen in np.argsort(-np.abs(loadings) * networks.std(1))[:, :EXPLAINED_NETWORKS].T:
             part = loadings[contrasts, chosen][:, None] * networks[chosen]
-            alone = fit.gain * self.output(weights | {"group": part}, features)
+            views = self.views.of(self.views.prepare(part), features)
+            alone = fit.gain * weights["emphasis"] * views.weighted(weights["coefficients"])
             result[contrasts, chosen] = shares(alone[None], difference)[:, 0]
         return result
 
@@ -131,3 +105,9 @@ class Ensemble(Method):
             if self.grid.geometry and not known.all():
                 row[~known] = self.grid.geometry.smooth(row, FILL_MM, known)[~known]
         return filled
+
+
+def _regional_terms(
+    differences: Differences, method: Ensemble, example: Example, fold: int
+) -> Arrays:
+    return regional_terms(method.views.regions, example, differences(example))

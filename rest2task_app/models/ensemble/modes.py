@@ -11,6 +11,7 @@ from rest2task_app.models.ensemble.alignment import Alignment
 from rest2task_app.models.ensemble.regional import Regions
 from rest2task_app.runtime.device import one_thread, product
 from rest2task_app.signal.networks import top_eigenvectors
+from rest2task_app.signal.resampling import each_row
 
 LEADING = 10  # of the group's modes; later ones hold more and more of single people
 PROJECTED = 30  # of a person's modes
@@ -48,17 +49,16 @@ def detail(maps: Array, regions: Regions, weights: Array) -> Array:
     A few broad patterns hold most of the variance of rest and task alike, and are the least
     related. Without them, each of a map's many borders has a say in the fit.
     """
-    root = np.sqrt(weights)[:, None]
-    columns = maps.T * root
-    return np.asarray(((columns - regions.smooth(columns)) * root).T)
+    root = np.sqrt(weights)
+    weighted = maps * root
+    return np.asarray((weighted - regions.smooth(weighted)) * root)
 
 
 def projector(own: Array, regions: Regions, weights: Array) -> Array:
     """Scale a person's modes x locations, so that a map's projection is `detail @ modes.T @ modes`."""
-    root = np.sqrt(weights)[:, None]
-    columns = np.multiply(own.T, root, order="C")
-    sums = regions.spreading.T @ columns
-    gram = product(columns.T, columns) - sums.T @ (regions.pooling @ columns)
+    weighted = own * np.sqrt(weights)
+    sums, averages = each_row(regions.spreading.T, weighted), each_row(regions.pooling, weighted)
+    gram = product(weighted, weighted.T) - sums @ averages.T
     return product(ridge_axes(gram)[:PROJECTED], own)
 
 

@@ -4,16 +4,19 @@ The regressors are a person's *profile*: how each location goes with the group's
 Profiles are locations x modes here, the layout in which sparse products are fastest.
 """
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import scipy
 
-from rest2task_app.arrays import Array, Arrays
+from rest2task_app.arrays import Array, Arrays, section
 from rest2task_app.models.examples import INNER_FOLDS, Example
-from rest2task_app.signal.geometry import Geometry
+from rest2task_app.models.sums import added
+from rest2task_app.signal.cells import Cells
+from rest2task_app.signal.resampling import each_row
 
 FADE_MM = 5.0
 LEAST_SHARE = 0.1  # of a location; a region with less does not reach it
@@ -34,19 +37,35 @@ class Regions:
         shares = scipy.sparse.csr_array((arrays["shares"], tuple(arrays["places"])))
         return cls(unit_rows(shares), unit_rows(shares.T))
 
-    def smooth(self, columns: Array) -> Array:
-        """Replace locations x maps by their regions' averages."""
-        return np.asarray(self.spreading @ (self.pooling @ columns))
+    def smooth(self, maps: Array) -> Array:
+        """Replace maps x locations by their regions' averages."""
+        return each_row(self.spreading, each_row(self.pooling, maps))
 
     def products(self, maps: Array, profile: Array) -> Array:
         """Average maps x locations times a profile in each region, as regions x maps x modes."""
-        return np.stack([self.pooling @ (values[:, None] * profile) for values in maps], 1)
+        products = np.zeros((len(self._members), len(maps), profile.shape[1]), np.float32)
+        for product, (members, shares) in zip(products, self._members, strict=True):
+            product[:] = maps.take(members, 1) @ (shares[:, None] * profile.take(members, 0))
+        return products
 
-    def weigh(self, weights: Array, profile: Array) -> Array:
-        """Apply regions x contrasts x modes to a profile, which gives contrasts x locations."""
-        profile = profile.astype(np.float32, copy=False)
-        spread = (self.spreading @ part for part in weights.swapaxes(0, 1))
-        return np.stack([np.einsum("vk,vk->v", local, profile) for local in spread])
+    def weigh(self, weights: Array, profile: Array, at: slice = slice(None)) -> Array:
+        """Apply regions x contrasts x modes to the profile of some locations: contrasts x those."""
+        spreading = self.spreading if at == slice(None) else self.spreading[at]
+        own = np.repeat(profile.astype(np.float32, copy=False), np.diff(spreading.indptr), 0)
+        own *= spreading.data[:, None]
+        modes = np.arange(profile.shape[1], dtype=np.int32)
+        columns = (spreading.indices[:, None] * len(modes) + modes).ravel()
+        stacked = weights.swapaxes(1, 2).reshape(-1, weights.shape[1])
+        entries = own.ravel(), columns, spreading.indptr * len(modes)
+        design = scipy.sparse.csr_array(entries, (len(profile), len(stacked)))
+        return np.ascontiguousarray((design @ stacked).T)
+
+    @cached_property
+    def _members(self) -> list[tuple[Array, Array]]:
+        """Each region's locations, and their shares in it."""
+        ends = self.pooling.indptr[1:-1]
+        members, shares = np.split(self.pooling.indices, ends), np.split(self.pooling.data, ends)
+        return list(zip(members, shares, strict=True))
 
 
 def unit_rows(matrix: "scipy.sparse.sparray") -> "scipy.sparse.csr_array":
@@ -55,15 +74,15 @@ def unit_rows(matrix: "scipy.sparse.sparray") -> "scipy.sparse.csr_array":
     return (scale @ matrix).tocsr().astype(np.float32)
 
 
-def faded(labels: Array, geometry: Geometry) -> Arrays:
-    """Let parcels fade into their neighbours. Return each one's shares of the locations, sparsely."""
+def faded(labels: Array, cells: Cells) -> Arrays:
+    """Let parcels of cells fade into their neighbours. Return each one's shares of the locations."""
     kinds, parts = np.unique(labels), []
     for start in range(0, len(kinds), PARCELS_AT_ONCE):
         inside = labels == kinds[start : start + PARCELS_AT_ONCE, None]
-        shares = geometry.smooth(inside, FADE_MM)
+        shares = cells.geometry.smooth(inside, FADE_MM)
         shares = np.maximum(shares * (shares >= LEAST_SHARE), LEAST_SHARE * inside)
         parts.append(scipy.sparse.csr_array(shares))
-    entries = unit_rows(scipy.sparse.vstack(parts).T).T.tocoo()
+    entries = unit_rows(scipy.sparse.vstack(parts).T)[cells.labels].T.tocoo()
     return {"shares": entries.data, "places": np.array(entries.coords, np.int32)}
 
 
@@ -82,62 +101,56 @@ class RegionalFit:
     inner: Array  # folds x the same, each fitted without its fold
     usual: Array  # the training people's mean profile
 
-    def held_out(self, features: Arrays, fold: int) -> Array:
-        """Return the view of a training person, as contrasts x locations."""
-        unusual = (features["profile"] - self.usual) * features["valid"][:, None]
-        return self.regions.weigh(self.inner[fold], unusual)
+    def held_out(self, features: Arrays, fold: int, at: slice = slice(None)) -> Array:
+        """Return the view of a training person, as contrasts x some locations."""
+        unusual = (features["profile"][at] - self.usual[at]) * features["valid"][at, None]
+        return self.regions.weigh(self.inner[fold], unusual, at)
 
     def usual_view(self) -> Array:
         return self.regions.weigh(self.weights, self.usual)
 
 
-def fit_regions(
-    regions: Regions,
-    examples: Sequence[tuple[Example, int]],
-    difference: Callable[[Example], Array],
-) -> RegionalFit:
-    """Regress people's differences from their mean map (NaN where unknown) on their profiles.
+def regional_terms(regions: Regions, example: Example, maps: Array) -> Arrays:
+    """Return one session's part in the sums, from its maps less the group's (NaN where unknown)."""
+    profile, known = example.feature("profile").astype(np.float32), np.isfinite(maps)
+    maps, measured = np.where(known, maps, 0), np.asarray(known.any(1))
+    # Profiles are summed apart for the sessions that measure different contrasts.
+    contrasts = "".join("1" if has else "0" for has in measured)
+    return {
+        "sessions": np.ones(()),
+        "measured": measured,
+        "maps": maps,
+        "gram": example.feature("profile products"),
+        "moments": regions.products(maps, profile),
+        f"profiles.{contrasts}": profile,
+    }
 
-    Each example comes with its inner fold. A fold's own maps enter neither the sums nor the means
-    behind its inner weights, or the next regression would trust these weights too much.
+
+def fit_regions(regions: Regions, folds: Mapping[int, Arrays]) -> RegionalFit:
+    """Regress people's maps on their profiles, from each inner fold's sums of `regional_terms`.
+
+    A fold's own maps enter neither the sums nor the means behind its inner weights, or the next
+    regression would trust these weights too much.
     """
-    sums: list[Arrays] = [{} for _ in range(INNER_FOLDS)]
-    # Each fold's sum of profiles, apart for the sessions that measure different contrasts.
-    profiles: dict[tuple[int, tuple[bool, ...]], Array] = {}
-    for example, fold in examples:
-        maps, profile = difference(example), example.feature("profile").astype(np.float32)
-        measured = np.asarray(np.isfinite(maps).any(1))
-        maps = np.nan_to_num(maps)
-        terms: Arrays = {
-            "sessions": np.ones((), np.float32),
-            "measured": np.asarray(measured, np.float32),
-            "maps": maps,
-            "gram": example.feature("profile products"),
-            "moments": regions.products(maps, profile),
-        }
-        sums[fold] = {name: sums[fold].get(name, 0) + term for name, term in terms.items()}
-        profiles[fold, tuple(measured)] = profiles.get((fold, tuple(measured)), 0) + profile
-    total = {name: np.asarray(sum(part[name] for part in sums if part)) for name in terms}
-
-    usual = sum(profiles.values()) / total["sessions"]
-    gram = total["gram"] / total["sessions"] - regions.products(usual.T, usual)
+    total = added(folds.values())
+    usual = np.asarray(sum(section("profiles", total).values()) / total["sessions"], np.float32)
+    gram = total["gram"] / total["sessions"] - regions.products(usual.T.copy(), usual)
     ridge = RIDGE * np.einsum("rkk->rk", gram).mean() + 1e-12
     inverse = np.linalg.inv(gram + ridge * np.eye(gram.shape[-1])).astype(np.float32)
 
     def without(fold: int | None) -> Array:
-        part = {} if fold is None else sums[fold]
+        part = {} if fold is None else folds.get(fold, {})
         kept: Arrays = {name: values - part.get(name, 0) for name, values in total.items()}
-        by_contrasts: dict[tuple[bool, ...], Array] = {}
-        for (own, measured), profile in profiles.items():
-            if own != fold:
-                by_contrasts[measured] = by_contrasts.get(measured, 0) + profile
-        covariance = np.zeros_like(kept["moments"])
+        profiles, covariance = section("profiles", kept), np.zeros_like(kept["moments"])
         # One session has no covariance, and its rounding errors would be scaled up to a view.
+        alike = defaultdict(list)  # contrasts, by the sessions that measure them
         for at in np.flatnonzero(kept["measured"] >= 2):
-            theirs = reduce(np.add, (p for measured, p in by_contrasts.items() if measured[at]))
-            count = kept["measured"][at]
-            means = regions.products(kept["maps"][at : at + 1], theirs)[:, 0] / count
-            covariance[:, at] = (kept["moments"][:, at] - means) / count
+            alike[tuple(has for has in profiles if has[at] == "1")].append(at)
+        for kinds, rows in alike.items():
+            theirs = reduce(np.add, map(profiles.__getitem__, kinds))
+            count = kept["measured"][rows, None]
+            means = regions.products(kept["maps"][rows], theirs) / count
+            covariance[:, rows] = (kept["moments"][:, rows] - means) / count
         return np.asarray(covariance @ inverse, np.float32)
 
     inner = np.stack([without(fold) for fold in range(INNER_FOLDS)])

@@ -1,18 +1,23 @@
 """Views for voxels and grayordinates: where a person's networks lie, and what their modes express."""
 
-from functools import cached_property, partial
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
-from rest2task_app.arrays import Array, Arrays, prefixed, section
-from rest2task_app.models.ensemble.alignment import Alignment, align, time_courses
-from rest2task_app.models.ensemble.modes import detail, leading_modes, own_versions, projector
-from rest2task_app.models.ensemble.regional import Regions, faded, profile_features
-from rest2task_app.models.ensemble.views import REGIONAL, Families, Made, Views, listing
+from rest2task_app.arrays import Array, Arrays, section
+from rest2task_app.models.ensemble.alignment import Alignment, align
+from rest2task_app.models.ensemble.basis import cell_weights, spatial_basis
+from rest2task_app.models.ensemble.factors import FactoredViews, Kind
+from rest2task_app.models.ensemble.modes import detail, own_versions, projector
+from rest2task_app.models.ensemble.regional import Regions, profile_features
+from rest2task_app.models.ensemble.views import REGIONAL, Views, listing
 from rest2task_app.models.sample import RestSample
-from rest2task_app.runtime.device import one_thread, product
+from rest2task_app.runtime.device import product
+from rest2task_app.signal.cells import Cells
 from rest2task_app.signal.geometry import Geometry
-from rest2task_app.signal.networks import data_parcels, regress
+from rest2task_app.signal.networks import network_loadings
+from rest2task_app.signal.resampling import each_row
 from rest2task_app.signal.rest import Rest
 
 FAMILIES = (
@@ -26,9 +31,6 @@ FAMILIES = (
     "projection",
     REGIONAL,
 )
-NETWORKS = 60
-MOST_REGIONS = 100
-LOCATIONS_PER_REGION = 90
 LEADING_MM = 2.5
 LEADING_RIDGE = 0.4
 SCALES_MM = (3.0, 6.0, 12.0)
@@ -38,15 +40,25 @@ RESIDUAL_RIDGE = 0.5  # of the mean variance of a network's time course
 STANDS_OUT = 2.0  # SDs; a smaller difference from the moved networks is mostly noise
 
 
+Families: TypeAlias = dict[str, list[tuple[Kind, Array]]]
+
+
 class SpatialViews(Views):
+    """What is pooled over 3 mm or more is computed on cells, and the rest at every location."""
+
     @property
     def geometry(self) -> Geometry:
         assert self.grid.geometry is not None
         return self.grid.geometry
 
     @cached_property
-    def _template(self) -> Array:
-        return np.ascontiguousarray(self.basis["networks"].T)
+    def cells(self) -> Cells:
+        return Cells.from_arrays(self.geometry, self.basis)
+
+    @cached_property
+    def _networks(self) -> Array:
+        """Networks x cells."""
+        return self.cells.average(self.basis["networks"])
 
     @cached_property
     def regions(self) -> Regions:
@@ -54,35 +66,14 @@ class SpatialViews(Views):
 
     @classmethod
     def fit_basis(cls, sample: RestSample) -> Arrays:
-        """The group's networks in the units of the rest, and what is usual at each location."""
-        geometry = sample.grid.geometry
-        assert geometry is not None
-        first = sample.means(partial(_summarise, sample.networks(NETWORKS).T.copy()))
-        template = _slopes(first["moments"].T, first["covariance"])
-        noise = first["variance"] - np.einsum("vk,kv->v", template, first["moments"])
-        weights = np.median(noise) / np.maximum(noise, np.median(noise) / 2)
-        leading = leading_modes(template, first["covariance"], weights)
-        # An average over displaced people is blurred. What it leaves unexplained in each of them,
-        # moved back to the group's position, sharpens it.
-        second = sample.means(partial(_unexplained, geometry, template, weights))
-        template += _slopes(second["residual"], second["covariance"])
-        count = int(np.clip(sample.grid.size // LOCATIONS_PER_REGION, 1, MOST_REGIONS))
-        parcels = data_parcels(sample.components, geometry.points, count, sample.seed)
-        return {
-            **listing(FAMILIES),
-            **prefixed("regions", faded(parcels, geometry)),
-            "leading": leading,
-            "networks": template.T.copy(),
-            "covariance": second["covariance"],
-            "weights": weights,
-            "amplitude": first["amplitude"],
-        }
+        return listing(FAMILIES) | spatial_basis(sample)
 
     def transform(self, rest: Rest) -> Arrays:
-        geometry, weights = self.geometry, self.basis["weights"]
-        amplitude = np.nan_to_num(_log_amplitude(rest) - self.basis["amplitude"])
-        smoothed = geometry.smooth(amplitude, 1.5 * LOCAL_MM, rest.valid)
-        aligned = align(rest, geometry, self._template, weights)
+        cells, weights, coarse = self.cells, self.basis["weights"], self.cells.rest(rest)
+        amplitude = np.nan_to_num(rest.log_amplitude() - self.basis["amplitude"])
+        smoothed = self.geometry.smooth(amplitude, 1.5 * LOCAL_MM, rest.valid)
+        template = np.ascontiguousarray(self._networks.T)
+        aligned = align(coarse, cells.geometry, template, cell_weights(cells, weights))
         covariances = (aligned.covariance.astype(float), self.basis["covariance"].astype(float))
         features = {
             "fields": np.stack([aligned.field, *aligned.fields(SCALES_MM, SCALE_RIDGE)]),
@@ -90,68 +81,82 @@ class SpatialViews(Views):
             "amplitude": np.stack([amplitude, smoothed]),
         }
         if self.uses("dual regression", "islands"):
-            features |= _residual(aligned, geometry, rest.valid)
-        if self.uses("projection"):
-            features["projector"] = projector(aligned.own, self.regions, weights).astype(np.float16)
-        if self.uses("leading modes", REGIONAL):
-            leading = self.basis["leading"]
-            coarse = align(aligned.condensed(rest), geometry, leading, weights, rounds=0)
-            (features["leading field"],) = coarse.fields([LEADING_MM], LEADING_RIDGE)
-            profile = (own_versions(coarse) - leading) * rest.valid[:, None]
-            features |= profile_features(profile, self.regions)
+            features |= _residual(aligned, cells.geometry, coarse.valid)
+        if self.uses("projection", "leading modes", REGIONAL):
+            features |= self._mode_features(aligned.condensed(rest))
         return features
 
-    def prepare(self, group: Array) -> list[Families]:
-        geometry, networks, count = self.geometry, self.basis["networks"], len(group)
-        loadings = regress(np.vstack([networks, np.ones_like(networks[0])]), group)[:, :-1]
-        slopes = np.ascontiguousarray(
-            geometry.gradient(np.ascontiguousarray(group.T)).transpose(0, 2, 1)
-        )
+    def _mode_features(self, condensed: Rest) -> Arrays:
+        leading, weights = self.basis["leading"], self.basis["weights"]
+        own = condensed.series * np.float32(len(condensed.series) ** -0.5)
+        aligned = align(condensed, self.geometry, leading, weights, rounds=0)
+        profile = (own_versions(aligned) - leading) * condensed.valid[:, None]
+        return {
+            "projector": projector(own, self.regions, weights).astype(np.float16),
+            "leading field": aligned.fields([LEADING_MM], LEADING_RIDGE)[0],
+            **profile_features(profile, self.regions),
+        }
 
-        def shifts_and_gains(*fields: Array) -> list[Array]:
-            shifts = [np.einsum("av,acv->cv", field[:3], slopes) for field in fields]
-            return shifts + [field[3] * group for field in fields]
-
-        def aligned(features: Arrays) -> Made:
-            final, *fields = features["fields"]
-            remixed = (loadings @ features["mixing"]).reshape(2 * count, -1) @ networks
-            moved = geometry.displace(np.vstack([group, remixed]).T, final[:3]).T * (1 + final[3])
-            return {
-                "shift and gain": shifts_and_gains(*fields),
-                "iterated shift": [moved[:count] - group],
-                "network amplitude": moved[count:].reshape(2, count, -1),
-                "local amplitude": features["amplitude"][:, None] * group,
-            }
-
-        def unexplained(features: Arrays) -> Made:
-            residual, scaled = _single(features["residual"]), loadings * features["spread"]
-            left, surprise = scaled @ residual, features["surprise"]
-            standing_out = left - scaled @ residual.clip(-STANDS_OUT, STANDS_OUT)
-            made: Made = {
-                "dual regression": [left],
-                "islands": [standing_out, surprise * left, surprise * group],
-            }
-            if self.uses("smoothed regression"):  # format 1: slow, and no gain on real data
-                smoothed = geometry.smooth(left, 1.5 * LOCAL_MM, features["valid"])
-                made["smoothed regression"] = [smoothed]
-            return made
-
-        def leading(features: Arrays) -> Made:
-            return {"leading modes": shifts_and_gains(features["leading field"])}
-
-        def projected(features: Arrays) -> Made:
-            modes = _single(features["projector"])
-            return {"projection": [fitted @ modes.T @ modes]}
-
-        parts: list[Families] = [aligned]
-        if self.uses("dual regression", "islands"):
-            parts.append(unexplained)
-        if self.uses("leading modes"):
-            parts.append(leading)
+    def prepare(self, group: Array) -> Arrays:
+        on_cells = self.cells.average(group)
+        prepared = {
+            "group": group,
+            "on cells": on_cells,
+            "loadings": network_loadings(self._networks, on_cells),
+            "slopes": each_row(self.geometry.derivative, group).reshape(len(group), 3, -1),
+        }
         if self.uses("projection"):
-            fitted = detail(group, self.regions, self.basis["weights"])
-            parts.append(projected)
-        return parts
+            prepared["detail"] = detail(group, self.regions, self.basis["weights"])
+        return prepared
+
+    def of(self, prepared: Arrays, features: Arrays) -> FactoredViews:
+        views = self._aligned(prepared, features)
+        if self.uses("dual regression", "islands"):
+            views |= self._unexplained(prepared, features)
+        if self.uses("leading modes"):
+            views["leading modes"] = _shifts_and_gains(features["leading field"][None])
+        if self.uses("projection"):
+            modes = features["projector"].astype(np.float32)
+            views["projection"] = [(Kind.MAPS, prepared["detail"] @ modes.T @ modes)]
+        factors = self.in_order(views)
+        return FactoredViews(factors, self.cells, prepared["group"], prepared["slopes"])
+
+    def _aligned(self, prepared: Arrays, features: Arrays) -> Families:
+        group, final = prepared["on cells"], features["fields"][0]
+        remixed = (prepared["loadings"] @ features["mixing"]).reshape(2 * len(group), -1)
+        columns = np.hstack([group.T, self._networks.T @ remixed.T])
+        moved = self.cells.geometry.displace(columns, final[:3])
+        moved, *amplitudes = np.split(np.multiply(moved.T, 1 + final[3], order="C"), 3)
+        return {
+            "shift and gain": _shifts_and_gains(self.cells.interpolate(features["fields"][1:])),
+            "iterated shift": [(Kind.CELL_MAPS, moved - group)],
+            "network amplitude": [(Kind.CELL_MAPS, maps) for maps in amplitudes],
+            "local amplitude": [(Kind.GAIN, gain) for gain in features["amplitude"]],
+        }
+
+    def _unexplained(self, prepared: Arrays, features: Arrays) -> Families:
+        residual = features["residual"].astype(np.float32)
+        scaled, surprise = prepared["loadings"] * features["spread"], features["surprise"]
+        left = scaled @ residual
+        standing_out = left - scaled @ residual.clip(-STANDS_OUT, STANDS_OUT)
+        views = {
+            "dual regression": [(Kind.CELL_MAPS, left)],
+            "islands": [
+                (Kind.CELL_MAPS, standing_out),
+                (Kind.CELL_MAPS, surprise * left),
+                (Kind.GAIN, self.cells.interpolate(surprise)),
+            ],
+        }
+        if self.uses("smoothed regression"):  # format 1: slow, and no gain on real data
+            valid = self.cells.with_signal(features["valid"])
+            smoothed = self.cells.geometry.smooth(left, 1.5 * LOCAL_MM, valid)
+            views["smoothed regression"] = [(Kind.CELL_MAPS, smoothed)]
+        return views
+
+
+def _shifts_and_gains(fields: Array) -> list[tuple[Kind, Array]]:
+    """Make two views of each of fields x 4 x locations."""
+    return [(Kind.SHIFT, field[:3]) for field in fields] + [(Kind.GAIN, f[3]) for f in fields]
 
 
 def _residual(aligned: Alignment, geometry: Geometry, valid: Array) -> Arrays:
@@ -168,42 +173,6 @@ def _residual(aligned: Alignment, geometry: Geometry, valid: Array) -> Arrays:
         "spread": spread.astype(np.float32),
         "surprise": np.log(np.where(valid, np.maximum(energy, 0.01), 1)).astype(np.float32),
     }
-
-
-def _single(half: Array) -> Array:
-    return half.astype(np.float32)
-
-
-@one_thread()
-def _slopes(moments: Array, covariance: Array) -> Array:
-    """Of each location on the networks' time courses, to the same last digit for any `--nprocs`."""
-    inverse = np.linalg.pinv(covariance.astype(float), rtol=1e-6, hermitian=True)
-    return np.asarray(moments @ inverse.astype(np.float32))
-
-
-def _log_amplitude(rest: Rest) -> Array:
-    """Of the low-passed rest; NaN where it is not valid."""
-    parts = [np.square(rest.low_pass @ rest.series[:, block]).mean(0) for block in rest.blocks()]
-    return np.where(rest.valid, np.log(np.maximum(np.concatenate(parts), 1e-9)) / 2, np.nan)
-
-
-def _summarise(networks: Array, rest: Rest) -> Arrays:
-    courses = time_courses(rest, networks, rest.valid.astype(np.float32))
-    probes = courses.T / np.float32(len(courses))
-    moments = product(probes, rest.series)
-    moments[:, ~rest.valid] = np.nan
-    return {
-        "covariance": probes @ courses,
-        "moments": moments,
-        "variance": 1 / np.where(rest.valid, rest.inverse_sd, np.nan) ** 2,
-        "amplitude": _log_amplitude(rest),
-    }
-
-
-def _unexplained(geometry: Geometry, template: Array, weights: Array, rest: Rest) -> Arrays:
-    aligned = align(rest, geometry, template, weights, rounds=1)
-    residual = geometry.displace(product(aligned.unexplained, aligned.loadings), -aligned.field[:3])
-    return {"covariance": aligned.covariance, "residual": residual}
 
 
 def _mixing(loadings: Array, usual: Array) -> Array:

@@ -1,9 +1,10 @@
 """The contract of a set of views: ways to pass a group map through a person's rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -16,14 +17,31 @@ from rest2task_app.signal.rest import Rest
 
 REGIONAL = "regional weights"  # a family of one view, which is learned from the task maps
 
-# The views of some families by name, each view maps x locations; and what makes them from features.
-Made: TypeAlias = dict[str, Sequence[Array] | Array]
-Families: TypeAlias = Callable[[Arrays], Made]
+T = TypeVar("T")
 
 
-class Viewer(Protocol):
-    def __call__(self, features: Arrays, learned: Array | None = None) -> Array:
-        """Return a person's views, as maps x views x locations. `learned` is put last."""
+class PersonViews(Protocol):
+    """One person's views of some group maps, without the regional one."""
+
+    def at(self, locations: slice) -> Array:
+        """Write them out, as contrasts x views x some locations."""
+
+    def weighted(self, coefficients: Array) -> Array:
+        """Add them up by contrasts x views. A last, regional coefficient is passed over."""
+
+
+@dataclass(frozen=True)
+class WrittenViews:
+    """Views that are small enough to be written out at once."""
+
+    views: Array  # contrasts x views x locations
+
+    def at(self, locations: slice) -> Array:
+        return self.views[..., locations]
+
+    def weighted(self, coefficients: Array) -> Array:
+        weights = coefficients[:, : self.views.shape[1]].astype(np.float32)
+        return np.asarray(np.vecmat(weights, self.views))
 
 
 def listing(families: Iterable[str]) -> Arrays:
@@ -58,16 +76,12 @@ class Views(ABC):
         """Those over which regional weights are learned."""
 
     @abstractmethod
-    def prepare(self, group: Array) -> list[Families]:
-        """Do what depends on the group maps alone, for the families that are used."""
+    def prepare(self, group: Array) -> Arrays:
+        """Do what depends on the group maps (contrasts x locations, no NaN) alone, once for all."""
 
-    def viewer(self, group: Array) -> Viewer:
-        """Prepare for group maps (maps x locations, no NaN), once for all people."""
-        parts, names = self.prepare(group), [name for name in self.families if name != REGIONAL]
+    @abstractmethod
+    def of(self, prepared: Arrays, features: Arrays) -> PersonViews: ...
 
-        def view(features: Arrays, learned: Array | None = None) -> Array:
-            made = {name: views for part in parts for name, views in part(features).items()}
-            views = [each for name in names for each in made[name]]
-            return np.stack(views if learned is None else [*views, learned], 1, dtype=np.float32)
-
-        return view
+    def in_order(self, by_family: Mapping[str, Sequence[T]]) -> list[T]:
+        """List the views of the model's families, as its coefficients have them."""
+        return [view for name in self.families if name != REGIONAL for view in by_family[name]]

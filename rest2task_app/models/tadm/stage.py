@@ -76,9 +76,10 @@ class Subjects:
             for at, deviations in held_out.items()
         ]
         offset = np.zeros_like(self.training.mean)
-        return FitResult(
-            weights, offset, lambda features, _, mean: mean + features["deviations"], unseen
+        errors = self.training.errors(
+            lambda method, features, fold, others: others + features["deviations"], unseen
         )
+        return FitResult(weights, offset, errors)
 
 
 def _with_deviations(example: Example, deviations: Array) -> Example:

@@ -11,7 +11,6 @@ import numpy as np
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.errors import InputError
 from rest2task_app.models.ensemble.method import Ensemble
-from rest2task_app.models.ensemble.views import Viewer
 from rest2task_app.models.examples import Example, Moments
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
@@ -125,7 +124,7 @@ class Connectivity(Inputs):
     def fit_basis(cls, sample: RestSample) -> Arrays:
         return Ensemble.fit_basis(sample, Options())
 
-    @property
+    @cached_property
     def ensemble(self) -> Ensemble:
         return Ensemble(self.grid, self.basis)
 
@@ -153,13 +152,16 @@ class Connectivity(Inputs):
         views = (self._view(features) - self.usual["centre"]) / self.usual["spread"]
         return np.asarray(views[list(contrasts)].reshape(-1, self.grid.size) * features["valid"])
 
+    def _view(self, features: Arrays) -> Array:
+        return self.ensemble.views.of(self._prepared, features).at(slice(None))
+
     @cached_property
-    def _view(self) -> Viewer:
+    def _prepared(self) -> Arrays:
         assert self.group is not None
-        return self.ensemble.viewer(self.group)
+        return self.ensemble.views.prepare(self.group)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_view"}
+        return {k: value for k, value in vars(self).items() if k not in ("ensemble", "_prepared")}
 
 
 def inputs_for(options: VolumeOptions) -> type[Inputs]:

@@ -98,11 +98,12 @@ class VolumeNetwork(Method):
                 trained = train(task, training.workspace)
                 weights |= prefixed(name, trained.state) | prefixed(CURVES, {name: trained.curve})
 
-        def held_out(features: Arrays, fold: int, others: Array) -> Array:
+        def held_out(method: Method, features: Arrays, fold: int, others: Array) -> Array:
             start = others if self.options.target == "difference" else 0
             return np.asarray(start + self.output(weights, features))
 
-        return FitResult(weights, mean - origin, held_out, [(example, 0) for example in sides[1]])
+        errors = training.errors(held_out, [(example, 0) for example in sides[1]])
+        return FitResult(weights, mean - origin, errors)
 
     def output(self, weights: Arrays, features: Arrays) -> Array:
         from rest2task_app.models.volume.inference import mean_maps

@@ -5,10 +5,17 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from rest2task_app.models.ensemble import regional
-from rest2task_app.models.ensemble.design import Design
-from rest2task_app.models.ensemble.regional import Regions, faded, fit_regions, profile_features
+from rest2task_app.models.ensemble.regional import (
+    Regions,
+    faded,
+    fit_regions,
+    profile_features,
+    regional_terms,
+)
 from rest2task_app.models.examples import Example, TrainingSet
+from rest2task_app.models.sums import here, sums_by_part
 from rest2task_app.runtime.workspace import Workspace
+from rest2task_app.signal.cells import Cells
 from rest2task_app.signal.geometry import VoxelGeometry
 from rest2task_app.signal.matrices import maps_of, rest_of
 
@@ -36,7 +43,11 @@ def fitted(profiles, maps):
         (Example(str(at), profile_features(profiles[at], REGIONS).copy, own.copy), at % 5)
         for at, own in enumerate(differences)
     ]
-    return fit_regions(REGIONS, examples, lambda example: example.runs())
+
+    def terms(regions, example, fold):
+        return regional_terms(regions, example, example.runs())
+
+    return fit_regions(REGIONS, sums_by_part(here(REGIONS), terms, examples, 5))
 
 
 def test_each_region_has_its_own_ridge_regression(people):
@@ -62,11 +73,12 @@ def test_a_folds_own_maps_do_not_enter_its_inner_weights(people):
 def test_parcels_fade_into_each_other_at_their_border():
     voxels = np.argwhere(np.ones((30, 2, 2)))
     labels = 1 + (voxels[:, 0] >= 15)
-    regions = Regions.from_arrays(faded(labels, VoxelGeometry(voxels, np.diag([2, 2, 2, 1.0]))))
+    cells = Cells(VoxelGeometry(voxels, np.diag([2, 2, 2, 1.0])))
+    regions = Regions.from_arrays(faded(labels, cells))
     first = regions.spreading.toarray()[::4, 0]
     assert (first[:10] == 1).all() and (first[20:] == 0).all() and (np.diff(first) <= 0).all()
     assert first[14] + first[15] == pytest.approx(1) and 0.5 < first[14] < 0.6
-    np.testing.assert_allclose(regions.smooth(np.full((120, 1), 7.0)), 7, rtol=1e-5)
+    np.testing.assert_allclose(regions.smooth(np.full((1, 120), 7.0)), 7, rtol=1e-5)
 
 
 @pytest.mark.parametrize("cohort", ["parcels"], indirect=True)
@@ -77,14 +89,16 @@ def test_a_persons_own_map_does_not_enter_their_views(cohort):
     def views(y):
         maps = [maps_of(runs, method.grid) for runs in y]
         examples = [Example(str(at), features[at].copy, maps[at].copy) for at in range(6)]
-        training = TrainingSet.of(examples, Workspace())
-        design = Design(method.views, training, np.nan_to_num, None)
-        return [design.of(*pair) for pair in training.examples]
+        training = TrainingSet.of(examples, Workspace(), here(method))
+        design = method.design(
+            training, np.ones((len(training.mean), 1)), np.ones_like(training.mean)
+        )
+        return [design.views(method.views, *pair, slice(None)) for pair in training.examples]
 
     changed = cohort.y[:6].copy()
     changed[0] = cohort.y[20] * 5
     before, after = views(cohort.y[:6]), views(changed)
-    np.testing.assert_allclose(after[0], before[0], atol=1e-4)
+    np.testing.assert_allclose(after[0][:, :-1], before[0][:, :-1], atol=1e-4)
     assert np.abs(after[1] - before[1]).max() > 0.1
 
 

@@ -1,18 +1,20 @@
-"""The ensemble gives the same from kept views, and nearly the same in blocks of fine voxels."""
+"""The ensemble's shortcuts against the long way: weighted sums, batches, cells and sampled locations."""
 
-from dataclasses import replace
-from functools import partial
+import pickle
 
 import nibabel as nib
 import numpy as np
 import pytest
 
 from rest2task_app.api import RestToTask
-from rest2task_app.models.examples import Example
-from rest2task_app.models.sample import RestSample
+from rest2task_app.models import sums
+from rest2task_app.models.ensemble import basis, design
+from rest2task_app.models.examples import Example, TrainingSet
 from rest2task_app.runtime.workspace import Workspace
+from rest2task_app.signal import cells
 from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.matrices import maps_of, rest_of
+from testdata.scoring import individual_r
 
 SHAPE, FRAMES, NETWORKS = (20, 18, 14), 80, 6
 GRID = VolumeGrid(np.arange(np.prod(SHAPE)), SHAPE, np.diag([2, 2, 2, 1.0]))
@@ -29,23 +31,92 @@ def person(seed):
     return nib.concat_images(list(map(GRID.image, series))), GRID.image(maps)
 
 
-@pytest.fixture(scope="module")
-def trial():
-    X, y = zip(*map(person, range(8)), strict=True)
+def fitted(X, y, fewest_locations):
     with pytest.MonkeyPatch.context() as patch:
-        networks = RestSample.networks
-        patch.setattr(RestSample, "networks", lambda sample, _: networks(sample, NETWORKS))
-        return RestToTask(t_r=2).fit(X, y).bundle_, X, y
+        patch.setattr(cells, "FEWEST_LOCATIONS", fewest_locations)
+        patch.setattr(basis, "NETWORKS", NETWORKS)
+        return RestToTask(t_r=2).fit(X, y)
 
 
-def test_a_fit_makes_each_persons_views_once(trial, tmp_path):
-    bundle, X, y = trial
-    method, read, counted = bundle.method, [], []
-    for at, (run, maps) in enumerate(zip(X, y, strict=True)):
-        features = method.features(rest_of(run, GRID, 2)[0])
-        example = Example(str(at), features.copy, maps_of(maps, GRID).copy)
-        counting = partial(lambda at, features: read.append(at) or features, at, features)
-        counted.append(replace(example, features=counting, part=example.feature))
-    fit = method.fit(counted, Workspace(prefix=tmp_path / "fit"))
-    assert sorted(read) == list(range(8))
-    np.testing.assert_equal(fit.to_arrays(), bundle.fit.to_arrays())
+@pytest.fixture(scope="module")
+def people():
+    return list(zip(*map(person, range(14)), strict=True))
+
+
+@pytest.fixture(scope="module")
+def on_cells(people):
+    return fitted(people[0][:8], people[1][:8], 0)
+
+
+@pytest.fixture(scope="module")
+def trial(people, on_cells):
+    method = on_cells.bundle_.method
+    features = [method.features(rest_of(run, GRID, 2)[0]) for run in people[0][:8]]
+    maps = [maps_of(each, GRID) for each in people[1]]
+    maps[3][..., ::7] = np.nan
+    return method, [Example(str(at), features[at].copy, maps[at].copy) for at in range(8)]
+
+
+def test_cells_predict_as_well_as_voxels(people, on_cells):
+    X, y = people
+    assert on_cells.bundle_.basis["cells"].max() + 1 == GRID.size // 8
+
+    def rows(images):
+        return np.array([np.asarray(image.dataobj).ravel() for image in images])
+
+    coarse, fine = (rows(m.predict(X[8:])) for m in (on_cells, fitted(X[:8], y[:8], np.inf)))
+    assert individual_r(coarse, fine) > 0.95
+    assert individual_r(coarse, rows(y[8:])) > max(individual_r(fine, rows(y[8:])) - 0.02, 0.8)
+
+
+def test_a_weighted_sum_is_that_of_the_views_written_out(trial, on_cells):
+    method, examples = trial
+    group = on_cells.bundle_.fit.weights["group"]
+    prepared = method.views.prepare(np.vstack([group, group[:, ::-1]]))
+    views = method.views.of(prepared, examples[0].features())
+    written = views.at(slice(None))
+    coefficients = np.random.default_rng(0).standard_normal(written.shape[:2])
+    expected = np.einsum("cn,cnv->cv", coefficients, written)
+    np.testing.assert_allclose(views.weighted(coefficients), expected, atol=1e-3)
+    np.testing.assert_allclose(views.at(slice(None, None, 7)), written[..., ::7], atol=1e-5)
+
+
+def test_the_normal_equations_are_those_of_views_centred_in_each_half(trial):
+    method, examples = trial
+    training = TrainingSet.of(examples, Workspace(), sums.here(method))
+    own = method.design(training, np.ones((1, 1)), np.full_like(training.mean, 2))
+    views = np.array(
+        [own.views(method.views, *e, slice(None))[0] for e in training.examples], float
+    )
+    maps = np.array([own.differences(example) for example in examples])
+    views, folds = np.where(np.isfinite(maps), 2 * views, np.nan), np.arange(8) % 5
+    for half in (0, 1):
+        views[folds % 2 == half, :-1] -= np.nanmean(views[folds % 2 == half, :-1], 0)
+    views, maps = np.nan_to_num(views), np.nan_to_num(maps)
+    for fold, (gram, moment) in enumerate(zip(*own.normal_equations(training), strict=True)):
+        x, y = np.hstack(views[folds == fold]), maps[folds == fold].ravel()
+        np.testing.assert_allclose(gram[0], x @ x.T, rtol=1e-4, atol=1e-3)
+        np.testing.assert_allclose(moment[0], x @ y, rtol=1e-4, atol=1e-3)
+
+
+def test_a_fit_is_the_same_in_batches_that_travel_to_workers(trial, monkeypatch):
+    method, examples = trial
+    whole, sizes = method.fit(examples).to_arrays(), []
+
+    def spread(function, batches):
+        sizes.extend(map(len, batches))
+        return (pickle.loads(pickle.dumps(function))(method, batch) for batch in batches)
+
+    monkeypatch.setattr(sums, "SMALLEST_BATCH", 1)
+    for name, values in method.fit(examples, spread=spread).to_arrays().items():
+        np.testing.assert_allclose(values, whole[name], atol=1e-5)
+    assert set(sizes) == {1}
+
+
+def test_a_sample_of_the_locations_gives_nearly_the_same_fit(trial, monkeypatch):
+    method, examples = trial
+    fits = [method.fit(examples)]
+    monkeypatch.setattr(design, "REGRESSED_LOCATIONS", GRID.size // 9)
+    fits.append(method.fit(examples))
+    whole, sampled = (method.predict(fit, examples[0].features()) - fit.mean for fit in fits)
+    assert 0 < np.std(whole - sampled) < 0.05 * whole.std()

@@ -8,6 +8,7 @@ from rest2task_app.api import RestToTask
 from rest2task_app.models.ensemble import modes
 from rest2task_app.models.ensemble.alignment import align, time_courses
 from rest2task_app.models.ensemble.regional import Regions, faded
+from rest2task_app.signal.cells import Cells
 from rest2task_app.signal.matrices import rest_of
 from rest2task_app.simulate.population import Population
 from rest2task_app.simulate.variants import VariantPopulation
@@ -21,7 +22,7 @@ def population():
 
 def test_the_projection_is_generalised_ridge_regression_on_the_modes(population):
     geometry, size, rng = population.grid.geometry, population.grid.size, np.random.default_rng(0)
-    regions = Regions.from_arrays(faded(np.arange(size) // 100, geometry))
+    regions = Regions.from_arrays(faded(np.arange(size) // 100, Cells(geometry)))
     own, maps = population.noise(rng, 12, 10), population.noise(rng, 2, 10)
     weights = rng.uniform(0.5, 2, size).astype(np.float32)
 

@@ -1,0 +1,91 @@
+"""Cells: a coarser grid of small groups of neighbours, for maps that are smooth anyway."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from rest2task_app.arrays import Array, Arrays
+from rest2task_app.signal.geometry import Geometry
+from rest2task_app.signal.resampling import each_row
+from rest2task_app.signal.rest import Rest
+
+FEWEST_LOCATIONS = 50_000  # a smaller grid is quick enough as it is
+LEAST_GAIN = 2  # locations in the average cell
+
+
+class Cells:
+    """Each location is its own cell. Maps are ... x locations, or ... x cells."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self.geometry = geometry  # of the cells
+        self.labels = np.arange(len(geometry.points))  # each location's cell
+
+    @staticmethod
+    def chosen_for(geometry: Geometry) -> "Cells":
+        """Group the locations of a large and fine grid."""
+        if (size := len(geometry.points)) >= FEWEST_LOCATIONS:
+            labels = geometry.cell_labels()
+            if LEAST_GAIN * labels.max() < size:
+                return CoarseCells(geometry, labels)
+        return Cells(geometry)
+
+    @staticmethod
+    def from_arrays(geometry: Geometry, arrays: Arrays) -> "Cells":
+        return CoarseCells(geometry, arrays["cells"]) if "cells" in arrays else Cells(geometry)
+
+    def to_arrays(self) -> Arrays:
+        return {}
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.labels).astype(np.float32)
+
+    def average(self, maps: Array) -> Array:
+        """Take maps from the locations to the cells."""
+        return maps
+
+    def interpolate(self, maps: Array, at: slice = slice(None)) -> Array:
+        """Take maps from the cells to all locations, or to some."""
+        return maps[..., at]
+
+    def with_signal(self, valid: Array) -> Array:
+        """Mark the cells in which at least half of the locations are valid."""
+        return np.asarray(self.average(valid.astype(np.float32)) > 0.499)
+
+    def rest(self, rest: Rest) -> Rest:
+        """Average a person's valid series in each cell."""
+        return rest
+
+
+class CoarseCells(Cells):
+    """Cells of about 4 mm."""
+
+    def __init__(self, fine: Geometry, labels: Array) -> None:
+        self.geometry, self.labels, self._points = fine.of_cells(labels), labels, fine.points
+        entries = np.ones(len(labels), np.float32), (np.arange(len(labels), dtype=np.int32), labels)
+        self._members = scipy.sparse.csr_array(entries)  # locations x cells
+        self._averaging = self._members.T.multiply(1 / self.sizes[:, None]).tocsc()
+
+    def to_arrays(self) -> Arrays:
+        return {"cells": self.labels}
+
+    def average(self, maps: Array) -> Array:
+        return each_row(self._averaging, maps)
+
+    def interpolate(self, maps: Array, at: slice = slice(None)) -> Array:
+        return each_row(self._interpolation if at == slice(None) else self._interpolation[at], maps)
+
+    def rest(self, rest: Rest) -> Rest:
+        valid, share = self.with_signal(rest.valid), self.average(rest.valid.astype(np.float32))
+        series = self.average(rest.series)
+        series *= valid / np.maximum(share, 0.499)
+        return replace(rest, series=series, valid=valid, levels=None)
+
+    @cached_property
+    def _interpolation(self) -> "scipy.sparse.csr_array":
+        """A cell's value plus its slope, which neither blurs nor changes the cell's average."""
+        offsets = self._points - self._members @ (self._averaging @ self._points)
+        along = scipy.sparse.hstack([self._members.multiply(axis[:, None]) for axis in offsets.T])
+        return (self._members + along.tocsr() @ self.geometry.derivative).astype(np.float32)
