@@ -1,6 +1,7 @@
 """What each family of the ensemble's views adds, on real data and on two simulated populations."""
 
 from collections.abc import Iterator, Sequence
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,18 @@ def ablation(cohorts: Cohorts) -> pd.DataFrame:
         data = simulated_site(population, SIMULATED_PEOPLE, seed=1)
         columns["simulated", name] = pd.DataFrame(dict(_trials(data))).mean()
     return pd.DataFrame(columns)
+
+
+def cells(cohorts: Cohorts) -> pd.DataFrame:
+    """Give `individual_r` on mdtb's real 3 mm voxels, as they are and joined into cells of 6 mm."""
+    data = Data.read(cohorts, "mdtb")
+    scores = {"voxels": next(_trials(data))[1]}
+    with (
+        mock.patch("rest2task_app.signal.cells.FEWEST_LOCATIONS", 0),
+        mock.patch("rest2task_app.signal.geometry.CELL_MM", 6.0),
+    ):
+        scores["cells"] = next(_trials(data))[1]
+    return pd.DataFrame(scores).mean().to_frame("individual_r")
 
 
 def _trials(data: Data) -> Iterator[tuple[str, Array]]:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy import experiments
-from benchmarks.accuracy.ablation import ablation
+from benchmarks.accuracy.ablation import ablation, cells
 from benchmarks.accuracy.halves import halves
 from benchmarks.cohorts import REAL, Cohorts
 from benchmarks.running import run_cases
@@ -110,6 +110,7 @@ CASES = {
         halves,
         curves,
         ablation,
+        cells,
         experiments.shared_basis,
         experiments.adaptation,
     )

@@ -1,4 +1,4 @@
-"""Measure the figures of docs/validation/performance.md. Run it on an idle machine, or with --busy."""
+"""Measure the figures of docs/validation/performance.md. Run it on an idle machine."""
 
 import argparse
 import compileall
@@ -9,8 +9,16 @@ from pathlib import Path
 import psutil
 
 import rest2task_app
-from benchmarks.performance.comparisons import CASES, Bench
+from benchmarks.performance import comparisons, release, scaling
+from benchmarks.performance.bench import Bench
 from rest2task_app.runtime.pool import cores_given
+
+CASES = (
+    *(release.study, release.patient, comparisons.conntask),
+    *(scaling.shape, scaling.people, scaling.biobank),
+    *(comparisons.startup, comparisons.finding, comparisons.reading, comparisons.reading_float),
+    *(comparisons.decompressing, comparisons.full_2mm, comparisons.predicting),
+)
 
 
 def main() -> None:
@@ -19,7 +27,6 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)} (default: all)")
     parser.add_argument("--work", type=Path, default=Path(__file__).parents[1] / "work")
     parser.add_argument("--repeats", type=int, default=3, help="of the short commands")
-    parser.add_argument("--busy", action="store_true", help="compare CPU times, not the clock's")
     given = parser.parse_args()
     if unknown := set(given.cases) - set(cases):
         parser.error(f"there is no case {', '.join(sorted(unknown))}")
@@ -33,5 +40,5 @@ def main() -> None:
     )
     for name in given.cases or cases:
         print(name, flush=True)
-        for figure in cases[name](Bench(given.work.absolute(), given.repeats, given.busy)):
-            print(f"  {figure}", flush=True)
+        for what, value in cases[name](Bench(given.work.absolute(), given.repeats)):
+            print(f"  {what}: {value:.4g}", flush=True)

@@ -1,16 +1,18 @@
-"""Each case runs whole commands, one after another, and yields its figures."""
+"""Whole commands, alone or against nilearn and conntask-ni."""
 
 import shutil
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from isal import igzip
 from safetensors import safe_open
 
 from benchmarks.meter import Usage, measure
 from benchmarks.performance import data
+from benchmarks.performance.bench import Bench, Figures, group_arguments, ratio, rest2task, shown
 from rest2task_app.models.bundle import load_bundle
 from rest2task_app.signal.images import open_image
 
@@ -18,143 +20,106 @@ RIVALS = "benchmarks.performance.rivals"
 BASIS_ARRAYS = {"index", "mask", "networks", "regions"}
 
 
-@dataclass(frozen=True)
-class Figure:
-    name: str
-    value: float
-    least: float | None = None  # the target, where there is one
-    most: float | None = None
-
-    def __str__(self) -> str:
-        text = f"{self.name}: {self.value:.4g}"
-        if self.least is not None:
-            return f"{text} (at least {self.least:g}: {_verdict(self.value >= self.least)})"
-        if self.most is not None:
-            return f"{text} (at most {self.most:g}: {_verdict(self.value <= self.most)})"
-        return text
-
-
-@dataclass(frozen=True)
-class Bench:
-    work: Path
-    repeats: int  # of the commands that take seconds
-    busy: bool  # whether other work makes the clock useless
-
-    def time(self, usage: Usage) -> float:
-        return usage.cpu_seconds if self.busy else usage.seconds
-
-    def fresh(self, name: str) -> Path:
-        shutil.rmtree(folder := self.work / "runs" / name, ignore_errors=True)
-        folder.mkdir(parents=True)
-        return folder
-
-    def repeated(self, label: str, run: Callable[[], Usage]) -> Usage:
-        """The run of median time."""
-        usages = sorted((run() for _ in range(self.repeats)), key=self.time)
-        return _shown(label, usages[len(usages) // 2])
-
-
-def startup(bench: Bench) -> Iterator[Figure]:
+def startup(bench: Bench) -> Figures:
     usage = bench.repeated("--help", lambda: measure("rest2task_app", "--help"))
-    yield Figure("--help, seconds", bench.time(usage), most=0.5)
+    yield "--help, seconds", usage.cpu_seconds
 
 
-def finding(bench: Bench) -> Iterator[Figure]:
+def finding(bench: Bench) -> Figures:
     def find(root: Path, label: str, step: tuple[object, ...] = ("--steps", "prepare")) -> Usage:
         options = (*step, "--dry-run", "--participant-label", label)
-        return _rest2task(root, bench.fresh("finding"), "participant", *options)
+        return rest2task(root, bench.fresh("finding"), "participant", *options)
 
     crowd, few = data.crowd(bench.work), data.cohort_6mm(bench.work) / "fmriprep"
     among_many = bench.repeated("one of 5,000", lambda: find(crowd, "2500"))
     among_few = bench.repeated("one of 20", lambda: find(few, "001"))
-    yield Figure("one person of 5,000, seconds", bench.time(among_many), most=3)
-    yield Figure("seconds more than among 20", bench.time(among_many) - bench.time(among_few))
-    _group(few.parent, output := bench.fresh("model"), "--steps", "train")
+    yield "among 5,000 over among 20", ratio(among_many, among_few)
+    rest2task(*group_arguments(few.parent, output := bench.fresh("model")), "--steps", "train")
     model = ("--model", output / "models" / "ensemble")
     predicting = bench.repeated("with a model", lambda: find(crowd, "2500", model))
-    yield Figure("the same, checked against a model", bench.time(predicting))
+    yield "with a model over without", ratio(predicting, among_many)
 
 
-def reading(bench: Bench) -> Iterator[Figure]:
-    ours, theirs = _reading(bench, data.one_2mm(bench.work))
-    yield Figure("times faster than nilearn", bench.time(theirs) / bench.time(ours), least=4)
-    yield Figure("share of nilearn's memory", ours.peak / theirs.peak, most=0.4)
+def reading(bench: Bench) -> Figures:
+    yield from _reading(bench, data.one_2mm(bench.work))
 
 
-def reading_float(bench: Bench) -> Iterator[Figure]:
-    ours, theirs = _reading(bench, data.one_2mm_float(bench.work))
-    yield Figure("times faster than nilearn", bench.time(theirs) / bench.time(ours), least=3)
-    yield Figure("share of nilearn's memory", ours.peak / theirs.peak)
+def reading_float(bench: Bench) -> Figures:
+    yield from _reading(bench, data.one_2mm_float(bench.work))
 
 
-def full_2mm(bench: Bench) -> Iterator[Figure]:
-    yield from _full_size(bench, data.cohort_2mm(bench.work))
+def decompressing(bench: Bench) -> Figures:
+    """Read the brain's voxels of a float32 run into a matrix, in turns with decompressing it."""
+    bold = data.bold_of(data.one_2mm_float(bench.work))
+    brain = np.flatnonzero(open_image(next(bold.parent.glob("*_mask.nii.gz"))).read()[0])
+
+    def decompress() -> None:
+        with igzip.open(bold) as stream:
+            while stream.read(2**20):
+                pass
+
+    def seconds(work: Callable[[], object]) -> float:
+        start = time.process_time()
+        work()
+        return time.process_time() - start
+
+    turns = [
+        (seconds(lambda: open_image(bold).read(brain)), seconds(decompress))
+        for _ in range(2 * bench.repeats - 1)
+    ]
+    read, decompressed = np.median(turns, 0)
+    yield "reading, seconds", read
+    yield "decompressing, seconds", decompressed
+    yield "reading over decompressing", read / decompressed
 
 
-def full_91k(bench: Bench) -> Iterator[Figure]:
-    yield from _full_size(bench, data.denoised_91k(bench.work))
+def full_2mm(bench: Bench) -> Figures:
+    """Train and cross-validate the default method with two workers."""
+    arguments = group_arguments(data.cohort_2mm(bench.work), bench.fresh("full_2mm"))
+    usage = shown("rest2task", rest2task(*arguments, cores=2))
+    yield "peak memory, GB", usage.peak / 1e9
+    yield "CPU seconds a person", usage.cpu_seconds / data.PEOPLE
 
 
-def predicting(bench: Bench) -> Iterator[Figure]:
-    model, study = _model_2mm(bench), data.one_2mm(bench.work)
+def predicting(bench: Bench) -> Figures:
+    if not (model := bench.work / "runs" / "full_2mm" / "models" / "ensemble").exists():
+        list(full_2mm(bench))
+    study = data.one_2mm(bench.work)
     ours = bench.repeated(
         "rest2task",
-        lambda: _rest2task(
+        lambda: rest2task(
             study / "fmriprep", bench.fresh("predicting"), "participant", "--model", model
         ),
     )
-    yield Figure(
-        "share of nilearn's time", bench.time(ours) / bench.time(_nilearn(bench, study)), most=1
-    )
-    yield Figure("peak memory, GB", ours.peak / 1e9, most=2)
+    yield "share of nilearn's time", ratio(ours, _nilearn(bench, study))
+    yield "peak memory, GB", ours.peak / 1e9
 
 
-def conntask(bench: Bench) -> Iterator[Figure]:
+def conntask(bench: Bench) -> Figures:
     study, package = data.denoised_91k(bench.work), data.conntask_ni(bench.work)
-    output = bench.fresh("conntask")
-    whole = _shown("ConnTask with its group ICA", _group(study, output, "--method", "conntask"))
-    ours = _shown("ConnTask", _given_basis(study, output))
+    arguments = group_arguments(study, output := bench.fresh("conntask"))
+    whole = shown("ConnTask with its group ICA", rest2task(*arguments, "--method", "conntask"))
+    _keep_only_the_basis(output)
+    ours = shown("ConnTask", rest2task(*arguments, "--method", "conntask"))
     bundle = load_bundle(output / "models" / "conntask")
     tasks = sorted({name.split("_")[1][5:] for name in _predictions(output)})
     folds = pd.read_csv(output / "group" / "folds.tsv", sep="\t").sort_values("participant_id")
     basis, result = (folder := bench.fresh("conntask-ni")) / "basis.npz", folder / "maps.npy"
     np.savez(basis, **bundle.basis, folds=folds["fold"].to_numpy(), tasks=tasks)
-    theirs = _shown("conntask-ni", measure(RIVALS, "conntask", package, study, basis, result))
-    yield Figure("ConnTask, times faster", bench.time(theirs) / bench.time(ours), least=5)
-    yield Figure("the same, counting our group ICA", bench.time(theirs) / bench.time(whole))
+    theirs = shown("conntask-ni", measure(RIVALS, "conntask", package, study, basis, result))
+    yield "ConnTask, times faster", ratio(theirs, ours)
+    yield "the same, counting our group ICA", ratio(theirs, whole)
     yield from _agreement(np.load(result), output)
 
-    ensemble = _shown("the ensemble with its group ICA", _group(study, bench.fresh("conntask")))
-    yield Figure("the ensemble, times faster", bench.time(theirs) / bench.time(ensemble), least=1)
+    bench.fresh("conntask")
+    whole = shown("the ensemble with its group ICA", rest2task(*arguments))
+    _keep_only_the_basis(output)
+    yield "the ensemble, times faster", ratio(theirs, shown("the ensemble", rest2task(*arguments)))
+    yield "the same, counting our group ICA", ratio(theirs, whole)
 
 
-def growth(bench: Bench) -> Iterator[Figure]:
-    study = data.cohort_8mm(bench.work)
-    labels = [f"{number:03d}" for number in range(1, data.PEOPLE + 1)]
-    few = _shown("20", _group(study, bench.fresh("growth"), "--participant-label", *labels))
-    many = _shown("200", _group(study, bench.fresh("growth")))
-    yield Figure("time, 200 people over 20", bench.time(many) / bench.time(few), most=12)
-    yield Figure("memory, 200 people over 20", many.peak / few.peak, most=1.5)
-
-
-CASES = (
-    *(startup, finding, reading, reading_float, full_2mm, full_91k),
-    *(predicting, conntask, growth),
-)
-
-
-def _rest2task(*arguments: object, cores: int = 1) -> Usage:
-    options = ("--no-reports", "--device", "cpu", "--nprocs", cores)
-    return measure("rest2task_app", *arguments, *options, cores=cores)
-
-
-def _group(study: Path, output: Path, *options: object, cores: int = 1) -> Usage:
-    maps = f"statmaps={study / 'statmaps'}"
-    return _rest2task(study / "fmriprep", output, "group", "-d", maps, *options, cores=cores)
-
-
-def _given_basis(study: Path, output: Path) -> Usage:
-    """Run ConnTask again, with nothing left of an earlier run but its mask, networks and parcels."""
+def _keep_only_the_basis(output: Path) -> None:
+    """Leave nothing of a run but its mask, networks and parcels."""
     for path in list(output.glob(".cache/*/*.safetensors")):
         with safe_open(path, "numpy") as file:
             names = set(file.keys())
@@ -162,37 +127,16 @@ def _given_basis(study: Path, output: Path) -> Usage:
             path.unlink()
     for folder in (*output.glob("sub-*/"), output / "models", output / "group"):
         shutil.rmtree(folder)
-    return _group(study, output, "--method", "conntask")
 
 
-def _full_size(bench: Bench, study: Path) -> Iterator[Figure]:
-    """Train and cross-validate the default method with two workers."""
-    usage = _shown("rest2task", _group(study, output := bench.fresh(study.name), cores=2))
-    yield Figure("peak memory, GB", usage.peak / 1e9, most=6)
-    yield Figure("CPU seconds a person", usage.cpu_seconds / data.PEOPLE)
-    for name, pattern in (
-        ("denoised runs", ".cache/spare/*"),
-        ("features, maps and fits", ".cache/needed/*"),
-        ("outputs", "sub-*/func/*"),
-    ):
-        size = sum(path.stat().st_size for path in output.glob(pattern))
-        yield Figure(f"{name}, MB a person", size / data.PEOPLE / 1e6)
-    shutil.rmtree(output / ".cache" / "spare")
-
-
-def _model_2mm(bench: Bench) -> Path:
-    """The one that `full_2mm` leaves."""
-    if not (model := bench.work / "runs" / "cohort_2mm" / "models" / "ensemble").exists():
-        list(full_2mm(bench))
-    return model
-
-
-def _reading(bench: Bench, study: Path) -> tuple[Usage, Usage]:
+def _reading(bench: Bench, study: Path) -> Figures:
     def prepare() -> Usage:
         output = bench.fresh("reading")
-        return _rest2task(study / "fmriprep", output, "participant", "--steps", "prepare")
+        return rest2task(study / "fmriprep", output, "participant", "--steps", "prepare")
 
-    return bench.repeated("rest2task", prepare), _nilearn(bench, study)
+    ours, theirs = bench.repeated("rest2task", prepare), _nilearn(bench, study)
+    yield "times faster than nilearn", ratio(theirs, ours)
+    yield "share of nilearn's memory", ours.peak / theirs.peak
 
 
 def _nilearn(bench: Bench, study: Path) -> Usage:
@@ -209,19 +153,10 @@ def _predictions(output: Path) -> dict[str, Path]:
     return {path.name: path for path in sorted(paths)}
 
 
-def _agreement(theirs: np.ndarray, output: Path) -> Iterator[Figure]:
+def _agreement(theirs: np.ndarray, output: Path) -> Figures:
     """Of people x contrasts x locations, whole and after taking off each side's group mean."""
     ours = np.reshape([open_image(p).read() for p in _predictions(output).values()], theirs.shape)
     for name, centred in (("maps", False), ("differences from the group", True)):
         a, b = ((m - centred * m.mean(0)).reshape(-1, m.shape[-1]) for m in (ours, theirs))
         lowest = min(np.corrcoef(one, other)[0, 1] for one, other in zip(a, b, strict=True))
-        yield Figure(f"lowest correlation of the two programs' {name}", lowest)
-
-
-def _shown(label: str, usage: Usage) -> Usage:
-    print(f"  {label}: {usage}", flush=True)
-    return usage
-
-
-def _verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
+        yield f"lowest correlation of the two programs' {name}", lowest

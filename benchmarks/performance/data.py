@@ -23,7 +23,7 @@ from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.images import open_image
 from testdata.shared import script
 
-PEOPLE = 20
+PEOPLE, HCP_PEOPLE, MANY_PEOPLE = 20, 12, 250
 CROWD = 5000
 RELEASE = "5beebac"
 TR = 1.5  # of make_cohort.py
@@ -118,13 +118,19 @@ def cohort_2mm(work: Path, folder: Path) -> None:
 @kept
 def hcp_shaped(work: Path, folder: Path) -> None:
     """12 people with 1,200 frames and 24 contrasts."""
-    write_study(folder, 12, {"fmriprep": (1, 1200)}, {"statmaps": 24})
+    write_study(folder, HCP_PEOPLE, {"fmriprep": (1, 1200)}, {"statmaps": 24})
 
 
 @kept
 def long_and_wide(work: Path, folder: Path) -> None:
     """5 people with 480 and with 4,800 frames, and with 8 and with 80 contrasts."""
     write_study(folder, 5, {"480": (1, 480), "4800": (4, 1200)}, {"8": 8, "80": 80})
+
+
+@kept
+def many_people(work: Path, folder: Path) -> None:
+    """250 people with 24 contrasts, on so few grayordinates that all else shows."""
+    write_study(folder, MANY_PEOPLE, {"fmriprep": (1, 300)}, {"statmaps": 24}, every=100)
 
 
 @kept

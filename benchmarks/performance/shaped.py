@@ -11,32 +11,36 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from rest2task_app.signal.images import open_image
+from rest2task_app.signal.grid import cifti_grid
 from testdata.shared import SHARED
 
 SPACE = "space-fsLR_den-91k"
-SOURCE_MM = 6
 
 
 def write_study(
-    folder: Path, people: int, rests: Mapping[str, tuple[int, int]], maps: Mapping[str, int]
+    folder: Path,
+    people: int,
+    rests: Mapping[str, tuple[int, int]],
+    maps: Mapping[str, int],
+    every: int = 1,
 ) -> None:
-    """Write datasets of the same people, each under its name, and the truth of the largest.
+    """Write datasets of the same people, each under its name.
 
     `rests` gives each one's runs and their frames, and `maps` each one's number of contrasts.
+    With `every`, only one in so many grayordinates is kept, and it comes from a coarser source.
     """
     cohort, cifti = (
         runpy.run_path(str(SHARED / "cohort" / name)) for name in ("make_cohort.py", "to_cifti.py")
     )
     contrasts = [(f"t{at // 4}", f"c{at}") for at in range(max(maps.values()))]
     cohort["CONTRASTS"][:] = contrasts
-    world = cohort["Population"](SOURCE_MM, 0, cohort["Recipe"]())
-    grid = open_image(template := cifti["TEMPLATES"] / "ones_91k.dscalar.nii").grid
-    axis = nib.load(template).header.get_axis(1)
+    world = cohort["Population"](6 if every == 1 else 14, 0, cohort["Recipe"]())
+    axis = nib.load(cifti["TEMPLATES"] / "ones_91k.dscalar.nii").header.get_axis(1)[::every]
+    grid = cifti_grid(axis)
     sampler = cifti["sampler"](world.xyz, cifti["positions"](axis)).astype(np.float32)
 
-    labels, measured = [f"sub-{number:03d}" for number in range(1, people + 1)], []
-    for number, label in enumerate(labels, 1):
+    for number in range(1, people + 1):
+        label = f"sub-{number:03d}"
         who = world.person(rng := np.random.default_rng([0, number]))
         for name, (runs, frames) in rests.items():
             (func := folder / name / label / "func").mkdir(parents=True)
@@ -52,7 +56,6 @@ def write_study(
                 confounds.to_csv(table, sep="\t", index=False, na_rep="n/a")
                 table.with_suffix(".json").write_text("{}")
         repeats = [(sampler @ each.T.astype(np.float32)).T for each in world.task(who, rng)[1]]
-        measured.append(repeats)
         for name, count in maps.items():
             (func := folder / name / label / "func").mkdir(parents=True)
             for run, values in enumerate(repeats, 1):
@@ -64,6 +67,3 @@ def write_study(
         about = {"Name": name, "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
         about["GeneratedBy"] = [{"Name": "make_cohort.py"}]
         (folder / name / "dataset_description.json").write_text(json.dumps(about))
-    (folder / "truth").mkdir()
-    truth = {"subjects": labels, "contrasts": contrasts, "measured": np.array(measured)}
-    np.savez(folder / "truth" / "truth.npz", mask=np.ones(grid.size, bool), **truth)

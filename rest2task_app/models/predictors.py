@@ -18,6 +18,7 @@ from rest2task_app.signal.functions import LANGUAGE, Function
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.inspection import Inspection
 from rest2task_app.signal.maps import PROBABILITY, Contrast
+from rest2task_app.signal.placement import as_landmarks
 from rest2task_app.signal.regions import language_regions
 from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.laterality import shows_language
@@ -72,7 +73,7 @@ class Predictor(ABC):
         networks = self.bundle.method.networks if self.bundle else None
         maps = self.group if networks is None else np.vstack([networks, self.group])
         whole = maps[np.isfinite(maps).mean(1) >= WHOLE]
-        return np.asarray(whole) if len(whole) else None
+        return as_landmarks(whole, self.grid) if len(whole) else None
 
 
 @dataclass(frozen=True)

@@ -33,11 +33,11 @@ class Measures:
     mirroring: float
 
     @classmethod
-    def of(cls, scan: Inspection, maps: Array | None) -> "Measures":
-        """`maps` (maps x locations) holds a group's networks or activations, where there are any."""
+    def of(cls, scan: Inspection, landmarks: Array | None) -> "Measures":
+        """`landmarks` comes from `as_landmarks`, where there are any maps of a group."""
         (ratio, shift), mirroring = (np.nan, np.zeros(3)), np.nan
-        if maps is not None and scan.evidence.beyond_noise > 0:
-            placement = Placement(scan.spots, maps)
+        if landmarks is not None and scan.evidence.beyond_noise > 0:
+            placement = Placement(scan.spots, landmarks)
             (ratio, shift), mirroring = placement.displacement(), placement.mirroring()
         side = scan.spots.grid.side[scan.silent].mean() if scan.silent.any() else 0
         networks = scan.evidence.agreement, scan.evidence.beyond_noise

@@ -17,7 +17,7 @@ from rest2task_app.arrays import Array, Arrays
 from rest2task_app.errors import ResourceError
 from rest2task_app.runtime.atomic import sweep, write_bytes
 from rest2task_app.runtime.files import check_free, free_bytes
-from rest2task_app.runtime.tensors import is_whole, load_large, load_row, save_arrays
+from rest2task_app.runtime.tensors import is_whole, load_arrays, load_row, map_arrays, save_arrays
 from rest2task_app.runtime.workspace import Workspace
 
 STALE_AFTER = 24 * 3600  # seconds without use after which a spare entry gives way to a new one
@@ -45,7 +45,7 @@ class Cache:
     def read(self, key: str) -> Arrays:
         """An entry that this run stored or verified earlier."""
         try:
-            arrays = load_large(self._path(NEEDED, key))
+            arrays = load_arrays(self._path(NEEDED, key))
         except UNREADABLE as error:
             raise self._lost(key) from error
         return {name: values for name, values in arrays.items() if name != CHECKSUM}
@@ -185,7 +185,7 @@ class Cache:
     def _find(self, kind: str, key: str) -> Arrays | None:
         path = self._path(kind, key)
         try:
-            arrays = load_large(path)
+            arrays = map_arrays(path) if kind == SPARE else load_arrays(path)
         except UNREADABLE:
             return None
         if not np.array_equal(arrays.pop(CHECKSUM, ()), [_checksum(arrays)]):

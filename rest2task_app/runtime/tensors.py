@@ -28,15 +28,17 @@ def load_arrays(path: Path) -> Arrays:
     return load_file(path, backend="pread")
 
 
-def load_large(path: Path) -> Arrays:
-    """Read them into memory that numpy allocates, whose huge pages fill four times as fast."""
-    with safe_open(path, "numpy") as file, path.open("rb") as stream:
-        stream.seek(8 + int.from_bytes(stream.read(8), "little"))  # past the header
-        arrays = {}
+def map_arrays(path: Path) -> Arrays:
+    """Map them into memory, which spares a large file's copy. Changes do not reach the file."""
+    with safe_open(path, "numpy") as file:
+        content, arrays = np.asarray(np.memmap(path, np.uint8, "c")), {}
+        start = 8 + int.from_bytes(content[:8].tobytes(), "little")  # past the header
         for name in file.offset_keys():
             stored = file.get_slice(name)
-            arrays[name] = np.empty(stored.get_shape(), _dtype(stored.get_dtype()))
-            stream.readinto(arrays[name].reshape(-1).view(np.uint8))
+            arrays[name] = np.ndarray(
+                stored.get_shape(), _dtype(stored.get_dtype()), content, start
+            )
+            start += arrays[name].nbytes
         return arrays
 
 

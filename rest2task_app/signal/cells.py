@@ -66,7 +66,7 @@ class CoarseCells(Cells):
         self.geometry, self.labels, self._points = fine.of_cells(labels), labels, fine.points
         entries = np.ones(len(labels), np.float32), (np.arange(len(labels), dtype=np.int32), labels)
         self._members = scipy.sparse.csr_array(entries)  # locations x cells
-        self._averaging = self._members.T.multiply(1 / self.sizes[:, None]).tocsc()
+        self._averaging = self._members.T.multiply(1 / self.sizes[:, None]).tocsr()
 
     def to_arrays(self) -> Arrays:
         return {"cells": self.labels}

@@ -14,7 +14,7 @@ OWN_COMPONENTS = 100  # kept of each person before they are merged
 GROUP_COMPONENTS = 160
 GRAM_BLOCK = 8192  # locations at a time
 EXACT_FRAMES = 500  # a longer rest's components are found by subspace iteration
-SPARE_COMPONENTS, ITERATIONS = 28, 3
+SPARE_COMPONENTS, ITERATIONS = 28, 2
 SAMPLED_LOCATIONS = 16_000  # that iteration and k-means gain nothing from more
 ICA_LOCATIONS, ICA_LOCATIONS_PER_MAP = 10_000, 160  # ICA takes whichever gives more
 

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array
-from rest2task_app.signal.grid import VolumeGrid
+from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.mirror import counterparts
 from rest2task_app.signal.spots import RADIUS_MM, Spots, unit_columns, without_shared
 
@@ -23,16 +23,19 @@ FEWEST_SPOTS = 200
 FEWEST_MAPS = 8  # to tell a swapped scan from one network that lies on the unusual side
 
 
-class Placement:
-    """A scan's spots, and maps (maps x locations) of the networks or activations of a group."""
+def as_landmarks(maps: Array, grid: Grid) -> Array:
+    """Smooth a group's maps (maps x locations) as a spot's average does, into locations x maps."""
+    maps = np.nan_to_num(maps - np.nanmean(maps, 1, keepdims=True))
+    if grid.geometry and grid.is_placed:
+        maps = grid.geometry.smooth(maps, RADIUS_MM / 5**0.5)
+    return np.ascontiguousarray(maps.T, np.float32)
 
-    def __init__(self, spots: Spots, maps: Array) -> None:
-        self._spots, grid = spots, spots.grid
-        maps = np.nan_to_num(maps - np.nanmean(maps, 1, keepdims=True))
-        if grid.geometry and grid.is_placed:
-            maps = grid.geometry.smooth(maps, RADIUS_MM / 5**0.5)  # as a spot's average does
-        self._maps = np.ascontiguousarray(maps.T, np.float32)
-        self._other = counterparts(grid)
+
+class Placement:
+    """A scan's spots, and the networks or activations of a group as `as_landmarks` gives them."""
+
+    def __init__(self, spots: Spots, landmarks: Array) -> None:
+        self._spots, self._maps, self._other = spots, landmarks, counterparts(spots.grid)
 
     def displacement(self) -> tuple[float, Array]:
         """Return the best fit of shifted or turned maps over that in place, and its shift (mm).

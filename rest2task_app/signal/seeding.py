@@ -55,12 +55,13 @@ class Seeds:
         weights = np.square(blobs @ clear / sizes)[:, None] * clear
         return cls((weights * blobs).astype(np.float32), apart, intact, are_symmetric)
 
-    def start(self, rest: "WhitenedRest", frames: Array) -> Array:
+    def start(self, courses: Array, frames: Array) -> Array:
         """Join the seeds, each by how well it agrees with the distant ones, as draws x locations.
 
-        Any place agrees with its neighbours and its mirror image, whichever network holds it.
+        `courses` is seeds x frames. Any place agrees with its neighbours and its mirror image,
+        whichever network holds it.
         """
-        courses = _unit(np.sqrt(frames)[:, None] * rest.courses(self.blobs))
+        courses = _unit(np.sqrt(frames)[:, None] * courses)
         links = (courses @ courses.mT * self.apart).clip(0) + LEAST_LINK
         return _sum_to_one(np.sqrt(np.abs(np.linalg.eigh(links)[1][..., -1])) @ self.blobs)
 
@@ -142,7 +143,9 @@ def grow(rest: WhitenedRest, seeds: Sequence[Seeds], frames: Array, grid: Grid) 
         overlap = courses @ courses.mT + np.float32(RIDGE) * np.eye(len(seeds), dtype=np.float32)
         return rest.products(root * _unit(np.linalg.solve(overlap, courses)))
 
-    start = np.stack([network.start(rest, frames) for network in seeds], 1)
+    blobs = [network.blobs for network in seeds]  # all in one pass over the series
+    courses = np.split(rest.courses(np.vstack(blobs)), np.cumsum(list(map(len, blobs)))[:-1])
+    start = np.stack([s.start(own, frames) for s, own in zip(seeds, courses, strict=True)], 1)
     maps = correlations(start)
     least = np.quantile(maps[..., valid], 1 - GROWTH, axis=-1, keepdims=True)
     joining = (maps - least).clip(0) * (maps == maps.max(1, keepdims=True)) * valid

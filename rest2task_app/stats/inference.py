@@ -9,6 +9,7 @@ from scipy import stats
 from rest2task_app.arrays import Array
 
 RESAMPLES = 1000
+WEIGHTS_AT_ONCE = 2**13  # rows times resamples
 # A person enters a cross-validated score twice, as a test case and in the training of the others.
 # The spread between test cases shows only the first, and so up to half of the variance.
 TRAINING_ALLOWANCE = 2**0.5
@@ -23,18 +24,18 @@ def resampling_units(subjects: Array, groups: Array) -> Array:
 
 
 def bootstrap_weights(units: Array, seed: int) -> Iterator[Array]:
-    """How often each row is drawn, for each resample."""
+    """Yield how often each row is drawn, for some resamples at a time, as those x rows."""
     rng, count = np.random.default_rng(seed), units.max() + 1
-    return (
-        np.bincount(rng.integers(count, size=count), minlength=count)[units]
-        for _ in range(RESAMPLES)
-    )
+    step = max(WEIGHTS_AT_ONCE // len(units), 1)
+    for start in range(0, RESAMPLES, step):
+        drawn = rng.integers(count, size=(min(step, RESAMPLES - start), count))
+        yield np.array([np.bincount(resample, minlength=count)[units] for resample in drawn])
 
 
 def with_interval(statistic: Callable[[Array], Array], units: Array, seed: int) -> Array:
-    """Compute a statistic of row weights, and its 95% percentile bounds: 3 x values."""
+    """Compute a statistic of row weights (... x rows), and its 95% percentile bounds: 3 x values."""
     estimate = statistic(np.ones(len(units), int))
-    draws = pd.DataFrame([statistic(weights) for weights in bootstrap_weights(units, seed)])
+    draws = pd.DataFrame(np.vstack(list(map(statistic, bootstrap_weights(units, seed)))))
     bounds = (
         draws.quantile([0.025, 0.975]).to_numpy()
         if units.max()
@@ -59,12 +60,20 @@ def diagonal_statistics(own_r: Array, others: list[Array]) -> Callable[[Array], 
     )
     order = np.argsort(pooled)
     row, diagonal = row[order], order < len(own_r)
+    ranked = np.argsort(own_r)
     steps = np.append(np.diff(pooled[order]) > 0, True)
 
     def statistic(weights: Array) -> Array:
-        first, second = (np.cumsum(weights[row] * side)[steps] for side in (diagonal, ~diagonal))
-        distance = np.abs(first / first[-1] - second / second[-1]).max() if second[-1] else np.nan
-        return np.array([np.median(np.repeat(own_r, weights)), distance])
+        drawn = weights.take(row, -1)
+        first, second = ((drawn * side).cumsum(-1)[..., steps] for side in (diagonal, ~diagonal))
+        shares = (
+            counts / np.where(counts[..., -1:], counts[..., -1:], np.nan)
+            for counts in (first, second)
+        )
+        below = weights.take(ranked, -1).cumsum(-1)
+        middles = ((below <= (below[..., -1:] - end) // 2).sum(-1) for end in (0, 1))
+        median = sum(own_r[ranked[at]] for at in middles) / 2
+        return np.stack([median, np.abs(np.subtract(*shares)).max(-1)], -1)
 
     return statistic
 

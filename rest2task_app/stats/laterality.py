@@ -26,11 +26,16 @@ def index_curves(values: Array, side: Array, regions: Array) -> Array:
     lateral = np.isfinite(values) & (side != 0)
     if not lateral.any():
         return np.full((len(regions), len(FRACTIONS)), np.nan)
-    thresholds = np.quantile(values[lateral], 1 - FRACTIONS)
+    ordered = np.sort(values[lateral])  # several times faster than np.quantile's partition
+    places = (1 - FRACTIONS) * (len(ordered) - 1)
+    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    thresholds = below + (above - below) * (places % 1)
     active = lateral & (values > thresholds.min())
-    above = (values[active] - thresholds[:, None]).clip(0).T
-    total = regions[:, active] @ above
-    return np.asarray(-(regions[:, active] * side[active]) @ above / np.where(total, total, np.nan))
+    excess = (values[active] - thresholds[:, None]).clip(0).T
+    total = regions[:, active] @ excess
+    return np.asarray(
+        -(regions[:, active] * side[active]) @ excess / np.where(total, total, np.nan)
+    )
 
 
 def balanced_curves(values: Array, grid: Grid, regions: Array) -> Array:

@@ -17,7 +17,7 @@ ROC_FRACTION = 0.25
 NEAR_MEDIAN = (40, 45, 50, 55, 60)  # percent counted as active: the thresholds of TADM-CGAN
 THRESHOLDED = [f"{score}_{percent}" for score in ("dice", "roc_auc") for percent in NEAR_MEDIAN]
 Z_90 = NormalDist().inv_cdf(0.95)
-BLOCK_VALUES = 2**23  # of the maps that are in memory together
+BLOCK_VALUES = 2**24  # of the maps that are in memory together
 RANK_CELLS = 100  # off-diagonal correlations kept for each person, as quantiles
 
 
@@ -52,14 +52,30 @@ def correlation(first: Array, second: Array) -> float:
 
 def correlation_matrix(rows: Array, columns: Array) -> Array:
     """Pearson's r of each of n x locations with each of m x locations."""
-    a, b = (
-        np.nan_to_num(m - np.nanmean(m, 1, keepdims=True, dtype=float)) for m in (rows, columns)
-    )
-    in_a, in_b = np.isfinite(rows).astype(float), np.isfinite(columns).astype(float)
-    count = np.maximum(in_a @ in_b.T, 1)
-    sum_a, sum_b = a @ in_b.T, in_a @ b.T
-    variances = (a**2 @ in_b.T - sum_a**2 / count) * (in_a @ (b**2).T - sum_b**2 / count)
-    return np.asarray((a @ b.T - sum_a * sum_b / count) / np.sqrt(np.maximum(variances, 1e-300)))
+    (a, gaps_a), (b, gaps_b) = _centred(rows), _centred(columns)
+    # Each pair's sums are those of the whole maps, less what lies in the other's gaps.
+    some = np.flatnonzero(gaps_a.any(0) | gaps_b.any(0))
+    out_a, out_b = gaps_a[:, some].astype(float), gaps_b[:, some].astype(float)
+    count = np.maximum(a.shape[1] - len(some) + (1 - out_a) @ (1 - out_b).T, 1)
+
+    def sums(values: Array, other_gaps: Array) -> tuple[Array, Array]:
+        part = values[:, some]
+        squares = np.vecdot(values, values)[:, None] - part**2 @ other_gaps.T
+        return values.sum(1, keepdims=True) - part @ other_gaps.T, squares
+
+    (sum_a, squares_a), (sum_b, squares_b) = sums(a, out_b), (s.T for s in sums(b, out_a))
+    variances = (squares_a - sum_a**2 / count) * (squares_b - sum_b**2 / count)
+    covariance = (a @ b.T - sum_a * sum_b / count) * (count > 1)
+    return np.asarray(covariance / np.sqrt(np.where(variances > 0, variances, np.inf)))
+
+
+def _centred(maps: Array) -> tuple[Array, Array]:
+    """Return maps less their means and with 0 in their gaps, and where those are."""
+    gaps, centred = ~np.isfinite(maps), maps.astype(float)
+    centred[gaps] = 0
+    centred -= centred.sum(1, keepdims=True) / np.maximum((~gaps).sum(1, keepdims=True), 1)
+    centred[gaps] = 0
+    return centred, gaps
 
 
 def overlap(measured: Array, predicted: Array) -> dict[str, float]:
@@ -129,8 +145,8 @@ def _mean(maps: Sequence[Callable[[], Array]]) -> Array:
     total, count = np.zeros((2, len(maps[0]())))
     for read in maps:
         values = read()
-        total += np.nan_to_num(values)
-        count += np.isfinite(values)
+        count += (known := np.isfinite(values))
+        total += np.where(known, values, 0)
     # In the maps' own precision, so that identical maps differ from their mean by exactly 0.
     return np.asarray(total / np.maximum(count, 1), values.dtype)
 

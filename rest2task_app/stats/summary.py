@@ -1,8 +1,10 @@
 """The tables of an evaluation, from one row for each session, method and contrast."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,6 +28,8 @@ TESTED = ("r", "individual_r")
 SPECIFICITY = ("identification", "diagonality", "diagonal_percentile")
 MOTION = ["mean_fd", "task_fd"]  # of the rest, and of the task runs
 
+Each: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -39,16 +43,17 @@ class Summary:
     sites: pd.DataFrame | None = None  # for each site and method, where the rows have a site
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, seed: int) -> "Summary":
+    def of(cls, rows: pd.DataFrame, seed: int, each: Each = map) -> "Summary":
+        """`each` maps a function over a list, and may use workers for it."""
         rows = _complete(rows)
         dependence = Dependence.of(rows)
         by_contrast = _by_subject(rows)
-        by_subject = _by_subject(by_contrast.assign(task=ALL, contrast=ALL))
+        by_subject = _over_contrasts(by_contrast)
         both = pd.concat([by_subject, by_contrast])
         return cls(
             rows.drop(columns=["others", "group"]),
-            _intervals(by_contrast, seed, dependence),
-            overall_scores(rows, seed),
+            _intervals(by_contrast, seed, dependence, each),
+            _overall(by_subject, seed, dependence),
             _comparisons(both, dependence),
             _motion(both),
             _by_site(rows, seed) if "site" in rows else None,
@@ -92,9 +97,8 @@ class Summary:
 def overall_scores(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Return each method's scores over all contrasts, without those that only make sense for one."""
     rows = _complete(rows)
-    by_subject = _by_subject(_by_subject(rows).assign(task=ALL, contrast=ALL))
-    table = _intervals(by_subject, seed, Dependence.of(rows))
-    return table.filter(regex="^(?!task|contrast|mse|ks_d|diagonal_median)")
+    by_subject = _over_contrasts(_by_subject(rows))
+    return _overall(by_subject, seed, Dependence.of(rows))
 
 
 @dataclass(frozen=True)
@@ -142,8 +146,18 @@ def _by_subject(rows: pd.DataFrame) -> pd.DataFrame:
     """A subject counts once, however many sessions or contrasts they have."""
     grouped = rows.groupby([*KEY, "participant_id", "group"], sort=False)
     table = grouped[[*MEANS, *MOTION]].mean()
-    table["others"] = [np.concatenate(part.tolist()) for _, part in grouped["others"]]
+    if "others" in rows:
+        others, parts = rows["others"].to_numpy(), grouped.indices
+        table["others"] = [np.concatenate(others[parts[key]]) for key in table.index]
     return table.reset_index()
+
+
+def _over_contrasts(by_contrast: pd.DataFrame) -> pd.DataFrame:
+    return _by_subject(by_contrast.drop(columns="others").assign(task=ALL, contrast=ALL))
+
+
+def _overall(by_subject: pd.DataFrame, seed: int, dependence: Dependence) -> pd.DataFrame:
+    return _intervals(by_subject, seed, dependence).filter(regex="^(?!task|contrast|mse)")
 
 
 def _units(part: pd.DataFrame) -> Array:
@@ -157,22 +171,30 @@ def _parts(
         yield dict(zip(by, key, strict=True)), part
 
 
-def _intervals(rows: pd.DataFrame, seed: int, dependence: Dependence) -> pd.DataFrame:
-    lines = []
-    for line, part in _parts(rows, KEY):
-        statistics = (
-            inference.weighted_means(part[MEANS].to_numpy(float)),
-            inference.diagonal_statistics(part["r"].to_numpy(), part["others"].tolist()),
-        )
-        values = np.hstack([inference.with_interval(s, _units(part), seed) for s in statistics])
-        scores = dict(zip([*MEANS, "diagonal_median", "ks_d"], values.T, strict=True))
-        scores["individual_r"][1:] = dependence.interval(part)
-        names = [*MEANS[:3], "diagonal_median", *MEANS[3:5], "ks_d", *MEANS[5:]]
-        line |= {name: scores[name][0] for name in names} | {"n": len(part)}
-        for name in names:
-            line[f"{name}_low"], line[f"{name}_high"] = scores[name][1:]
-        lines.append(line)
-    return pd.DataFrame(lines)
+def _intervals(
+    rows: pd.DataFrame, seed: int, dependence: Dependence, each: Each = map
+) -> pd.DataFrame:
+    return pd.DataFrame(list(each(partial(_line, seed, dependence), list(_parts(rows, KEY)))))
+
+
+def _line(
+    seed: int, dependence: Dependence, keyed: tuple[dict[str, object], pd.DataFrame]
+) -> dict[str, object]:
+    """Give the scores of one method and contrast, and then their bounds."""
+    key, part = keyed
+    bounded = partial(inference.with_interval, units=_units(part), seed=seed)
+    means = bounded(inference.weighted_means(part[MEANS].to_numpy(float)))
+    scores = dict(zip(MEANS, means.T, strict=True))
+    scores["individual_r"][1:] = dependence.interval(part)
+    if "others" in part:
+        statistics = inference.diagonal_statistics(part["r"].to_numpy(), part["others"].tolist())
+        scores["diagonal_median"], scores["ks_d"] = bounded(statistics).T
+    order = [*MEANS[:3], "diagonal_median", *MEANS[3:5], "ks_d", *MEANS[5:]]
+    names = [name for name in order if name in scores]
+    line = key | {name: scores[name][0] for name in names} | {"n": len(part)}
+    for name in names:
+        line[f"{name}_low"], line[f"{name}_high"] = scores[name][1:]
+    return line
 
 
 def _comparisons(rows: pd.DataFrame, dependence: Dependence) -> pd.DataFrame:

@@ -7,7 +7,7 @@ handles, which are small and can be opened in any process.
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ from rest2task_app.runtime.files import GB
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid, grid_from_arrays
 from rest2task_app.signal.inspection import Inspection
+from rest2task_app.signal.placement import as_landmarks
 from rest2task_app.stats.features import Features
 from rest2task_app.stats.verdict import Verdict
 from rest2task_app.study.rest import (
@@ -215,7 +216,7 @@ class SessionFeatures:
                 store.write(key, method.open().features(used))
             summary = {"valid": rest.valid, "profile": profile(rest, regions)}
             store.write(rest_key, summary | {"fingerprints": pooled.fingerprints})
-            measured = astuple(Measures.of(scan, guide.open().networks if guide else None))
+            measured = astuple(Measures.of(scan, _landmarks(guide) if guide else None))
             store.write(measures_key, {"measures": np.array(measured)})
         summary, measures = store.read(rest_key), store.read(measures_key)["measures"].tolist()
         valid = summary["valid"]
@@ -229,9 +230,13 @@ class SessionFeatures:
     def subject(self) -> str:
         return self.session.subject
 
-    def measured(self, *index: int | slice) -> Array:
-        """Read the measured maps (runs x contrasts x locations), or a part of them."""
-        return self.store.read_row(self.maps_key, "runs", *index)
+    @property
+    def measured(self) -> Callable[..., Array]:
+        """Reads the measured maps (runs x contrasts x locations), or the part at an index.
+
+        It is much smaller than the session, and so quick to send to a worker.
+        """
+        return partial(self.store.read_row, self.maps_key, "runs")
 
     def profile(self) -> Array:
         """Read the correlations between regions."""
@@ -241,8 +246,7 @@ class SessionFeatures:
         """Hand the session to a method's training, which reads it when it is needed."""
         key, store = method._key(self.session), self.store
         features, part = partial(store.read, key), partial(store.read_row, key)
-        runs = partial(store.read_row, self.maps_key, "runs")
-        return Example(self.group, features, runs, self.subject, part)
+        return Example(self.group, features, self.measured, self.subject, part)
 
     def resting_index(self, group: Array, compute: Callable[[], Array]) -> Array:
         """Return the laterality of the rest under each group map (contrasts x locations)."""
@@ -297,34 +301,48 @@ class FitHandle:
     def sd(self, contrast: int) -> Array:
         return self.store.read_row(self.key, "sd", contrast)
 
-    def predict(self, session: Session) -> Array:
-        """Predict a session's maps (contrasts x locations) from its features, and store them."""
+    def maps_of(self, session: Session, share: float = 1) -> "PredictedMaps":
+        """`share` is how much of the usual scan's signal the session has."""
+        return PredictedMaps(self, self.method._key(session), share)
+
+
+@dataclass(frozen=True)
+class PredictedMaps:
+    """One fit's maps of one session in the store, or the place where they will be."""
+
+    fit: FitHandle
+    features_key: str
+    share: float
+
+    @cached_property
+    def _key(self) -> str:
+        return digest("predicted", self.fit.key, self.features_key)
+
+    def compute(self) -> Array:
+        """Predict the maps (contrasts x locations) from the session's features, and store them."""
 
         def maps() -> Arrays:
-            features = self.store.read(self.method._key(session))
-            return {"maps": self.method.open().predict(self.open(), features)}
+            features = self.fit.store.read(self.features_key)
+            return {"maps": self.fit.method.open().predict(self.fit.open(), features)}
 
-        return self.store.get(self._predicted_key(session), maps)["maps"]
+        return self.fit.store.get(self._key, maps)["maps"]
 
-    def language_side(self, session: Session) -> LanguageSide:
-        """Read the side of a session's language network, which this fit's language maps follow."""
-        return LanguageSide.from_array(self.store.read_row(self.method._key(session), SIDE))
+    def read(self, contrast: int) -> Array:
+        """Read one map that `compute` has stored."""
+        return self.fit.store.read_row(self._key, "maps", contrast)
 
-    def error_sd(self, session: Session, share: float, contrast: int) -> Array:
-        """Return the uncertainty of one stored map, from a scan with a share of the usual signal."""
-        mean, sd, method = self.mean(contrast), self.sd(contrast), self.method.open()
-        values = self.predicted(session, contrast)
+    @cached_property
+    def language_side(self) -> LanguageSide:
+        """That of the session's language network, which its language maps follow."""
+        return LanguageSide.from_array(self.fit.store.read_row(self.features_key, SIDE))
+
+    def sd(self, contrast: int) -> Array:
+        """Return the uncertainty of one stored map."""
+        mean, sd, method = self.fit.mean(contrast), self.fit.sd(contrast), self.fit.method.open()
+        values = self.read(contrast)
         if method.follows_side:
-            turn = Turn.of(self.language_side(session).index, method.grid, np.isfinite(values))
-            sd = turn.sd(sd, mean)
-        return widened(mean, sd, values, share)
-
-    def predicted(self, session: Session, contrast: int) -> Array:
-        """Read one map that `predict` has stored."""
-        return self.store.read_row(self._predicted_key(session), "maps", contrast)
-
-    def _predicted_key(self, session: Session) -> str:
-        return digest("predicted", self.key, self.method._key(session))
+            sd = Turn.of(self.language_side.index, method.grid, np.isfinite(values)).sd(sd, mean)
+        return widened(mean, sd, values, self.share)
 
 
 @dataclass(frozen=True)
@@ -357,6 +375,13 @@ class Stack:
 
 def _identities(files: Sequence[Sequence[MapFile]]) -> list[list[tuple[Path, int]]]:
     return [[(map_file.file.path, map_file.row) for map_file in runs] for runs in files]
+
+
+@lru_cache(maxsize=1)
+def _landmarks(method: MethodHandle) -> Array:
+    networks = method.open().networks
+    assert networks is not None
+    return as_landmarks(networks, method.grid.open())
 
 
 @lru_cache(maxsize=2)

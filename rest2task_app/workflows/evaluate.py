@@ -35,7 +35,7 @@ from rest2task_app.stats.laterality import map_index, resting_indices, shows_lan
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import RETEST, Summary, overall_scores
 from rest2task_app.study.folds import Cohort
-from rest2task_app.study.store import FitHandle, MethodHandle, SessionFeatures
+from rest2task_app.study.store import FitHandle, MethodHandle, PredictedMaps, SessionFeatures
 from rest2task_app.study.survey import Study
 from rest2task_app.study.task_motion import mean_displacement
 from rest2task_app.workflows.train import Candidate, Plan, fit_all, of_method
@@ -53,7 +53,8 @@ def evaluate(outputs: Outputs, pool: Pool, plan: Plan, seed: int) -> Evaluation 
         return None
     results = _predict_held_out(outputs, pool, plan, candidates)
     rows, matrices = _score(pool, plan.cohort, candidates, _task_motion(pool, plan.cohort))
-    summary, saved = Summary.of(rows, seed), {fit.method.name for fit in plan.saved} - {BASELINE}
+    summary = Summary.of(rows, seed, partial(pool.map, label="Resampling"))
+    saved = {fit.method.name for fit in plan.saved} - {BASELINE}
     laterality = _calibrate(pool, plan.cohort, [c for c in candidates if c.label in saved])
     results += outputs.record.owners(
         path for s in plan.cohort.study.sessions for path in s.map_paths
@@ -131,7 +132,7 @@ def _predict(
     (features, share), written = tested, []
     for candidate in candidates:
         fit = candidate.fits[features.fold]
-        maps = fit.predict(features.session)
+        maps = (stored := fit.maps_of(features.session, share)).compute()
         if candidate.written:
             method = fit.method
             place = Destination(outputs, features.session, space, method.grid.open(), method.name)
@@ -141,20 +142,22 @@ def _predict(
             key = digest(fit.key, features.session.digest, share, sidecar)
             sidecar = place.provenance(features.coverage) | sidecar
             with place.recording(key, contrasts, **of_method(inputs, method.name)):
-                sd = np.stack([fit.error_sd(features.session, share, k) for k in range(len(maps))])
-                place.write(contrasts, maps, sd, sidecar, _lateralities(fit, features, maps))
+                sd = np.stack([stored.sd(at) for at in range(len(maps))])
+                place.write(contrasts, maps, sd, sidecar, _lateralities(stored, features, maps))
             written.append(place.result)
     return written
 
 
-def _lateralities(fit: FitHandle, features: SessionFeatures, maps: Array) -> list[dict[str, Any]]:
+def _lateralities(
+    stored: PredictedMaps, features: SessionFeatures, maps: Array
+) -> list[dict[str, Any]]:
     """Give each held-out map its `Laterality`."""
-    method, entries = fit.method.open(), []
+    method, entries = stored.fit.method.open(), []
     sides = Sides(method.grid)
     doubt = side_doubt(features.verdict.checks if features.verdict else ())
     for at, values in enumerate(maps):
-        if method.reads_rest and shows_language(fit.mean(at), method.grid):
-            side = sides.of_language(values, fit.language_side(features.session), doubt)
+        if method.reads_rest and shows_language(stored.fit.mean(at), method.grid):
+            side = sides.of_language(values, stored.language_side, doubt)
         else:
             side = sides.of_map_alone(values)
         entries.append({"Laterality": side.to_json()})
@@ -185,46 +188,49 @@ def _score(
     peers = defaultdict(list)
     for features in cohort.tested:
         peers[features.fold, site_of(features.subject)].append(features)
-    for candidate, at, (fold, site) in product(
-        [*candidates, None], range(len(contrasts)), sorted(peers)
-    ):
-        fit = candidate.fits[fold] if candidate else None
-        if fit and np.isnan(fit.mean(at)).all():  # no training subject of the fold had the contrast
-            continue
-        runs = 1 if fit else 2
-        if tested := [s for s in peers[fold, site] if len(s.session.maps[at]) >= runs]:
-            label = candidate.label if candidate else RETEST
-            parts.append(
-                (
-                    label,
-                    contrasts[at],
-                    {s: _pair(fit, s, at, cohort.signal_share(s)) for s in tested},
-                )
-            )
-    _check_scorable(cohort.study, {contrast for label, contrast, _ in parts if label != RETEST})
+    for candidate in [*candidates, None]:
+        label, maps = candidate.label if candidate else RETEST, _held_out_maps(cohort, candidate)
+        for at, (fold, site) in product(range(len(contrasts)), sorted(peers)):
+            if candidate and np.isnan(candidate.fits[fold].mean(at)).all():
+                continue  # no training subject of the fold had the contrast
+            runs = 1 if candidate else 2
+            if tested := [s for s in peers[fold, site] if len(s.session.maps[at]) >= runs]:
+                parts.append((label, at, {s: _pair(maps.get(s), s, at) for s in tested}))
+    _check_scorable(cohort.study, {contrasts[at] for label, at, _ in parts if label != RETEST})
     rows, matrices = [], dict[tuple[str, Contrast], Array]()
     work = [list(pairs.values()) for *_, pairs in parts]
     results = pool.map(score_fold, work, "Scoring", cohort.study.task_bytes)
-    for (label, contrast, pairs), scores in zip(parts, results, strict=True):
+    described = {features: session_row(features) for features in cohort.tested}
+    for (label, at, pairs), scores in zip(parts, results, strict=True):
+        contrast = contrasts[at]
         shown = scores.matrix[:SHOWN_SUBJECTS, :SHOWN_SUBJECTS].copy()
         matrices.setdefault((label, contrast), shown)
         key = {"method": label, "task": contrast.task, "contrast": contrast.name}
         for features, row, others in zip(pairs, scores.rows, scores.others, strict=True):
             where = {"site": site} if (site := site_of(features.subject)) else {}
-            confounds = features.session.task_confounds[contrasts.index(contrast)]
+            confounds = features.session.task_confounds[at]
             moved = {"task_fd": task_motion.get(confounds, np.nan)}
-            rows.append(session_row(features) | where | key | moved | row | {"others": others})
+            rows.append(described[features] | where | key | moved | row | {"others": others})
     return pd.DataFrame(rows), matrices
 
 
-def _pair(fit: FitHandle | None, features: SessionFeatures, contrast: int, share: float) -> Pair:
-    """Without a fit, the session's second run stands for the prediction."""
+def _held_out_maps(
+    cohort: Cohort, candidate: Candidate | None
+) -> dict[SessionFeatures, PredictedMaps]:
+    if candidate is None:
+        return {}
+    fits = candidate.fits
+    return {s: fits[s.fold].maps_of(s.session, cohort.signal_share(s)) for s in cohort.tested}
+
+
+def _pair(maps: PredictedMaps | None, features: SessionFeatures, contrast: int) -> Pair:
+    """Without predicted maps, the session's second run stands for them."""
     first_run = partial(features.measured, 0, contrast)
-    if fit is None:
+    if maps is None:
         return Pair(features.subject, first_run, partial(features.measured, 1, contrast))
-    predicted = partial(fit.predicted, features.session, contrast)
-    sd = partial(fit.error_sd, features.session, share, contrast)
-    return Pair(features.subject, first_run, predicted, sd)
+    return Pair(
+        features.subject, first_run, partial(maps.read, contrast), partial(maps.sd, contrast)
+    )
 
 
 def _check_scorable(study: Study, scorable: set[Contrast]) -> None:
@@ -251,7 +257,7 @@ def _examples(
             label = " ".join(row[["participant_id", "session_id"]].dropna())
             median = sessions[label]
             fits = {candidate.label: candidate.fits[median.fold] for candidate in candidates}
-            predicted = {name: fit.predicted(median.session, at) for name, fit in fits.items()}
+            predicted = {name: fit.maps_of(median.session).read(at) for name, fit in fits.items()}
             examples.append(ExampleMaps(label, contrast, median.measured(0, at), predicted))
     return examples
 
@@ -281,12 +287,13 @@ def _laterality_indices(candidates: Sequence[Candidate], features: SessionFeatur
         return map_index(values, grid, region) if np.isfinite(values).any() else np.nan
 
     resting = features.resting_index(group, of_rest)
+    stored = [fit.maps_of(session) for fit in fits]
     indices = np.empty((len(fits), len(group), 3))
     for at, measured in enumerate(features.measured(0)):
         if shows_language(group[at], grid):  # its index is the network's, whatever the method
-            own = fits[0].language_side(session).index
+            own = stored[0].language_side.index
             indices[:, at] = of_map(measured, language_regions(grid)[LANGUAGE]), own, own
         else:
             indices[:, at, :2] = of_map(measured, cerebrum(grid)), resting[at]
-            indices[:, at, 2] = [of_map(fit.predicted(session, at), cerebrum(grid)) for fit in fits]
+            indices[:, at, 2] = [of_map(maps.read(at), cerebrum(grid)) for maps in stored]
     return indices

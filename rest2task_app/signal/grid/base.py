@@ -91,7 +91,9 @@ class Grid(ABC):
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
     def subset(self, keep: Array) -> Self:
-        subset = replace(self, index=self.index[keep])
+        if np.array_equal(index := self.index[keep], self.index):
+            return self  # with its geometry, which is slow to make
+        subset = replace(self, index=index)
         subset.__dict__["lattice_id"] = self.lattice_id
         return subset
 

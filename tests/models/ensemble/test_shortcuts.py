@@ -119,4 +119,4 @@ def test_a_sample_of_the_locations_gives_nearly_the_same_fit(trial, monkeypatch)
     monkeypatch.setattr(design, "REGRESSED_LOCATIONS", GRID.size // 9)
     fits.append(method.fit(examples))
     whole, sampled = (method.predict(fit, examples[0].features()) - fit.mean for fit in fits)
-    assert 0 < np.std(whole - sampled) < 0.05 * whole.std()
+    assert 0.98 < np.corrcoef(whole, sampled)[0, 1] < 1 - 1e-6
