@@ -12,6 +12,7 @@ from rest2task_app.signal.resampling import each_row
 from rest2task_app.signal.rest import Rest
 
 FEWEST_LOCATIONS = 50_000  # a smaller grid is quick enough as it is
+LEAST_VALID = 0.499  # of a cell's locations: half, whatever the rounding
 LEAST_GAIN = 2  # locations in the average cell
 
 
@@ -50,9 +51,13 @@ class Cells:
         """Take maps from the cells to all locations, or to some."""
         return maps[..., at]
 
+    def smooth(self, maps: Array, sigma: float, valid: Array | None = None) -> Array:
+        """Smooth maps of the locations by way of the cells. `sigma` should be more than a cell."""
+        return self.geometry.smooth(maps, sigma, valid)
+
     def with_signal(self, valid: Array) -> Array:
         """Mark the cells in which at least half of the locations are valid."""
-        return np.asarray(self.average(valid.astype(np.float32)) > 0.499)
+        return np.asarray(self.average(valid.astype(np.float32)) > LEAST_VALID)
 
     def rest(self, rest: Rest) -> Rest:
         """Average a person's valid series in each cell."""
@@ -77,11 +82,20 @@ class CoarseCells(Cells):
     def interpolate(self, maps: Array, at: slice = slice(None)) -> Array:
         return each_row(self._interpolation if at == slice(None) else self._interpolation[at], maps)
 
+    def smooth(self, maps: Array, sigma: float, valid: Array | None = None) -> Array:
+        valid = np.ones(len(self.labels), bool) if valid is None else valid
+        means = self._valid_means(np.where(valid, maps, 0), valid)
+        return self.interpolate(self.geometry.smooth(means, sigma, self.with_signal(valid)))
+
     def rest(self, rest: Rest) -> Rest:
-        valid, share = self.with_signal(rest.valid), self.average(rest.valid.astype(np.float32))
-        series = self.average(rest.series)
-        series *= valid / np.maximum(share, 0.499)
-        return replace(rest, series=series, valid=valid, levels=None)
+        series = self._valid_means(rest.series, rest.valid)
+        return replace(rest, series=series, valid=self.with_signal(rest.valid), levels=None)
+
+    def _valid_means(self, maps: Array, valid: Array) -> Array:
+        """Average maps that are 0 where they are not valid. A cell without signal gets 0."""
+        means, share = self.average(maps), self.average(valid.astype(np.float32))
+        means *= self.with_signal(valid) / np.maximum(share, LEAST_VALID)
+        return means
 
     @cached_property
     def _interpolation(self) -> "scipy.sparse.csr_array":

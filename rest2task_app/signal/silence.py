@@ -51,16 +51,20 @@ def _unexplained(spots: Spots) -> Array:
     copies = np.stack([courses, *(spots.slow(spots.denoised(s), MOST_FRAMES) for s in shifted)], 2)
     blocks = np.unique(spots.points // BLOCK_MM, axis=0, return_inverse=True)[1]
     shares = np.full(copies.shape[1:], np.nan)
+    whole, identity = courses @ courses.T, np.eye(len(courses), dtype=np.float32)
     for inside in blocks == np.arange(blocks.max() + 1)[:, None]:
         offsets = spots.points - spots.points[inside].mean(0)
-        far = courses[:, np.linalg.norm(offsets, axis=1) > FAR_MM]
-        if far.shape[1] < FEWEST_FAR:
+        is_far = np.linalg.norm(offsets, axis=1) > FAR_MM
+        if is_far.sum() < FEWEST_FAR:
             continue
-        targets = unit_columns(without_shared(copies[:, inside].reshape(len(far), -1), far))
-        gram = (others := without_shared(far)) @ others.T
+        near, shared = courses[:, ~is_far], courses @ is_far[:, None].astype(np.float32)
+        targets = unit_columns(without_shared(copies[:, inside].reshape(len(near), -1), shared))
+        # The far spots' products are all spots' less the near ones', which are fewer.
+        gram = without_shared(without_shared(whole - near @ near.T, shared).T, shared)
         ridge = max(gram.diagonal().mean(), 1e-6)
-        leaving = ridge * np.linalg.inv(gram + ridge * np.eye(len(gram), dtype=np.float32))
-        shares[inside] = (targets * (leaving @ targets)).sum(0).reshape(inside.sum(), -1)
+        lower = scipy.linalg.cholesky(gram / ridge + identity, lower=True, check_finite=False)
+        left = scipy.linalg.solve_triangular(lower, targets, lower=True, check_finite=False)
+        shares[inside] = np.einsum("ts,ts->s", left, left).reshape(inside.sum(), -1)
     return shares
 
 

@@ -9,12 +9,12 @@ import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.resampling import each_row
 from rest2task_app.signal.rest import Rest
 
 SPOTS = 1500
 RADIUS_MM = 12.0  # over which a spot is averaged
 AVERAGED_LOCATIONS = 20_000  # of a finer grid, only so many enter the spots
-FRAMES_AT_ONCE = 16  # which stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class Spots:
         columns, averaged = drawn[:SPOTS], np.sort(drawn[:AVERAGED_LOCATIONS])
         if grid.geometry and grid.is_placed:
             near = balls(grid.points[columns], grid.points[averaged])
-            chunks = np.array_split(rest.series, -(-len(rest.series) // FRAMES_AT_ONCE))
-            series = np.concatenate([chunk.take(averaged, 1) @ near.T for chunk in chunks])
+            series = each_row(near, rest.series, averaged)
         else:
             series = rest.series[:, columns]
         with_constant = (np.column_stack([np.ones(len(design)), design]) for design in designs)

@@ -88,7 +88,7 @@ def test_ridge_recovers_shared_and_own_coefficients():
     design = rng.standard_normal((5, 2, 2000, 3)) * [1, 100, 0.01]
     planted = np.array([[1, 0.02, 50], [1, -0.02, 50]])
     target = np.einsum("fcnv,cv->fcn", design, planted) + rng.standard_normal((5, 2, 2000))
-    np.testing.assert_allclose(ridge.solve(*_sums(design, target)).coefficients, planted, rtol=0.07)
+    np.testing.assert_allclose(ridge.solve(*_sums(design, target)), planted, rtol=0.07)
 
 
 def test_ridge_shrinks_what_does_not_hold_in_other_folds():
@@ -96,7 +96,7 @@ def test_ridge_shrinks_what_does_not_hold_in_other_folds():
     design, target = rng.standard_normal((5, 3, 50, 20)), rng.standard_normal((5, 3, 50))
     grams, moments = _sums(design, target)
     plain = np.linalg.solve(grams.sum(0), moments.sum(0)[..., None])
-    shrunk = ridge.solve(grams, moments).coefficients
+    shrunk = ridge.solve(grams, moments)
     assert np.linalg.norm(shrunk) < 0.2 * np.linalg.norm(plain)
 
 

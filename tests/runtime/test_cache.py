@@ -47,6 +47,10 @@ def test_arrays_come_back_as_they_were(tmp_path):
     np.testing.assert_equal(cache.read("a"), arrays)
     assert cache.read_row("a", "transposed", 2).tolist() == [2, 5]
     assert cache.find("nothing") == {}
+    spacious = Cache(tmp_path, 1e6)
+    spacious.offer("b", arrays)
+    spacious.find_spare("b")["transposed"][:] = 0  # as a lesion does to a run
+    np.testing.assert_equal(spacious.find_spare("b"), arrays)
 
 
 @pytest.mark.parametrize(

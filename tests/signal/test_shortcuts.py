@@ -24,6 +24,18 @@ def test_own_components_are_those_of_the_svd_from_either_side(shape):
     np.testing.assert_allclose(found.T @ found, expected.T @ expected, atol=1e-4)
 
 
+def test_the_leading_components_of_a_long_rest_are_those_of_the_svd(monkeypatch):
+    monkeypatch.setattr("rest2task_app.signal.networks.SAMPLED_LOCATIONS", 1000)
+    rng = np.random.default_rng(0)
+    series = rng.standard_normal((600, 40)) @ rng.standard_normal((40, 2000)) / 6
+    series = (series + rng.standard_normal(series.shape)).astype(np.float32)
+    rest = Rest(series, np.ones(2000, bool), np.arange(600.0), np.ones(600))
+    _, strengths, maps = np.linalg.svd(series * rest.inverse_sd / 600**0.5, full_matrices=False)
+    found = own_components(rest)[:40]
+    np.testing.assert_allclose(np.linalg.norm(found, axis=1), strengths[:40], rtol=0.03)
+    assert np.linalg.norm(found @ maps[:40].T) > 0.99 * np.linalg.norm(found)
+
+
 @pytest.mark.parametrize("axes", [np.diag([-2, 2, 3.0]), [[2, 0.5, 0], [0, 2, 0], [0.3, 0, 9]]])
 def test_tabulated_slopes_are_those_solved_at_each_voxel(axes):
     voxels = np.argwhere(np.random.default_rng(0).random((7, 8, 9)) < 0.6)

@@ -39,7 +39,7 @@ class Ensemble(Method):
 
     @classmethod
     def feature_bytes(cls, grid: Grid, options: Options, frames: int) -> float:
-        return 12 * grid.size + 600 if grid.kind == "parcels" else 300
+        return 12 * grid.size + 600 if grid.kind == "parcels" else 300  # half of it with cells
 
     @cached_property
     def views(self) -> Views:
@@ -93,8 +93,8 @@ class Ensemble(Method):
         """Each contrast's SD between people, and an emphasis on the locations that vary most."""
         mean = overall_variance(variance)
         relative = np.where(np.isfinite(variance), variance / mean, 1)
-        if self.grid.geometry:
-            relative = self.grid.geometry.smooth(relative, FILL_MM).clip(0)
+        if isinstance(self.views, SpatialViews):
+            relative = self.views.cells.smooth(relative, FILL_MM).clip(0)
         emphasis = ((relative + relative.mean(0)) / 2) ** EMPHASIS
         return np.sqrt(mean).astype(np.float32), emphasis.astype(np.float32)
 
@@ -102,8 +102,8 @@ class Ensemble(Method):
         """Continue the group maps past their edge, where a drop to 0 would look like a gradient."""
         filled = np.nan_to_num(mean)
         for row, known in zip(filled, np.isfinite(mean), strict=True):
-            if self.grid.geometry and not known.all():
-                row[~known] = self.grid.geometry.smooth(row, FILL_MM, known)[~known]
+            if isinstance(self.views, SpatialViews) and not known.all():
+                row[~known] = self.views.cells.smooth(row, FILL_MM, known)[~known]
         return filled
 
 

@@ -71,7 +71,7 @@ class SpatialViews(Views):
     def transform(self, rest: Rest) -> Arrays:
         cells, weights, coarse = self.cells, self.basis["weights"], self.cells.rest(rest)
         amplitude = np.nan_to_num(rest.log_amplitude() - self.basis["amplitude"])
-        smoothed = self.geometry.smooth(amplitude, 1.5 * LOCAL_MM, rest.valid)
+        smoothed = cells.smooth(amplitude, 1.5 * LOCAL_MM, rest.valid)
         template = np.ascontiguousarray(self._networks.T)
         aligned = align(coarse, cells.geometry, template, cell_weights(cells, weights))
         covariances = (aligned.covariance.astype(float), self.basis["covariance"].astype(float))

@@ -137,10 +137,7 @@ class Grid(ABC):
         weights = (scipy.sparse.diags_array(present / np.maximum(share, 0.5)) @ weights).astype(
             np.float32
         )
-        taken = np.empty((len(values), self.size), np.float32)
-        for start in range(0, len(values), 32):
-            taken[start : start + 32] = (weights @ values[start : start + 32].T).T
-        return taken, present
+        return resampling.each_row(weights, values), present
 
     def take_labels(self, labels: Array, source: Grid) -> Array:
         """Bring a whole number for each source column here, without mixing them."""

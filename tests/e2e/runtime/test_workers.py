@@ -12,7 +12,7 @@ from distributed import Client
 from rest2task_app.errors import ResourceError
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import Resources
-from tests.e2e.runtime.helpers import OPTIONS, TIMEOUT, assert_same_maps
+from tests.e2e.runtime.helpers import LABELS, OPTIONS, TIMEOUT, assert_same_maps
 from tests.support import train
 
 ROUNDING = 1e-4  # in z
@@ -66,6 +66,22 @@ def cluster(tmp_path):
 def test_two_processes_give_the_maps_of_one(small, undisturbed, tmp_path, extractions):
     train(small, tmp_path, *OPTIONS, "--nprocs", 2, "--mem-mb", 4000)
     assert not extractions  # none in this process
+    assert_same_maps(tmp_path, undisturbed, ROUNDING)
+
+
+def test_a_fit_that_is_spread_over_people_gives_the_same_maps(
+    small, undisturbed, tmp_path, monkeypatch
+):
+    batches, spread = [], Pool.map
+
+    def counted(pool, function, items, label, *arguments, **options):
+        batches.append(len(items) if label == "Fitting" else 0)
+        return spread(pool, function, items, label, *arguments, **options)
+
+    monkeypatch.setattr("rest2task_app.models.sums.SMALLEST_BATCH", 1)
+    monkeypatch.setattr(Pool, "map", counted)
+    train(small, tmp_path, *OPTIONS, "--nprocs", 2, "--mem-mb", 4000)
+    assert batches.count(len(LABELS)) == 4 + 2  # the final ensemble's passes, and the group mean's
     assert_same_maps(tmp_path, undisturbed, ROUNDING)
 
 
