@@ -132,9 +132,10 @@ class Method(ABC):
             return Turn(self.grid, 0)
         return Turn.of(LanguageSide.from_array(features[SIDE]).index, self.grid, features["valid"])
 
-    def features(self, rest: Rest) -> Arrays:
+    def features(self, rest: Rest, with_side: bool = True) -> Arrays:
+        """A caller that has the language side already, or needs none, can do without."""
         features = {"valid": rest.valid, **self.transform(rest)}
-        if self.follows_side:
+        if with_side and self.follows_side:
             features[SIDE] = language_side(rest, self.grid, resamples=0).to_array()
         return features
 

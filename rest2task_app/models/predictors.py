@@ -9,6 +9,7 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.models.bundle import Bundle
+from rest2task_app.models.contract import SIDE
 from rest2task_app.models.following import Turn
 from rest2task_app.models.seeded import LanguageSide, Network, language_side, networks_of
 from rest2task_app.models.tailoring import tailor
@@ -90,13 +91,16 @@ class ModelPredictor(Predictor):
 
     def predict(self, scan: Inspection, explain: bool = False) -> Predicted:
         method, fit = self.bundle.method, self.bundle.fit
-        features = method.features(scan.rest)
+        features = method.features(scan.rest, with_side=False)
+        language = self.language_side(scan.rest)
+        if language and method.follows_side:
+            features[SIDE] = language.to_array()
         maps = method.predict(fit, features)
         share = self.bundle.signal_share(scan.rest.minutes, scan.evidence.agreement)
         contributions = method.network_contributions(fit, features) if explain else None
         turned_sd = map(method.turn(features).sd, fit.sd, fit.mean)
         sd = widened(fit.mean, np.stack([*turned_sd]), maps, share)
-        return Predicted(maps, sd, self.language_side(scan.rest), contributions)
+        return Predicted(maps, sd, language, contributions)
 
 
 @dataclass(frozen=True)

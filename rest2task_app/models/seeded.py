@@ -80,8 +80,7 @@ def networks_of(
     for wanted, others in ((built_in, BUILT_IN), (own, rivals)):
         if wanted:
             competing = list(dict.fromkeys([*others, *wanted]))
-            grown = _grown(whitened, grid, competing, resamples)
-            networks |= {function: grown[function] for function in wanted}
+            networks |= _grown(whitened, grid, competing, wanted, resamples)
     return networks
 
 
@@ -92,20 +91,25 @@ def language_side(rest: Rest, grid: Grid, resamples: int = RESAMPLES) -> Languag
 
 
 def _grown(
-    rest: seeding.WhitenedRest, grid: Grid, competing: Sequence[Function], resamples: int
+    rest: seeding.WhitenedRest,
+    grid: Grid,
+    competing: Sequence[Function],
+    wanted: Sequence[Function],
+    resamples: int,
 ) -> dict[Function, Network]:
     clear = seeding.clear_of_gaps(rest.valid, grid)
     seeds = [seeding.Seeds.of(function, grid, clear) for function in competing]
     frames = (
         np.vstack([rest.whole, rest.halves, rest.resampled(resamples)]) if resamples else rest.whole
     )
-    correlations = seeding.grow(rest, seeds, frames, grid)
+    places = list(map(competing.index, wanted))
+    correlations = seeding.grow(rest, seeds, places, frames, grid)
     maps = np.arctanh(correlations.clip(-0.999, 0.999)) * max(frames.shape[1] - 3, 1) ** 0.5
     halos = _halos(seeds, rest.valid) if resamples else None
     networks = {}
-    for function, own, draws in zip(competing, seeds, maps.swapaxes(0, 1), strict=True):
+    for function, at, draws in zip(wanted, places, maps.swapaxes(0, 1), strict=True):
         stability = np.nan if halos is None else _stability(draws[1:3, rest.valid], halos)
-        networks[function] = Network(draws[0], draws[3:], stability, own)
+        networks[function] = Network(draws[0], draws[3:], stability, seeds[at])
     return networks
 
 

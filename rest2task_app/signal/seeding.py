@@ -56,14 +56,16 @@ class Seeds:
         return cls((weights * blobs).astype(np.float32), apart, intact, are_symmetric)
 
     def start(self, courses: Array, frames: Array) -> Array:
-        """Join the seeds, each by how well it agrees with the distant ones, as draws x locations.
+        """Weigh the seeds, each by how well it agrees with the distant ones, as draws x seeds.
 
         `courses` is seeds x frames. Any place agrees with its neighbours and its mirror image,
         whichever network holds it.
         """
         courses = _unit(np.sqrt(frames)[:, None] * courses)
         links = (courses @ courses.mT * self.apart).clip(0) + LEAST_LINK
-        return _sum_to_one(np.sqrt(np.abs(np.linalg.eigh(links)[1][..., -1])) @ self.blobs)
+        weights = np.sqrt(np.abs(np.linalg.eigh(links)[1][..., -1]))
+        total = np.maximum(weights @ self.blobs.sum(1), 1e-30)  # of the joined blobs, to become 1
+        return np.asarray(weights / total[:, None], np.float32)
 
 
 def clear_of_gaps(valid: Array, grid: Grid) -> Array:
@@ -130,30 +132,33 @@ class WhitenedRest:
         return np.asarray(rows - np.outer(rows @ self._shared, self._shared))
 
 
-def grow(rest: WhitenedRest, seeds: Sequence[Seeds], frames: Array, grid: Grid) -> Array:
-    """Return each network's correlation with every location, as draws x networks x locations.
+def grow(
+    rest: WhitenedRest, seeds: Sequence[Seeds], wanted: list[int], frames: Array, grid: Grid
+) -> Array:
+    """Return the wanted networks' correlations with every location, as draws x those x locations.
 
     `frames` holds a weight for each frame of each draw. The locations that follow a network's
     seeds best, and better than any other's, join them.
     """
     root, valid = np.sqrt(frames)[:, None], rest.valid
 
-    def correlations(weights: Array) -> Array:
-        courses = _unit(root * rest.courses(weights))
+    def unshared(courses: Array) -> Array:
+        courses = _unit(root * courses)
         overlap = courses @ courses.mT + np.float32(RIDGE) * np.eye(len(seeds), dtype=np.float32)
-        return rest.products(root * _unit(np.linalg.solve(overlap, courses)))
+        return np.asarray(root * _unit(np.linalg.solve(overlap, courses)))
 
     blobs = [network.blobs for network in seeds]  # all in one pass over the series
-    courses = np.split(rest.courses(np.vstack(blobs)), np.cumsum(list(map(len, blobs)))[:-1])
-    start = np.stack([s.start(own, frames) for s, own in zip(seeds, courses, strict=True)], 1)
-    maps = correlations(start)
+    of_seeds = np.split(rest.courses(np.vstack(blobs)), np.cumsum(list(map(len, blobs)))[:-1])
+    pairs = zip(seeds, of_seeds, strict=True)
+    start = np.stack([network.start(own, frames) @ own for network, own in pairs], 1)
+    maps = rest.products(unshared(start))
     least = np.quantile(maps[..., valid], 1 - GROWTH, axis=-1, keepdims=True)
     joining = (maps - least).clip(0) * (maps == maps.max(1, keepdims=True)) * valid
-    maps = correlations(start + _sum_to_one(joining))
+    maps = rest.products(unshared(start + rest.courses(_sum_to_one(joining)))[:, wanted])
     if grid.geometry:
-        rows = maps.reshape(-1, grid.size)
-        maps = grid.geometry.smooth(rows, SMOOTHING_MM, valid).reshape(maps.shape)
-    return np.where(valid & start.any(-1, keepdims=True), maps, np.nan).astype(np.float32)
+        maps = grid.geometry.smooth(maps, SMOOTHING_MM, valid)
+    has_seeds = np.array([blobs[at].any() for at in wanted])
+    return np.where(valid & has_seeds[:, None], maps, np.nan).astype(np.float32)
 
 
 @lru_cache(maxsize=8)

@@ -18,6 +18,11 @@ REGRESSED_LOCATIONS = 10_000  # of a larger grid; they settle a few coefficients
 ROUNDING = 1e-10  # of a view's sum of squares; no more than this is left of one that never varies
 
 
+def evenly(locations: int) -> slice:
+    """Choose the locations that stand for all."""
+    return slice(None, None, math.ceil(locations / REGRESSED_LOCATIONS))
+
+
 @dataclass(frozen=True)
 class Differences:
     """Gives a person's maps less the group's, in units of each contrast's SD between people."""
@@ -89,7 +94,7 @@ class Design:
         return np.asarray(scale * usual, np.float32), added(squares)
 
     def _products(self, method: Any, example: Example, fold: int) -> Arrays:
-        at = slice(None, None, math.ceil(self.emphasis.shape[1] / REGRESSED_LOCATIONS))
+        at = evenly(self.emphasis.shape[1])
         maps = self.differences(example)[:, at]
         known = np.isfinite(maps)
         maps = np.where(known, maps, 0).astype(float)

@@ -5,8 +5,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
-from rest2task_app.models.contract import FitResult, FittedParams, Method, shares
-from rest2task_app.models.ensemble.design import Design, Differences
+from rest2task_app.models.contract import FitResult, FittedParams, Method
+from rest2task_app.models.ensemble.design import Design, Differences, evenly
 from rest2task_app.models.ensemble.flow import FlowViews
 from rest2task_app.models.ensemble.regional import fit_regions, regional_terms
 from rest2task_app.models.ensemble.ridge import solve
@@ -21,7 +21,6 @@ from rest2task_app.signal.rest import Rest
 
 FILL_MM = 6.0
 EMPHASIS = 0.2  # the power of a location's variance between people by which its views count
-EXPLAINED_NETWORKS = 8  # of each contrast; the others' share is not computed
 
 
 def views_for(grid: Grid) -> type[Views]:
@@ -78,16 +77,13 @@ class Ensemble(Method):
 
         Regional weights do not use the group map, so their part is no network's share.
         """
-        networks, weights = self.basis["networks"], fit.weights
-        loadings = network_loadings(networks, weights["group"])
-        difference = np.nan_to_num(self.predict(fit, features) - fit.mean)
-        result, contrasts = np.zeros_like(loadings), np.arange(len(loadings))
-        for chosen in np.argsort(-np.abs(loadings) * networks.std(1))[:, :EXPLAINED_NETWORKS].T:
-            part = loadings[contrasts, chosen][:, None] * networks[chosen]
-            views = self.views.of(self.views.prepare(part), features)
-            alone = fit.gain * weights["emphasis"] * views.weighted(weights["coefficients"])
-            result[contrasts, chosen] = shares(alone[None], difference)[:, 0]
-        return result
+        networks, weights, at = self.basis["networks"], fit.weights, evenly(self.grid.size)
+        views = self.views.of(self.views.prepare(networks), features).at(at)
+        difference = np.nan_to_num(self.predict(fit, features) - fit.mean)[:, at]
+        along = views @ (fit.gain * weights["emphasis"][:, at] * difference).T
+        passed = np.einsum("knc,cn->ck", along, weights["coefficients"][:, : views.shape[1]])
+        energy = np.maximum((difference**2).sum(1, keepdims=True), 1e-12)
+        return np.asarray(network_loadings(networks, weights["group"]) * passed / energy)
 
     def _spread(self, variance: Array) -> tuple[Array, Array]:
         """Each contrast's SD between people, and an emphasis on the locations that vary most."""
