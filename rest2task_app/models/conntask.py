@@ -8,7 +8,7 @@ from pydantic import Field
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.errors import InputError
-from rest2task_app.models.contract import FitResult, FittedParams, Method, shares
+from rest2task_app.models.contract import FitResult, FittedParams, Method
 from rest2task_app.models.examples import INNER_FOLDS, Example, TrainingSet
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import LOCATIONS_PER_NETWORK, RestSample
@@ -119,9 +119,8 @@ class ConnTask(Method):
             {"coefficients": coefficients * row}
             for row in np.eye(coefficients.shape[2], dtype=np.float32)[:-1]
         )
-        return np.hstack(
-            [shares(self.output(weights, features)[None], difference) for weights in alone]
-        )
+        along = np.stack([np.vecdot(self.output(w, features), difference) for w in alone], 1)
+        return np.asarray(along / np.maximum((difference**2).sum(1, keepdims=True), 1e-12))
 
 
 def connectivity(rest: Rest, networks: Array) -> Array:

@@ -165,9 +165,3 @@ def error_sd(errors: Arrays, mean: Array) -> Array:
     overall = total.sum(1, keepdims=True) / np.maximum(count.sum(1, keepdims=True), 1)
     variance = (total + PRIOR_SUBJECTS * overall) / (count + PRIOR_SUBJECTS)
     return np.where(np.isfinite(mean) & (overall > 0), np.sqrt(variance), np.nan).astype(np.float32)
-
-
-def shares(parts: Array, whole: Array) -> Array:
-    """Return how much of `whole` (contrasts x locations) lies along each of parts (n x contrasts x locations)."""
-    energy = np.maximum((whole**2).sum(1, keepdims=True), 1e-12)
-    return np.asarray(np.einsum("ncv,cv->cn", parts, whole) / energy)
