@@ -104,7 +104,7 @@ def test_a_run_that_was_broken_off_is_not_shown_as_finished(tmp_path, volumes, s
         session.step(later=500)
         session.loop.finish()
         page = OperatorPage(session.loop).final()
-    assert said in page and f"after {volumes} of 50 volumes" in page
+    assert said in page and f"after {volumes} of 50 volumes, because no more arrived" in page
     assert "verdict good" not in page and "<script" not in page
 
 
@@ -136,6 +136,15 @@ def test_one_block_names_no_best_task(tmp_path):
         assert "No task leads yet" in page.live()
         session.scan(until=38)
         assert "The probability that it is the best of the 5 tasks" in page.live()
+
+
+@pytest.mark.parametrize("best", [-1, 2])
+def test_a_best_task_that_does_not_favour_the_target_is_told_as_such(tmp_path, best):
+    with Session(experiment(tmp_path, space=MARKUP), contrasts=[-3, best]) as session:
+        session.scan(until=38)
+        page = OperatorPage(session.loop).live()
+    assert "The probability that it is the best" in page
+    assert ("No task is estimated to activate the target" in page) == (best < 0)
 
 
 def test_a_failed_estimate_does_not_take_the_page_with_it(tmp_path, monkeypatch):
