@@ -116,6 +116,12 @@ class ParticipantContent:
     date: datetime.date = field(default_factory=datetime.date.today)
 
     @property
+    def label(self) -> str:
+        """Name the subject, and the session if all that is shown comes from one."""
+        labels = [*(session.label for session in self.sessions), *self.measured_plans]
+        return labels[0] if len(labels) == 1 else f"sub-{self.subject}"
+
+    @property
     def kind(self) -> str:
         """Say how the sessions' maps were made."""
         return "predicted" if self.card else "resting network" if self.functions else "tailored"

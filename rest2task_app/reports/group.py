@@ -1,13 +1,8 @@
 """The report of a study: its findings in plain sentences, and the evidence folded away below."""
 
-import base64
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import resources
 from typing import Any
-
-from markupsafe import Markup
 
 from rest2task_app.reports import group_charts as charts
 from rest2task_app.reports.analyses import analysis_section
@@ -63,9 +58,9 @@ def group_report(
     exclusions = {"the training and evaluation": content.exclusions} if content else {}
     exclusions |= {STEPS[analysis.name]: analysis.exclusions for analysis in analyses}
     findings = _findings(content, ranked, analyses, is_whole=not notices)
-    script = (resources.files(__package__) / "templates/folds.js").read_text("utf-8")
     return render(
         "group.html",
+        script="folds.js",
         **(_training(content, ranked) if content else {"content": None, "designs": ()}),
         simulated=simulated,
         findings=[finding for finding in findings if finding.paragraphs],
@@ -76,8 +71,6 @@ def group_report(
         counted=counted,
         methods_text=methods_text,
         footer="Group report: simulated data" if simulated else "Group report",
-        fold_script=Markup(script),
-        fold_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 

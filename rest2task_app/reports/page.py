@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from functools import cache
 from importlib import resources
 
 import jinja2
@@ -40,8 +41,8 @@ def p_value(p: float) -> str:
 
 
 def css_text(text: str) -> str:
-    """For a CSS string, where HTML's escapes do not count."""
-    return "".join(f"\\{ord(letter):06x}" for letter in text)
+    """For a CSS string, where HTML's escapes do not count. A date stays as it is written."""
+    return re.sub(r"[^0-9A-Za-z-]", lambda letter: f"\\{ord(letter[0]):06x}", text)
 
 
 def blocks(markdown: str) -> list[tuple[str, list[str]]]:
@@ -54,8 +55,17 @@ def blocks(markdown: str) -> list[tuple[str, list[str]]]:
     return parsed
 
 
-def render(template: str, **values: object) -> str:
-    """Fill a template of `templates/` with some values."""
+def render(template: str, script: str | None = None, **values: object) -> str:
+    """Fill a template of `templates/`. `script` names the file there that the page may run."""
+    code = _asset(script) if script else Markup()
+    digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+    shared = {"version": __version__, "style": _asset("report.css")}
+    return _environment().get_template(template).render(values | shared, script=code, digest=digest)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    """One for all pages, so that a template is compiled only once."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__.rpartition(".")[0]),
         autoescape=True,
@@ -64,14 +74,9 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "p": p_value, "method": method_name}
-    environment.filters |= {"blocks": blocks, "css": css_text}
-    environment.filters["chance"] = chance
+    environment.filters |= {"blocks": blocks, "css": css_text, "chance": chance}
     environment.tests["known"] = pd.notna
-    script = _asset("viewer.js")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.get_template(template).render(
-        values, version=__version__, style=_asset("report.css"), script=script, digest=digest
-    )
+    return environment
 
 
 def _asset(name: str) -> Markup:

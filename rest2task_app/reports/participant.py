@@ -39,6 +39,7 @@ def participant_report(content: ParticipantContent) -> str:
     measured = measured_sides(content)
     page = render(
         "participant.html",
+        script="viewer.js" if sessions else None,
         content=content,
         summaries=summarise(content),
         advice=_advice(content),
@@ -47,7 +48,7 @@ def participant_report(content: ParticipantContent) -> str:
         measured=[(name, Side.of(name, sidecar), sidecar) for name, sidecar in measured.items()],
         designs=[DesignView.of(design) for design in content.designs],
         methods_text=content.methods_text,
-        footer=f"sub-{content.subject} · {content.date}",
+        footer=f"{content.label} · {content.date}",
         z_90=Z_90,
     )
     contrasts = [drawn["viewed"] for session in sessions for drawn in session["maps"]]

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
+from rest2task_app.arrays import Array
 from rest2task_app.models.sidedness import LANGUAGE_NAMES
 from rest2task_app.reports.content import ParticipantContent, SessionContent
 from rest2task_app.reports.page import chance
@@ -15,9 +17,12 @@ from rest2task_app.stats.clusters import Distances
 from rest2task_app.stats.laterality import LATERAL, mean_index
 from rest2task_app.stats.sides import UNDETERMINED, Laterality
 from rest2task_app.stats.verdict import Level
-from rest2task_app.study.plan import PlacedMap, Plan
+from rest2task_app.study.own_tasks import STANDARDISED
+from rest2task_app.study.plan import PlacedMap, Plan, SourceMap
 
 Sidecar = Mapping[str, Any]  # a map's `Laterality`, as its sidecar has it
+DISCOVERY_RATE = 0.05
+ONLY_NOISE = "Nothing in this map stands out from noise, so the task may have failed."
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,22 @@ class Side:
         if laterality["Side"] == UNDETERMINED or is_even:
             return None
         return cls(laterality["Side"], certainty)
+
+    @classmethod
+    def of_measured(cls, source: SourceMap) -> "Side | None":
+        """Noise is even on both sides, so a task that failed would pass for a bilateral one."""
+        side = cls.of(source.name, source.laterality)
+        if not side or source.contrast.stat not in STANDARDISED or _has_activation(source.values):
+            return side
+        is_language = LANGUAGE_NAMES.search(source.name)
+        return cls(UNDETERMINED, ONLY_NOISE) if is_language else None
+
+
+def _has_activation(z: Array) -> bool:
+    """Whether any location is significant, by the procedure of Benjamini and Hochberg."""
+    tested = np.count_nonzero(np.nan_to_num(z))
+    p = np.sort(scipy.special.ndtr(-z[z > 0]))
+    return bool((p * tested <= DISCOVERY_RATE * np.arange(1, len(p) + 1)).any())
 
 
 def _certainty(laterality: Sidecar) -> str:
@@ -145,7 +166,7 @@ def _session_rows(content: ParticipantContent, session: SessionContent, number: 
 def _measured_rows(plan: Plan, number: int) -> list[Row]:
     def row(at: int, placed: PlacedMap) -> Row:
         source = placed.source
-        side = Side.of(source.name, source.laterality)
+        side = Side.of_measured(source)
         anchor = f"{'placed' if placed.distances else 'measured'}-{number}-{at}"
         return Row(source.name, source.kind, anchor, None, side, placed.distances)
 

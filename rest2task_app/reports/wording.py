@@ -27,7 +27,7 @@ def listed(names: Iterable[str], joint: str = "and", most: int = MOST_NAMED) -> 
 
 def contrasts_named(names: Sequence[str], total: int) -> str:
     """Name a few of a study's contrasts, and count many."""
-    if len(names) == total:
+    if len(names) == total > 1:
         return "both contrasts" if total == 2 else f"all {total} contrasts"
     return listed(names) if len(names) <= 3 else f"{len(names)} of the {total} contrasts"
 

@@ -186,6 +186,13 @@ def test_sessions_that_were_kept_are_counted_by_check():
     assert caution_findings(sample[2:]) == []
 
 
+def test_language_is_known_by_the_names_that_the_participant_report_knows():
+    sides = {"laterality_side_audio_story": ["left"], "laterality_side_motor_hand": ["right"]}
+    assert language_findings(pd.DataFrame(sides)) == [
+        "Of 1 session, the side of audio/story is left in 1."
+    ]
+
+
 def test_a_cohort_is_told_by_verdict_and_side():
     quality = cohort(20).quality
     assert quality_findings(quality) + language_findings(quality) == [

@@ -1,4 +1,7 @@
+import datetime
+import re
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,9 +10,14 @@ import pytest
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.participant import participant_report
 from rest2task_app.reports.participant_charts import laterality_curve
+from rest2task_app.signal.frame import Frame
 from rest2task_app.signal.maps import Atlas, Contrast
+from rest2task_app.signal.outline import PlacedLesion, Shape
+from rest2task_app.signal.warp import Correspondence
 from rest2task_app.stats.sides import IndexEstimate
 from rest2task_app.stats.verdict import Check, Verdict
+from rest2task_app.study.head import Head
+from rest2task_app.study.plan import PlacedMap, Plan, SourceMap
 from tests.reports import samples
 from tests.reports.samples import (
     HOSTILE,
@@ -136,6 +144,58 @@ def test_measured_maps_are_named_by_what_tells_them_apart():
     assert ["naming/a, run-2", "measured", "Not checked", "right", "96% likely"] in rows
 
 
+def measured_near_a_lesion(content, task, values, sd=None):
+    """The summary's row for a measured map that was called bilateral, and its distances."""
+    grid, even = content.grid, IndexEstimate(0, -0.1, 0.1, left=0.02, right=0.01)
+    frame = Frame.of_volumes(Correspondence.within(grid), [grid])
+    inside = np.linalg.norm(frame.points - (-40, -16, 8), axis=1) < 9
+    lesion = PlacedLesion("tumor", frame, inside, inside, Shape.of(inside, frame.grid))
+    head = Head(content.space, frame, [lesion])
+    laterality = replace(LATERALITY, region="cerebrum", side="bilateral", estimate=even)
+    source = SourceMap(Contrast(task, "a", "z"), "measured", grid, values, sd, laterality)
+    placed = PlacedMap.of(source, head, 3.0)
+    plans = {"sub-01": Plan(head, [placed], [], Path("bold.nii"), [])}
+    page = page_of(ParticipantContent("01", "How.", space=content.space, measured_plans=plans))
+    return page.rows[1][3:], placed.distances[0]
+
+
+@pytest.mark.parametrize(
+    ("task", "height", "told"),
+    [("naming", 6, "bilateral"), ("naming", 0, "undetermined"), ("motor", 0, "not given")],
+)
+def test_a_task_that_shows_only_noise_is_not_called_bilateral(content, task, height, told):
+    noise = np.random.default_rng(1).standard_normal(content.grid.size)
+    row, _ = measured_near_a_lesion(content, task, noise + blob(content.grid, (0, 24, 8), height))
+    assert row[0] == told and ("the task may have failed" in row[1]) == (told == "undetermined")
+
+
+def test_the_summary_makes_no_distance_look_safer_than_it_is(content):
+    grid = content.grid
+    values, sd = blob(grid, LEFT_FRONT), np.full(grid.size, 0.5)
+    row, distances = measured_near_a_lesion(content, "naming", values, sd)
+    low, high = map(int, re.search(r"could be (\d+) to (\d+)", row[-1]).groups())
+    assert low <= distances.low[-1] < low + 1 and high - 1 < distances.high[-1] <= high
+    assert "not mapped" not in row[-1]
+
+    values[grid.points[:, 1] <= -16] = np.nan
+    row, distances = measured_near_a_lesion(content, "naming", values, sd)
+    assert f"{distances.unmapped:.0%} of its surroundings are not mapped" in row[-1]
+
+
+def test_a_report_of_one_session_names_it(content):
+    assert page_of(with_session(content, label="sub-01 ses-after")).text.count("ses-after") == 3
+
+
+def test_the_date_can_be_taken_out_of_a_page():
+    """The glm step does so, lest a report be set aside only because it is of an earlier day."""
+    days = datetime.date(2031, 2, 3), datetime.date(2031, 2, 4)
+    first, second = (
+        participant_report(ParticipantContent("01", "How.", date=day)).replace(str(day), "")
+        for day in days
+    )
+    assert first == second
+
+
 def test_the_chart_of_laterality_has_left_above_right_and_breaks_where_it_has_no_index():
     chart = laterality_curve(replace(LATERALITY, curve=np.r_[-1, -1, np.nan, np.ones(7)]))
     own, group = chart.curves
@@ -184,6 +244,7 @@ def test_hostile_text_stays_text(content):
                 contrast=Contrast("task", HOSTILE, HOSTILE),
                 laterality=replace(LATERALITY, reason=f"reason {HOSTILE}"),
             ),
+            label=f"sub-{HOSTILE}",
             runs=[samples.run_quality(name=f"run {HOSTILE}")],
             verdict=Verdict((Check("model", "poor", f"finding {HOSTILE}"),)),
         ),

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from rest2task_app.models.sidedness import LANGUAGE_NAMES
 from rest2task_app.reports.findings.sample import failed_checks
 from rest2task_app.reports.wording import counted, listed
 from rest2task_app.stats.verdict import LEVELS
@@ -35,10 +36,10 @@ def _verdicts(quality: pd.DataFrame) -> str:
 
 
 def language_findings(quality: pd.DataFrame) -> list[str]:
-    """Count the sides of each map that has language in its name."""
+    """Count the sides of each map whose name says that it is of language."""
     paragraphs = []
     for column in quality:
-        if column.startswith(SIDE) and "language" in column.lower() and quality[column].count():
+        if column.startswith(SIDE) and LANGUAGE_NAMES.search(column) and quality[column].count():
             counts = quality[column].value_counts()
             sides = listed(f"{side} in {count:,}" for side, count in counts.items())
             paragraphs.append(

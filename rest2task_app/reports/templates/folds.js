@@ -1,15 +1,6 @@
 // Opens the folds that a link leads into, and all of them for printing or at the reader's wish.
 "use strict";
 
-// The page's last sections are shared with the participant report, where they are not folded.
-for (const section of document.querySelectorAll("#designs, #methods")) {
-  const [fold, summary] = ["details", "summary"].map((tag) => document.createElement(tag));
-  summary.append(section.querySelector("h2"));
-  fold.className = "fold";
-  fold.append(summary, ...section.childNodes);
-  section.append(fold);
-}
-
 const folds = [...document.querySelectorAll("details")];
 
 function reveal(id) {
