@@ -25,35 +25,48 @@ LOCATIONS_PER_NETWORK = 8
 LOCATIONS_PER_PARCEL = 60
 MOST_PARCELS = 100
 SAMPLED_SESSIONS = 100  # group networks hardly improve beyond this
+MOST_KEPT_BYTES = 1.5e9  # of a reduced sample; that of 100 people on 3 mm voxels fits
 
 
 @dataclass(frozen=True)
 class ReducedSample:
-    """Each person's rest, reduced once to its leading components on cells. It fits in memory."""
+    """Each person's rest, reduced to its leading components on cells.
+
+    It is kept in memory where it fits. Otherwise each pass reduces it again, to the same values.
+    """
 
     cells: Cells
-    people: Sequence[Arrays]
+    people: Callable[[], Iterable[Arrays]]
     components: Array  # the group's, x cells
     usual: Arrays  # each location's mean `variance` and log `amplitude`
 
     @classmethod
     def of(cls, sample: "RestSample") -> "ReducedSample":
         assert sample.grid.geometry is not None
-        cells, people = Cells.chosen_for(sample.grid.geometry), []
+        cells = Cells.chosen_for(sample.grid.geometry)
+        reduce_all = partial(sample.each, partial(_reduce, cells))
         usual = {"variance": Moments(), "amplitude": Moments()}
+        kept: list[Arrays] = []
+        room = MOST_KEPT_BYTES
 
         def keep(person: Arrays) -> Array:
+            nonlocal room
             for name, moments in usual.items():
-                moments.add(person.pop(name))
-            people.append(person | {"components": person["components"].astype(np.float16)})
+                moments.add(person[name])
+            kept.append(_compact(person))
+            if (room := room - kept[-1]["components"].nbytes) < 0:
+                kept.clear()
             return person["components"]
 
-        components = group_components(map(keep, sample.each(partial(_reduce, cells))))
+        def people() -> Iterable[Arrays]:
+            return kept or map(_compact, reduce_all())
+
+        components = group_components(map(keep, reduce_all()))
         return cls(cells, people, components, {k: np.nan_to_num(m.mean) for k, m in usual.items()})
 
     def rests(self) -> Iterator[Rest]:
         """Yield rests that have a frame for each component, and the covariance of those."""
-        for person in self.people:
+        for person in self.people():
             frames, sd = len(person["components"]), person["sd"]
             series = person["components"] * (sd * np.float32(frames**0.5))
             yield Rest(series, sd > 0, np.arange(frames), np.ones(frames))
@@ -143,6 +156,10 @@ def common_mask(usable: Sequence[Array]) -> Array:
 def _networks(components: Array, count: int, seed: int) -> Array:
     most = max(components.shape[1] // LOCATIONS_PER_NETWORK, 1)
     return independent_maps(components, min(count, most), seed)
+
+
+def _compact(person: Arrays) -> Arrays:
+    return {"components": person["components"].astype(np.float16), "sd": person["sd"]}
 
 
 def _reduce(cells: Cells, rest: Rest) -> Arrays:

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 SMALLEST_BATCH = 20  # people; a batch's sums take about as long to send as one person to compute
 MOST_BATCHES = 64
+BATCH_BYTES = 64  # about what a batch takes and returns, for each contrast and location
 
 # Calls a picklable `function(method, batch)` for each batch, wherever the work runs, and yields
 # the results in order.

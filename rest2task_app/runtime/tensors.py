@@ -1,6 +1,7 @@
 """Named arrays in safetensors files."""
 
 import errno
+import mmap
 from pathlib import Path
 
 import numpy as np
@@ -29,16 +30,18 @@ def load_arrays(path: Path) -> Arrays:
 
 
 def map_arrays(path: Path) -> Arrays:
-    """Map them into memory, which spares a large file's copy. Changes do not reach the file."""
+    """Map them into memory, which spares a large file's copy. Changes do not reach the file.
+
+    Small arrays are copied, so that keeping one does not keep the whole file open and in memory.
+    """
     with safe_open(path, "numpy") as file:
         content, arrays = np.asarray(np.memmap(path, np.uint8, "c")), {}
         start = 8 + int.from_bytes(content[:8].tobytes(), "little")  # past the header
         for name in file.offset_keys():
             stored = file.get_slice(name)
-            arrays[name] = np.ndarray(
-                stored.get_shape(), _dtype(stored.get_dtype()), content, start
-            )
-            start += arrays[name].nbytes
+            values = np.ndarray(stored.get_shape(), _dtype(stored.get_dtype()), content, start)
+            arrays[name] = values.copy() if values.nbytes < mmap.PAGESIZE else values
+            start += values.nbytes
         return arrays
 
 

@@ -12,6 +12,7 @@ SHIFTS = np.linspace(0.15, 0.85, 8)  # of the scan's length, for the null
 BLOCK_MM = 36.0  # spots of one block are explained by the same others
 FAR_MM = 65.0  # from a block's centre to those others
 FEWEST_FAR = 20
+LEAST_RIDGE = 1e-3  # of all spots' products; it exceeds the rounding of a difference of them
 BALL_MM = 26.0  # the radius of the smallest region that can be found
 SILENT = 0.17  # of the participation that is expected
 MARGIN = 2.0  # SDs of the null, by which a region must fall short of half its mirror image
@@ -61,7 +62,7 @@ def _unexplained(spots: Spots) -> Array:
         targets = unit_columns(without_shared(copies[:, inside].reshape(len(near), -1), shared))
         # The far spots' products are all spots' less the near ones', which are fewer.
         gram = without_shared(without_shared(whole - near @ near.T, shared).T, shared)
-        ridge = max(gram.diagonal().mean(), 1e-6)
+        ridge = max(gram.diagonal().mean(), LEAST_RIDGE * whole.diagonal().mean(), 1e-6)
         lower = scipy.linalg.cholesky(gram / ridge + identity, lower=True, check_finite=False)
         left = scipy.linalg.solve_triangular(lower, targets, lower=True, check_finite=False)
         shares[inside] = np.einsum("ts,ts->s", left, left).reshape(inside.sum(), -1)

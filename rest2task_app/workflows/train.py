@@ -30,7 +30,7 @@ from rest2task_app.models.bundle import Bundle
 from rest2task_app.models.config import describe_changes
 from rest2task_app.models.contract import Method
 from rest2task_app.models.registry import METHODS
-from rest2task_app.models.sums import Spread, batch_count
+from rest2task_app.models.sums import BATCH_BYTES, Spread, batch_count
 from rest2task_app.reports import methods_text as text
 from rest2task_app.reports.content import GroupContent
 from rest2task_app.runtime.digest import digest
@@ -218,7 +218,7 @@ def fit_all(pool: Pool, fits: Iterable[FitHandle], task_bytes: float) -> None:
     enough = max(min(len(others), pool.slots(task_bytes)), 2)
     large = [fit for fit in others if batch_count(len(fit.sessions)) >= enough and not fit.start]
     for fit in large:
-        _fit(fit, partial(_spread, pool, fit.method, task_bytes))
+        _fit(fit, partial(_spread, pool, fit, task_bytes))
     list(pool.map(_fit, [fit for fit in others if fit not in large], "Fitting", task_bytes))
     list(pool.map(_fit, networks, "Training", math.inf))
 
@@ -326,12 +326,15 @@ def _learning_curves(plan: Plan) -> dict[str, Array]:
 
 def _spread(
     pool: Pool,
-    method: MethodHandle,
+    fit: FitHandle,
     task_bytes: float,
     function: Callable[[Method, Any], Arrays],
     batches: Sequence[Any],
 ) -> Iterator[Arrays]:
-    return pool.map(partial(_with_method, method, function), batches, "Fitting", task_bytes)
+    """A batch's sums are as large as several maps, so only so many may wait for their turn."""
+    values = len(fit.sessions[0].session.maps) * fit.method.grid.open().size
+    task = partial(_with_method, fit.method, function)
+    return pool.map(task, batches, "Fitting", task_bytes, BATCH_BYTES * values)
 
 
 def _with_method(

@@ -140,3 +140,13 @@ def test_a_reservation_evicts_to_make_room_on_the_disk_or_refuses(tmp_path, monk
     assert len(names(cache)) == 2
     with pytest.raises(ResourceError, match="--work-dir"):
         cache.reserve(200_000)
+
+
+def test_a_small_array_of_a_spare_entry_does_not_keep_its_file_mapped(tmp_path):
+    cache, arrays = Cache(tmp_path, 1e7), {"series": np.arange(1e5), "fingerprint": np.arange(1)}
+    assert cache.offer("run", arrays)
+    found = cache.find_spare("run")
+    np.testing.assert_equal(found, arrays)
+    assert found["fingerprint"].flags.owndata and not found["series"].flags.owndata
+    found["series"][:] = 0
+    np.testing.assert_equal(cache.find_spare("run"), arrays)

@@ -8,9 +8,12 @@ from scipy import ndimage
 from rest2task_app.signal import geometry as geometries
 from rest2task_app.signal.cifti import Cifti2Parser
 from rest2task_app.signal.geometry import Geometry, PatchGeometry, VoxelGeometry
+from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.images import open_image
 from rest2task_app.signal.networks import OWN_COMPONENTS, own_components
 from rest2task_app.signal.rest import Rest
+from rest2task_app.signal.silence import silent_tissue
+from rest2task_app.signal.spots import Spots
 
 
 @pytest.mark.parametrize("shape", [(130, 400), (400, 130)])
@@ -91,3 +94,13 @@ def test_files_that_share_their_grayordinates_have_them_parsed_once(tmp_path, mo
         opened = open_image(path)
         assert (opened.frames, opened.step, opened.grid.axis) == (frames, frames / 2, axis)
     assert sum(parsed) == 1
+
+
+def test_the_search_for_silent_tissue_bears_spots_that_all_share_one_course():
+    rng, shape = np.random.default_rng(0), (10, 10, 10)
+    affine = np.array([[14, 0, 0, -63], [0, 14, 0, -63], [0, 0, 14, -63], [0, 0, 0, 1.0]])
+    grid = VolumeGrid(np.arange(1000), shape, affine)
+    series = rng.standard_normal((60, 1)) + 1e-4 * rng.standard_normal((60, 1000))
+    series = (series - series.mean(0)).astype(np.float32)
+    rest = Rest(series, np.ones(1000, bool), 2.0 * np.arange(60), np.full(60, 2.0))
+    assert not silent_tissue(Spots.of(rest, grid, [np.empty((60, 0))])).any()

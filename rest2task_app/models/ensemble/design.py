@@ -72,6 +72,7 @@ class Design:
             if self.regional:
                 centre[:, -1] = 0
             for fold, sums in own.items():
+                # The sum of (x - c)(x - c)' is that of xx', less this and its transpose.
                 shared = centre @ (sums["views"] - centre * sums["count"][:, None] / 2).mT
                 grams[fold] = sums["gram"] - shared - shared.mT
                 moments[fold] = sums["moment"] - np.matvec(centre, sums["maps"])
@@ -80,12 +81,16 @@ class Design:
         return grams * np.outer(varies, varies), moments * varies
 
     def offset_and_errors(self, training: TrainingSet, coefficients: Array) -> tuple[Array, Arrays]:
-        """Return what the training people's views give on average, and their squared errors."""
+        """Return what the training people's views give on average, and their squared errors.
+
+        The errors are those of the final coefficients, which are too few to fit one person's maps.
+        """
         terms = partial(self._outcome, training.group, coefficients)
         halves = training.sums(terms, 2, training.sampled).values()
         scale, squares = self.emphasis * self.differences.unit, []
         for sums in halves:
             centre = scale * sums["output"] / sums["valid"].clip(1)
+            # Centring a half's outputs adds `centre` to each of its errors.
             total = sums["squares"] + centre * (2 * sums["errors"] + centre * sums["count"])
             squares.append({"squares": total.clip(0), "count": sums["count"]})
         usual = sum(s["output"] for s in halves) / np.maximum(sum(s["valid"] for s in halves), 1)

@@ -72,16 +72,19 @@ def test_two_processes_give_the_maps_of_one(small, undisturbed, tmp_path, extrac
 def test_a_fit_that_is_spread_over_people_gives_the_same_maps(
     small, undisturbed, tmp_path, monkeypatch
 ):
-    batches, spread = [], Pool.map
+    batches, result_bytes, spread = [], [], Pool.map
 
     def counted(pool, function, items, label, *arguments, **options):
         batches.append(len(items) if label == "Fitting" else 0)
+        if batches[-1] == len(LABELS):
+            result_bytes.extend(arguments[1:])
         return spread(pool, function, items, label, *arguments, **options)
 
     monkeypatch.setattr("rest2task_app.models.sums.SMALLEST_BATCH", 1)
     monkeypatch.setattr(Pool, "map", counted)
     train(small, tmp_path, *OPTIONS, "--nprocs", 2, "--mem-mb", 4000)
     assert batches.count(len(LABELS)) == 4 + 2  # the final ensemble's passes, and the group mean's
+    assert len(result_bytes) == 4 + 2 and min(result_bytes) > 10_000  # so waiting sums are bounded
     assert_same_maps(tmp_path, undisturbed, ROUNDING)
 
 

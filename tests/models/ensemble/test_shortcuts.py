@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rest2task_app.api import RestToTask
-from rest2task_app.models import sums
+from rest2task_app.models import sample, sums
 from rest2task_app.models.ensemble import basis, design
 from rest2task_app.models.examples import Example, TrainingSet
 from rest2task_app.runtime.workspace import Workspace
@@ -67,6 +67,33 @@ def test_cells_predict_as_well_as_voxels(people, on_cells):
     coarse, fine = (rows(m.predict(X[8:])) for m in (on_cells, fitted(X[:8], y[:8], np.inf)))
     assert individual_r(coarse, fine) > 0.95
     assert individual_r(coarse, rows(y[8:])) > max(individual_r(fine, rows(y[8:])) - 0.02, 0.8)
+
+
+def test_a_model_with_cells_is_saved_loaded_and_adapted(people, on_cells, tmp_path):
+    X, y = people
+    on_cells.save(tmp_path / "model")
+    loaded = RestToTask.load(tmp_path / "model", t_r=2)
+    before, after = (model.predict(X[13:])[0].get_fdata() for model in (on_cells, loaded))
+    np.testing.assert_allclose(after, before, atol=1e-5)
+    adapted = loaded.adapt(X[8:11], y[8:11]).predict(X[13:])[0].get_fdata()
+    assert 0.9 < np.corrcoef(adapted.ravel(), before.ravel())[0, 1] < 1
+
+
+def test_a_sample_too_large_to_keep_is_reduced_again_to_the_same(people, monkeypatch):
+    rests, passes = [rest_of(run, GRID, 2)[0] for run in people[0][:3]], []
+
+    def each(function):
+        passes.append(function)
+        return map(function, rests)
+
+    def series():
+        return [rest.series for rest in sample.RestSample(GRID, each).reduced.rests()]
+
+    kept = series()
+    assert len(passes) == 1
+    monkeypatch.setattr(sample, "MOST_KEPT_BYTES", 1.5 * 2 * FRAMES * GRID.size)  # for one person
+    np.testing.assert_array_equal(series(), kept)
+    assert len(passes) == 1 + 2
 
 
 def test_a_weighted_sum_is_that_of_the_views_written_out(trial, on_cells):
