@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import scipy
 
-from rest2task_app.arrays import Array
 from rest2task_app.models.sidedness import LANGUAGE_NAMES
 from rest2task_app.reports.content import ParticipantContent, SessionContent
 from rest2task_app.reports.page import chance
@@ -58,17 +57,19 @@ class Side:
     def of_measured(cls, source: SourceMap) -> "Side | None":
         """Noise is even on both sides, so a task that failed would pass for a bilateral one."""
         side = cls.of(source.name, source.laterality)
-        if not side or source.contrast.stat not in STANDARDISED or _has_activation(source.values):
+        if not side or not is_only_noise(source):
             return side
         is_language = LANGUAGE_NAMES.search(source.name)
         return cls(UNDETERMINED, ONLY_NOISE) if is_language else None
 
 
-def _has_activation(z: Array) -> bool:
-    """Whether any location is significant, by the procedure of Benjamini and Hochberg."""
-    tested = np.count_nonzero(np.nan_to_num(z))
+def is_only_noise(source: SourceMap) -> bool:
+    """Whether no location of a measured map is significant, by Benjamini and Hochberg's rule."""
+    if source.contrast.stat not in STANDARDISED:
+        return False
+    z = np.nan_to_num(source.values)
     p = np.sort(scipy.special.ndtr(-z[z > 0]))
-    return bool((p * tested <= DISCOVERY_RATE * np.arange(1, len(p) + 1)).any())
+    return not (p * np.count_nonzero(z) <= DISCOVERY_RATE * np.arange(1, len(p) + 1)).any()
 
 
 def _certainty(laterality: Sidecar) -> str:

@@ -67,6 +67,7 @@ def test_the_first_screen_has_each_maps_side_certainty_and_distance(patient):
         ["motor/hand", "tailored", "✕ Poor", "not given", "touches it"],
         ["emotion/faces", "tailored", "✓ Good", "not given", f"{faces:.1f} mm"],
     ]
+    assert " mm (could be " in rows[0][-1]
     assert 10 < story < 25 and faces > 40
     summary = page.locator("#summary")
     for text in ("2031-02-03", f"rest2task {__version__}", "research use", "Do not rely on some"):

@@ -116,7 +116,7 @@ class Trace:
 
 
 def _render(content: dict[str, Any], state: State, *, live: bool) -> str:
-    process = {"live": live, "stale": STALE, "process": os.getpid()}
+    process: dict[str, Any] = {"live": live, "stale": STALE, "process": os.getpid()}
     return render("adaptive_operator.html", state=state, clock=_clock, **content, **process)
 
 
