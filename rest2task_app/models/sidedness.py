@@ -16,6 +16,7 @@ from rest2task_app.signal.regions import CEREBRUM, cerebrum, language_regions
 from rest2task_app.stats.dominance import PRIOR_PEOPLE, Calibration, estimate_from_rest
 from rest2task_app.stats.laterality import (
     balanced_curves,
+    is_only_noise,
     is_raised_in_language_regions,
     lost_share,
     map_index,
@@ -28,6 +29,7 @@ from rest2task_app.stats.sides import UNDETERMINED, IndexEstimate, Laterality, g
 # order of `language_regions`. `python -m benchmarks functions` measures it.
 DISCREPANCY = np.array([0.40, 0.51, 0.49])
 NOISE_FWHM_MM = 8.0  # of a z map's noise; smoother noise moves an index more
+ONLY_NOISE = "Nothing in this map stands out from noise, so the task may have failed."
 LANGUAGE_NAMES = re.compile("lang|story|sentence|verb|word|naming|fluency|semantic", re.IGNORECASE)
 
 
@@ -39,13 +41,17 @@ class Sides:
     own: Mapping[str, Array] = field(default_factory=dict)
 
     def of_measured(self, z: Array, contrast: Contrast) -> Laterality:
-        """The uncertainty is what a z map's own noise does to the index."""
+        """The uncertainty is what a z map's own noise does to the index.
+
+        Noise is even on both sides, so a task that failed must not pass for a bilateral one.
+        """
         regions = self._regions(is_language=bool(LANGUAGE_NAMES.search(str(contrast))))
         if is_raised_in_language_regions(z, self.grid):
             regions |= language_regions(self.grid)
         estimates = self._estimates(z, regions, z + _noise(self.grid))
         is_partial = gap_doubt(lost_share(np.isfinite(z), self.grid, regions[next(iter(regions))]))
-        return self._laterality(z, estimates, "The measured activation", is_partial)
+        doubt = ONLY_NOISE if is_only_noise(z) else is_partial
+        return self._laterality(z, estimates, "The measured activation", doubt)
 
     def of_language(
         self,

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 
 from rest2task_app.models.sidedness import LANGUAGE_NAMES
 from rest2task_app.reports.content import ParticipantContent, SessionContent
@@ -16,12 +15,9 @@ from rest2task_app.stats.clusters import Distances
 from rest2task_app.stats.laterality import LATERAL, mean_index
 from rest2task_app.stats.sides import UNDETERMINED, Laterality
 from rest2task_app.stats.verdict import Level
-from rest2task_app.study.own_tasks import STANDARDISED
-from rest2task_app.study.plan import PlacedMap, Plan, SourceMap
+from rest2task_app.study.plan import PlacedMap, Plan
 
 Sidecar = Mapping[str, Any]  # a map's `Laterality`, as its sidecar has it
-DISCOVERY_RATE = 0.05
-ONLY_NOISE = "Nothing in this map stands out from noise, so the task may have failed."
 
 
 @dataclass(frozen=True)
@@ -52,24 +48,6 @@ class Side:
         if laterality["Side"] == UNDETERMINED or is_even:
             return None
         return cls(laterality["Side"], certainty)
-
-    @classmethod
-    def of_measured(cls, source: SourceMap) -> "Side | None":
-        """Noise is even on both sides, so a task that failed would pass for a bilateral one."""
-        side = cls.of(source.name, source.laterality)
-        if not side or not is_only_noise(source):
-            return side
-        is_language = LANGUAGE_NAMES.search(source.name)
-        return cls(UNDETERMINED, ONLY_NOISE) if is_language else None
-
-
-def is_only_noise(source: SourceMap) -> bool:
-    """Whether no location of a measured map is significant, by Benjamini and Hochberg's rule."""
-    if source.contrast.stat not in STANDARDISED:
-        return False
-    z = np.nan_to_num(source.values)
-    p = np.sort(scipy.special.ndtr(-z[z > 0]))
-    return not (p * np.count_nonzero(z) <= DISCOVERY_RATE * np.arange(1, len(p) + 1)).any()
 
 
 def _certainty(laterality: Sidecar) -> str:
@@ -167,7 +145,7 @@ def _session_rows(content: ParticipantContent, session: SessionContent, number: 
 def _measured_rows(plan: Plan, number: int) -> list[Row]:
     def row(at: int, placed: PlacedMap) -> Row:
         source = placed.source
-        side = Side.of_measured(source)
+        side = Side.of(source.name, source.laterality)
         anchor = f"{'placed' if placed.distances else 'measured'}-{number}-{at}"
         return Row(source.name, source.kind, anchor, None, side, placed.distances)
 

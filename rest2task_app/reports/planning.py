@@ -13,7 +13,7 @@ from rest2task_app.reports.layout import Layout
 from rest2task_app.reports.painting import Legend, Picture, Scale, picture
 from rest2task_app.reports.panels import Panel
 from rest2task_app.reports.participant_charts import distance_curve
-from rest2task_app.reports.participant_summary import Side, is_only_noise
+from rest2task_app.reports.participant_summary import Side
 from rest2task_app.reports.peaks import region_name
 from rest2task_app.reports.registration import registration_figure
 from rest2task_app.signal.maps import Atlas
@@ -141,7 +141,6 @@ class PlanDrawing:
         points = self.plan.head.frame.points[agreement.peaks].tolist()
         peaks = list(zip(points, agreement.peak_distances, strict=True))[:LISTED]
         has_side = any(Side.of(m.source.name, m.source.laterality) for m in (predicted, measured))
-        has_side &= not is_only_noise(measured.source)
         return {"content": comparison, "pictures": pictures, "peaks": peaks, "has_side": has_side}
 
     def _picture(

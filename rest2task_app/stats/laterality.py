@@ -1,6 +1,7 @@
 """Laterality indices, from -1 (right) to 1 (left): of a map, and of a person's rest."""
 
 import numpy as np
+import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.signal.grid import Grid
@@ -12,6 +13,7 @@ FRACTIONS = np.arange(1, 11) / 50  # of the locations, counted as active
 LATERAL = 0.2  # the customary bound between a bilateral and a one-sided index
 RAISED = 0.5  # SDs of a map, by which its language regions must stand out
 HALF_PASS = 1 / 200  # the share of the variance at which a mode of the rest passes half of a seed
+DISCOVERY_RATE = 0.05
 FEWEST_PAIRS = 10
 SAMPLED_PAIRS = 4000
 SAMPLED_FRAMES = 500
@@ -62,6 +64,13 @@ def mean_index(curves: Array) -> Array:
 def lost_share(known: Array, grid: Grid, region: Array) -> float:
     """Return the share of a region that has no value, or whose mirror image has none."""
     return 1 - float(on_either_side(known, grid)[region].mean())
+
+
+def is_only_noise(z: Array) -> bool:
+    """Whether no location of a z map is significantly active, by Benjamini and Hochberg's rule."""
+    p = np.sort(scipy.special.ndtr(-z[z > 0]))
+    tested = np.count_nonzero(np.nan_to_num(z))
+    return not (p * tested <= DISCOVERY_RATE * np.arange(1, len(p) + 1)).any()
 
 
 def is_raised_in_language_regions(values: Array, grid: Grid) -> bool:

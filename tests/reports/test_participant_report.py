@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from rest2task_app.models.sidedness import Sides
 from rest2task_app.reports.content import ParticipantContent
 from rest2task_app.reports.participant import participant_report
 from rest2task_app.reports.participant_charts import laterality_curve
@@ -145,14 +146,15 @@ def test_measured_maps_are_named_by_what_tells_them_apart():
 
 
 def measured_near_a_lesion(content, task, values, sd=None):
-    """The summary's row for a measured map that was called bilateral, and its distances."""
-    grid, even = content.grid, IndexEstimate(0, -0.1, 0.1, left=0.02, right=0.01)
+    """The summary's row for a measured map, and its distances."""
+    grid, contrast = content.grid, Contrast(task, "a", "z")
     frame = Frame.of_volumes(Correspondence.within(grid), [grid])
     inside = np.linalg.norm(frame.points - (-40, -16, 8), axis=1) < 9
     lesion = PlacedLesion("tumor", frame, inside, inside, Shape.of(inside, frame.grid))
     head = Head(content.space, frame, [lesion])
-    laterality = replace(LATERALITY, region="cerebrum", side="bilateral", estimate=even)
-    source = SourceMap(Contrast(task, "a", "z"), "measured", grid, values, sd, laterality)
+    source = SourceMap(
+        contrast, "measured", grid, values, sd, Sides(grid).of_measured(values, contrast)
+    )
     placed = PlacedMap.of(source, head, 3.0)
     plans = {"sub-01": Plan(head, [placed], [], Path("bold.nii"), [])}
     page = page_of(ParticipantContent("01", "How.", space=content.space, measured_plans=plans))
@@ -161,11 +163,11 @@ def measured_near_a_lesion(content, task, values, sd=None):
 
 @pytest.mark.parametrize(
     ("task", "height", "told"),
-    [("naming", 6, "bilateral"), ("naming", 0, "undetermined"), ("motor", 0, "not given")],
+    [("naming", 12, "left"), ("naming", 0, "undetermined"), ("motor", 0, "not given")],
 )
 def test_a_task_that_shows_only_noise_is_not_called_bilateral(content, task, height, told):
     noise = np.random.default_rng(1).standard_normal(content.grid.size)
-    row, _ = measured_near_a_lesion(content, task, noise + blob(content.grid, (0, 24, 8), height))
+    row, _ = measured_near_a_lesion(content, task, noise + blob(content.grid, LEFT_FRONT, height))
     assert row[0] == told and ("the task may have failed" in row[1]) == (told == "undetermined")
 
 
