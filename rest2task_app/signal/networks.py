@@ -65,7 +65,8 @@ def group_components(subjects: Iterable[Array]) -> Array:
     """Run incremental group PCA (Smith et al. 2014) over each person's components x locations."""
     merged = None
     for components in subjects:
-        stack = components if merged is None else np.concatenate([merged, components])
+        # Always a copy: a worker's array may lie unaligned, and would then be rounded otherwise.
+        stack = np.concatenate([components] if merged is None else [merged, components])
         with one_thread():
             merged = product(top_eigenvectors(product(stack, stack.T), GROUP_COMPONENTS)[1], stack)
     assert merged is not None

@@ -111,13 +111,13 @@ def test_each_run_is_read_once(small, tmp_path, reads, extractions):
 
 
 def test_without_a_cache_the_readings_do_not_grow_with_the_folds(small, tmp_path, reads):
-    """A run is read for the mask, for each pass that learns the networks, and for its features."""
+    """A run is read for the mask, to learn the networks, and for its features."""
     counts = []
     for folds in (2, 6):
         reads.clear()
         train(small, tmp_path / str(folds), "--folds", folds, "--cache-gb", 0)
         counts.append(list(Counter(reads).values()))
-    assert counts[0] == counts[1] == [5] * len(LABELS)
+    assert counts[0] == counts[1] == [3] * len(LABELS)
 
 
 def test_a_bound_below_the_size_of_the_data_is_kept_and_changes_nothing(
