@@ -54,9 +54,8 @@ def photograph(folder: Path) -> None:
             page.goto((folder / picture.report).resolve().as_uri(), wait_until="networkidle")
             page.locator(picture.start).first.evaluate("element => element.scrollIntoView()")
             image = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-            ImageOps.expand(image, 1, "silver").quantize(256).save(
-                DOCS / f"pictures/{name}.png", optimize=True
-            )
+            framed = ImageOps.expand(image, 1, "silver")
+            framed.save(DOCS / f"pictures/{name}.png", optimize=True)
 
 
 def main() -> None:

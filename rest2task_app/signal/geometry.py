@@ -12,7 +12,8 @@ import scipy
 from rest2task_app.arrays import Array
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
-CELL_MM = 4.0  # the side of a cell; voxels are joined up to an eighth beyond it
+# The side of a cell; voxels are joined up to an eighth beyond it. Stored models depend on it.
+CELL_MM = 4.0
 BLOCK = 4096  # rows of a sparse product at a time, which keeps its result in the processor's cache
 
 
