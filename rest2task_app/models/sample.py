@@ -103,7 +103,7 @@ class RestSample:
     @cached_property
     def components(self) -> Array:
         """The group's principal components x locations."""
-        if self.grid.geometry and len(self.reduced.cells.sizes) == self.grid.size:
+        if self._cells_are_locations:
             return self.reduced.components
         return group_components(self.each(own_components))
 
@@ -111,6 +111,8 @@ class RestSample:
     def parcels(self) -> Array:
         if self.atlas is not None:
             return self.atlas
+        if self._cells_are_locations:
+            return self.cell_parcels(self._parcel_count)
         points = self.grid.geometry.points if self.grid.geometry else None
         return data_parcels(self.components, points, self._parcel_count, self.seed)
 
@@ -128,6 +130,11 @@ class RestSample:
             components, points = self.reduced.components, self.reduced.cells.geometry.points
             self._cell_parcels[count] = data_parcels(components, points, count, self.seed)
         return self._cell_parcels[count]
+
+    @property
+    def _cells_are_locations(self) -> bool:
+        """Whether what is found on cells serves for the locations as it is."""
+        return bool(self.grid.geometry) and len(self.reduced.cells.sizes) == self.grid.size
 
     @property
     def _parcel_count(self) -> int:
