@@ -19,8 +19,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def work() -> None:
         settings = to_settings(**given)
+        from rest2task_app.runtime.allocator import keep_freed_memory
         from rest2task_app.workflows.run import run
 
+        keep_freed_memory()
         run(settings)
 
     return exit_status(work, given["verbose"])

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from rest2task_app.errors import InputError, ResourceError
+from rest2task_app.runtime.allocator import keep_freed_memory, release_freed_memory
 from rest2task_app.runtime.device import on_gpu, using
 from rest2task_app.settings import Resources
 
@@ -141,6 +142,7 @@ class Pool:
         executor, waiting = self._executor or self._start(), iter(items)
         running: deque[Future[R]] = deque()
         threads = None
+        release_freed_memory()
         if not self.resources.scheduler:
             threads = max(self.cores // min(self.slots(task_bytes), len(items)), 1)
         while True:
@@ -160,7 +162,7 @@ class Pool:
 
     def _start(self) -> Executor:
         context = multiprocessing.get_context("spawn")
-        self._executor = ProcessPoolExecutor(self.cores, context, _end_with_parent)
+        self._executor = ProcessPoolExecutor(self.cores, context, _start_worker)
         self._stack.callback(self._executor.shutdown, cancel_futures=True)
         return self._executor
 
@@ -184,7 +186,10 @@ class Pool:
 
 def _run(function: Callable[[T], R], item: T, device: str, threads: int | None) -> R:
     with using(device), _threads(threads) if threads else nullcontext():
-        return function(item)
+        try:
+            return function(item)
+        finally:
+            release_freed_memory()  # an idle worker is counted with its libraries alone
 
 
 @contextmanager
@@ -199,6 +204,11 @@ def _threads(count: int) -> Iterator[None]:
         for name in THREAD_VARIABLES:
             del os.environ[name]
         os.environ.update(before)
+
+
+def _start_worker() -> None:
+    keep_freed_memory()
+    _end_with_parent()
 
 
 def _end_with_parent() -> None:
