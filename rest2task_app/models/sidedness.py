@@ -19,7 +19,6 @@ from rest2task_app.stats.laterality import (
     is_only_noise,
     is_raised_in_language_regions,
     lost_share,
-    map_index,
     map_indices,
     mean_index,
 )
@@ -103,8 +102,9 @@ class Sides:
     def of_map_alone(self, values: Array) -> Laterality:
         """For a held-out map, whose model has no record yet."""
         reason = "The index is the map's own, which leans on the group's side."
-        estimate = IndexEstimate(map_index(values, self.grid, cerebrum(self.grid)))
-        return replace(self._laterality(values, {CEREBRUM: estimate}), reason=reason)
+        curve = self.curve(values, CEREBRUM)
+        estimate = IndexEstimate(float(mean_index(curve)))
+        return Laterality(CEREBRUM, estimate, UNDETERMINED, reason, curve)
 
     def curve(self, values: Array, region: str) -> Array:
         """Compute a map's index at each threshold, over the language regions or the cerebrum."""

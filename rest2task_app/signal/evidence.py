@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rest2task_app.arrays import Array
 from rest2task_app.signal.spots import Spots, unit_columns, without_shared
@@ -78,8 +79,8 @@ def _smoothness(series: Array, bins: Array) -> Array:
 def _shifted_apart(series: Array, rng: np.random.Generator) -> Array:
     """Give each spot a shift in time of its own, which ends its correlations."""
     frames, count = series.shape
-    rows = (np.arange(frames)[:, None] + rng.integers(frames, size=count)) % frames
-    return np.take_along_axis(series, rows, 0)
+    windows = sliding_window_view(np.tile(series.T, 2), frames, 1)  # spots x shifts x frames
+    return np.asarray(windows[np.arange(count), rng.integers(frames, size=count)].T)
 
 
 def _means(values: Array, bins: Array) -> Array:

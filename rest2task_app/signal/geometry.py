@@ -57,20 +57,22 @@ class Geometry(ABC):
     @cached_property
     def derivative(self) -> scipy.sparse.csr_array:
         """Least-squares slopes along x, y and z, stacked: (3 * locations) x locations, per mm."""
-        size = len(self.points)
-        here, there = np.concatenate([self.edges, self.edges[:, ::-1]], dtype=np.int32).T
-        steps = self.points[there] - self.points[here]
-        outer = (steps[:, :, None] * steps[:, None]).reshape(-1, 9)
-        moments = np.stack([np.bincount(here, part, size) for part in outer.T], 1).reshape(-1, 3, 3)
-        inverse = _flat_inverse(moments)
-        slopes = np.einsum("eab,eb->ae", inverse[here], steps)
-        rows = (np.arange(3, dtype=np.int32)[:, None] * size + here).ravel()
-        columns = np.concatenate([np.tile(there, 3), np.tile(here, 3)])
-        values = np.concatenate([slopes.ravel(), -slopes.ravel()])
-        matrix = scipy.sparse.csr_array((values, (np.tile(rows, 2), columns)), (3 * size, size))
-        matrix.data[np.abs(matrix.data) < 1e-9] = 0
+        size, itself = len(self.points), np.arange(len(self.points), dtype=np.int32)
+        ends = np.vstack([self.edges, self.edges[:, ::-1], np.column_stack([itself, itself])]).T
+        near = scipy.sparse.csr_array((np.ones(ends.shape[1], bool), ends), (size, size))
+        starts, counts = near.indptr[:-1], np.diff(near.indptr)
+        steps = [axis.take(near.indices) - axis.repeat(counts) for axis in self.points.T]
+        moments = np.array([[np.add.reduceat(a * b, starts) for a in steps] for b in steps])
+        own, parts = near.indices == itself.repeat(counts), []
+        for inverse in _flat_inverse(moments.T).transpose(1, 2, 0):
+            slopes = np.sum([w.repeat(counts) * s for w, s in zip(inverse, steps, strict=True)], 0)
+            slopes[own] = -np.add.reduceat(slopes, starts)
+            slopes[np.abs(slopes) < 1e-9] = 0
+            entries = slopes.astype(np.float32), near.indices, near.indptr
+            parts.append(scipy.sparse.csr_array(entries, near.shape))
+        matrix = scipy.sparse.vstack(parts, format="csr")
         matrix.eliminate_zeros()
-        return matrix.astype(np.float32)
+        return matrix
 
     def gradient(self, columns: Array) -> Array:
         """Slopes of locations x maps, as 3 x locations x maps."""
@@ -124,9 +126,8 @@ class Geometry(ABC):
     def peaks(self, values: Array) -> Array:
         """Locations that no neighbour exceeds."""
         first, second = self.edges.T
-        highest = np.isfinite(values)
-        highest[first[values[first] < values[second]]] = False
-        highest[second[values[second] < values[first]]] = False
+        highest, here, there = np.isfinite(values), values.take(first), values.take(second)
+        highest[first.compress(here < there)] = highest[second.compress(there < here)] = False
         return np.flatnonzero(highest)
 
 

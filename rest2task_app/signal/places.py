@@ -37,17 +37,20 @@ class Places:
 
     def blobs(self, centres: Array, sigma: float) -> Array:
         """Draw a Gaussian of height 1 around each centre (mm), as centres x locations."""
-        squares = (np.square(self.points - centre).sum(1) for centre in centres)
-        return np.array([self.mean(np.exp(-each / (2 * sigma**2))) for each in squares], np.float32)
+        blobs = np.exp(self._squared_distances(centres) / (-2 * sigma**2))
+        return np.array(list(map(self.mean, blobs)), np.float32)
 
     def within(self, centres: Array, radius: float) -> Array:
         """Mark the locations that lie mostly within a radius of a centre (mm), or else most so."""
-        shares = self.mean(scipy.spatial.KDTree(centres).query(self.points)[0] <= radius)
+        shares = self.mean(self._squared_distances(centres).min(0) <= radius**2)
         return np.asarray((shares > 0) & (shares >= min(0.5, shares.max() / 2)))
 
     def distances(self, centres: Array) -> Array:
         """Measure from each centre to the nearest place, in mm."""
-        return np.array([np.linalg.norm(self.points - centre, axis=1).min() for centre in centres])
+        return np.asarray(np.sqrt(self._squared_distances(centres).min(1)))
+
+    def _squared_distances(self, centres: Array) -> Array:
+        return np.asarray(scipy.spatial.distance.cdist(centres, self.points, "sqeuclidean"))
 
     @property
     def cerebrum(self) -> Array:

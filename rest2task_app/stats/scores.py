@@ -18,6 +18,7 @@ NEAR_MEDIAN = (40, 45, 50, 55, 60)  # percent counted as active: the thresholds 
 THRESHOLDED = [f"{score}_{percent}" for score in ("dice", "roc_auc") for percent in NEAR_MEDIAN]
 Z_90 = NormalDist().inv_cdf(0.95)
 BLOCK_VALUES = 2**24  # of the maps that are in memory together
+SPARE_BITS = 29  # the last of a float32 that is widened to float64, which are all 0
 RANK_CELLS = 100  # off-diagonal correlations kept for each person, as quantiles
 
 
@@ -43,9 +44,9 @@ def correlation(first: Array, second: Array) -> float:
     both = np.isfinite(first) & np.isfinite(second)
     if both.sum() < 3:
         return np.nan
-    a, b = (
-        values[both].astype(float) - values[both].mean(dtype=float) for values in (first, second)
-    )
+    a, b = first[both].astype(float), second[both].astype(float)
+    a -= a.mean()
+    b -= b.mean()
     norm = np.linalg.norm(a) * np.linalg.norm(b)
     return float(a @ b / norm) if norm > 0 else 0.0
 
@@ -82,10 +83,11 @@ def overlap(measured: Array, predicted: Array) -> dict[str, float]:
     """Dice of the most active locations at each fraction, its area, and the ROC areas."""
     both = np.isfinite(measured) & np.isfinite(predicted)
     size = int(both.sum())
-    ranks = np.empty((2, size), int)  # 0 is the most active
-    for rank, values in zip(ranks, (measured, predicted), strict=True):
-        rank[np.argsort(-values[both])] = np.arange(size)
-    shared = np.bincount(ranks.max(0), minlength=size).cumsum()
+    by_measured, by_predicted = _order(-measured[both]), _order(-predicted[both])
+    ranks, places = np.empty(size, int), np.arange(size)  # 0 is the most active
+    ranks[by_predicted] = places
+    ranks = ranks.take(by_measured)  # the predicted ones, in the measured order
+    shared, rank_sums = np.bincount(np.maximum(ranks, places)).cumsum(), ranks.cumsum()
 
     def dice(fraction: float) -> float:
         active = max(round(fraction * size), 1)
@@ -93,7 +95,7 @@ def overlap(measured: Array, predicted: Array) -> dict[str, float]:
 
     def roc_auc(fraction: float) -> float:
         active = max(round(fraction * size), 1)
-        misordered = ranks[1] @ (ranks[0] < active) - active * (active - 1) / 2
+        misordered = rank_sums[active - 1] - active * (active - 1) / 2
         return float(1 - misordered / (active * (size - active)))
 
     curve = list(map(dice, DICE_FRACTIONS))
@@ -106,6 +108,15 @@ def overlap(measured: Array, predicted: Array) -> dict[str, float]:
     }
 
 
+def _order(values: Array) -> Array:
+    """Sort indices in a third of argsort's time: each rides in the spare bits of its value."""
+    keys = values.astype(np.float32, copy=False).astype(np.float64)
+    bits = keys.view(np.int64)
+    bits |= np.arange(len(keys))
+    keys.sort()
+    return np.asarray(bits & (2**SPARE_BITS - 1))
+
+
 def score_fold(pairs: Sequence[Pair]) -> FoldScores:
     """Score each pair of maps of one fold and contrast, alone and against the others."""
     subjects = np.array([pair.subject for pair in pairs])
@@ -115,10 +126,11 @@ def score_fold(pairs: Sequence[Pair]) -> FoldScores:
     rows, others = [], []
     for at, pair in enumerate(pairs):
         measured, predicted = pair.measured(), pair.predicted()
-        error = (measured - predicted)[np.isfinite(measured - predicted)]
-        row = {"r": matrix[at, at], "mse": float(np.mean(error**2)), **overlap(measured, predicted)}
+        error = np.abs(measured - predicted)
+        mse = float(np.mean(error[np.isfinite(error)] ** 2))
+        row = {"r": matrix[at, at], "mse": mse, **overlap(measured, predicted)}
         if pair.sd:
-            scaled = np.abs(measured - predicted) / pair.sd()
+            scaled = error / pair.sd()
             row["coverage_90"] = (
                 float(np.mean(scaled[np.isfinite(scaled)] <= Z_90))
                 if np.isfinite(scaled).any()
