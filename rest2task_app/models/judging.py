@@ -13,7 +13,7 @@ from rest2task_app.models.sidedness import Sides
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.dominance import Calibration
-from rest2task_app.stats.laterality import resting_indices
+from rest2task_app.stats.laterality import PairedRest, resting_indices
 from rest2task_app.stats.sides import UNDETERMINED, Laterality
 from rest2task_app.stats.verdict import LEAST_INDIVIDUAL, Check, Level, Verdict, judge
 
@@ -47,8 +47,8 @@ def judge_maps(
     denoised_upstream: bool,
 ) -> list[Judgement]:
     """Judge each of a session's maps. `seen` says that the model was trained on the subject."""
-    bundle, group, judgements = predictor.bundle, predictor.group, []
-    resting = () if group is None else resting_indices(rest, group, predictor.grid)
+    bundle, group, grid, judgements = predictor.bundle, predictor.group, predictor.grid, []
+    resting = () if group is None else resting_indices(PairedRest.of(rest, grid), group, grid)
     for at, contrast in enumerate(predictor.contrasts):
         has_signal = rest.valid if bundle else np.isfinite(predicted.maps[at])
         checks = [*of_scan[:2], judge("coverage", has_signal.mean()), *of_scan[2:]]

@@ -42,9 +42,7 @@ class ReducedSample:
 
     @classmethod
     def of(cls, sample: "RestSample") -> "ReducedSample":
-        assert sample.grid.geometry is not None
-        cells = Cells.chosen_for(sample.grid.geometry)
-        reduce_all = partial(sample.each, partial(_reduce, cells))
+        reduce_all = sample.reductions or partial(sample.each, partial(reduce_rest, sample.grid))
         usual = {"variance": Moments(), "amplitude": Moments()}
         kept: list[Arrays] = []
         room = MOST_KEPT_BYTES
@@ -62,7 +60,8 @@ class ReducedSample:
             return kept or map(_compact, reduce_all())
 
         components = group_components(map(keep, reduce_all()))
-        return cls(cells, people, components, {k: np.nan_to_num(m.mean) for k, m in usual.items()})
+        means = {name: np.nan_to_num(moments.mean) for name, moments in usual.items()}
+        return cls(_cells_of(sample.grid), people, components, means)
 
     def rests(self) -> Iterator[Rest]:
         """Yield rests that have a frame for each component, and the covariance of those."""
@@ -81,6 +80,8 @@ class RestSample:
     each: Callable[[Callable[[Rest], Any]], Iterator[Any]]
     workspace: Workspace = field(default_factory=Workspace)
     atlas: Array | None = None  # a label for each location
+    # Yields `reduce_rest` of each person, where there is a quicker way to it than `each`.
+    reductions: Callable[[], Iterator[Arrays]] | None = None
     _cell_parcels: dict[int, Array] = field(default_factory=dict, init=False)
 
     @property
@@ -134,11 +135,22 @@ class RestSample:
     @property
     def _cells_are_locations(self) -> bool:
         """Whether what is found on cells serves for the locations as it is."""
-        return bool(self.grid.geometry) and len(self.reduced.cells.sizes) == self.grid.size
+        return bool(self.grid.geometry) and len(_cells_of(self.grid).sizes) == self.grid.size
 
     @property
     def _parcel_count(self) -> int:
         return int(np.clip(self.grid.size // LOCATIONS_PER_PARCEL, 1, MOST_PARCELS))
+
+
+def reduce_rest(grid: Grid, rest: Rest) -> Arrays:
+    """Return all that a `ReducedSample` needs of one person."""
+    coarse = _cells_of(grid).rest(rest)
+    return {
+        "components": own_components(coarse),
+        "sd": 1 / np.where(coarse.inverse_sd > 0, coarse.inverse_sd, np.inf),
+        "variance": 1 / np.where(rest.valid, rest.inverse_sd, np.nan) ** 2,
+        "amplitude": rest.log_amplitude(),
+    }
 
 
 def means(summaries: Iterable[Arrays]) -> Arrays:
@@ -160,6 +172,11 @@ def common_mask(usable: Sequence[Array]) -> Array:
     return np.asarray(np.count_nonzero(usable, axis=0) > len(usable) / 2)
 
 
+def _cells_of(grid: Grid) -> Cells:
+    assert grid.geometry is not None
+    return Cells.chosen_for(grid.geometry)
+
+
 def _networks(components: Array, count: int, seed: int) -> Array:
     most = max(components.shape[1] // LOCATIONS_PER_NETWORK, 1)
     return independent_maps(components, min(count, most), seed)
@@ -167,13 +184,3 @@ def _networks(components: Array, count: int, seed: int) -> Array:
 
 def _compact(person: Arrays) -> Arrays:
     return {"components": person["components"].astype(np.float16), "sd": person["sd"]}
-
-
-def _reduce(cells: Cells, rest: Rest) -> Arrays:
-    coarse = cells.rest(rest)
-    return {
-        "components": own_components(coarse),
-        "sd": 1 / np.where(coarse.inverse_sd > 0, coarse.inverse_sd, np.inf),
-        "variance": 1 / np.where(rest.valid, rest.inverse_sd, np.nan) ** 2,
-        "amplitude": rest.log_amplitude(),
-    }

@@ -8,7 +8,7 @@ import scipy
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.examples import Moments
-from rest2task_app.signal.resampling import each_row
+from rest2task_app.signal.layout import each_row
 from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.scores import correlation
 

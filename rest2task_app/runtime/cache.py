@@ -32,7 +32,8 @@ UNREADABLE = (FileNotFoundError, SafetensorError)
 @dataclass(frozen=True)
 class Cache:
     """Entries are needed (features and fits, which a run reads again by key) or spare (denoised
-    runs, which only save time). Spare entries are dropped first, and only stored if they fit.
+    runs and extracts of them, which only save time). Spare entries are dropped first, and only
+    stored if they fit.
     Needed entries stay for as long as a run that may have used them holds a claim."""
 
     root: Path
@@ -131,7 +132,7 @@ class Cache:
 
     def _has_room(self, size: int) -> bool:
         """Listing thousands of entries is slow, so each listing is good for a share of the room."""
-        if size > _allowances.get(self, 0):
+        if size >= _allowances.get(self, 0):
             room = self.limit - self._size(SPARE)
             room += self._evict(SPARE, size - room, time.time() - STALE_AFTER)
             if size > room:

@@ -1,14 +1,14 @@
 """Cells: a coarser grid of small groups of neighbours, for maps that are smooth anyway."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.signal.geometry import Geometry
-from rest2task_app.signal.resampling import each_row
+from rest2task_app.signal.layout import each_row
 from rest2task_app.signal.rest import Rest
 
 FEWEST_LOCATIONS = 50_000  # a smaller grid is quick enough as it is
@@ -24,6 +24,7 @@ class Cells:
         self.labels = np.arange(len(geometry.points))  # each location's cell
 
     @staticmethod
+    @lru_cache(maxsize=1)
     def chosen_for(geometry: Geometry) -> "Cells":
         """Group the locations of a large and fine grid."""
         if (size := len(geometry.points)) >= FEWEST_LOCATIONS:
@@ -34,7 +35,11 @@ class Cells:
 
     @staticmethod
     def from_arrays(geometry: Geometry, arrays: Arrays) -> "Cells":
-        return CoarseCells(geometry, arrays["cells"]) if "cells" in arrays else Cells(geometry)
+        """Restore stored cells. Mostly they are the chosen ones, whose matrices are then shared."""
+        if "cells" not in arrays:
+            return Cells(geometry)
+        chosen, labels = Cells.chosen_for(geometry), arrays["cells"]
+        return chosen if np.array_equal(chosen.labels, labels) else CoarseCells(geometry, labels)
 
     def to_arrays(self) -> Arrays:
         return {}
@@ -72,6 +77,7 @@ class CoarseCells(Cells):
         entries = np.ones(len(labels), np.float32), (np.arange(len(labels), dtype=np.int32), labels)
         self._members = scipy.sparse.csr_array(entries)  # locations x cells
         self._averaging = self._members.T.multiply(1 / self.sizes[:, None]).tocsr()
+        self._interpolations: dict[range, scipy.sparse.csr_array] = {}  # to the locations asked for
 
     def to_arrays(self) -> Arrays:
         return {"cells": self.labels}
@@ -80,7 +86,9 @@ class CoarseCells(Cells):
         return each_row(self._averaging, maps)
 
     def interpolate(self, maps: Array, at: slice = slice(None)) -> Array:
-        return each_row(self._interpolation if at == slice(None) else self._interpolation[at], maps)
+        if (rows := range(len(self.labels))[at]) not in self._interpolations:
+            self._interpolations[rows] = self._interpolation[at]
+        return each_row(self._interpolations[rows], maps)
 
     def smooth(self, maps: Array, sigma: float, valid: Array | None = None) -> Array:
         valid = np.ones(len(self.labels), bool) if valid is None else valid

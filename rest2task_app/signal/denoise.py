@@ -4,8 +4,8 @@ import numpy as np
 
 from rest2task_app.arrays import Array
 from rest2task_app.runtime.device import one_thread
+from rest2task_app.signal.layout import blocks_of, column_dots
 
-BLOCK = 512  # locations at a time, which keeps the work in the processor's cache
 FLAT = 0.05  # of the upper-quartile SD; a location below it has no usable signal
 
 
@@ -20,20 +20,20 @@ def denoise(series: Array, design: Array, level: Array | None = None) -> Array:
     basis = _orthonormal(design).astype(np.float32)
     spread = np.empty(series.shape[1], np.float32)
     level = np.empty_like(spread) if level is None else level
-    for start in range(0, series.shape[1], BLOCK):
-        raw = series[:, start : start + BLOCK]
-        with np.errstate(invalid="ignore"):
-            block = raw - raw[0]  # exact for a constant, so that it stays at exactly 0
-            total = block.sum(0)
-            block[:, ~np.isfinite(total)] = 0
-            level[start : start + BLOCK] = raw[0] + total / len(raw)
-        block -= basis @ (basis.T @ block)
-        raw[:] = block
-        spread[start : start + BLOCK] = np.sqrt(np.einsum("tv,tv->v", block, block) / len(block))
+    constant = basis.mean(0)  # gives a column's mean from its coefficients
+    with np.errstate(invalid="ignore"):  # a NaN stays in its own column, which is not usable
+        for columns in blocks_of(series):
+            block = series[:, columns]
+            block -= (first := block[0].copy())  # exact for a constant, which so becomes exactly 0
+            coefficients = basis.T @ block
+            block -= np.matmul(basis, coefficients, out=np.empty_like(block))
+            level[columns] = first + constant @ coefficients
+            spread[columns] = np.sqrt(column_dots(block, block) / len(block))
     usable = has_signal(spread)
+    series[:, ~usable] = level[~usable] = 0
     if usable.any():
-        series *= (scale := (usable / np.median(spread[usable])).astype(np.float32))
-        level[:] = np.where(usable, level, 0) * scale
+        series *= (scale := 1 / np.median(spread[usable]))
+        level *= scale
     return usable
 
 

@@ -14,7 +14,8 @@ OWN_COMPONENTS = 100  # kept of each person before they are merged
 GROUP_COMPONENTS = 160
 GRAM_BLOCK = 8192  # locations at a time
 EXACT_FRAMES = 500  # a longer rest's components are found by subspace iteration
-SPARE_COMPONENTS, ITERATIONS = 28, 2
+SPARE_COMPONENTS = 28
+ROUGH_STEP = 3  # the first of two iterations takes one location in so many
 SAMPLED_LOCATIONS = 16_000  # that iteration and k-means gain nothing from more
 ICA_LOCATIONS, ICA_LOCATIONS_PER_MAP = 10_000, 160  # ICA takes whichever gives more
 
@@ -56,8 +57,8 @@ def _leading_courses(rest: Rest) -> Array:
     scored = rest.series[:, columns] * rest.inverse_sd[columns]
     shape = len(scored), OWN_COMPONENTS + SPARE_COMPONENTS
     courses = np.random.default_rng(0).standard_normal(shape, np.float32)
-    for _ in range(ITERATIONS):
-        courses = np.linalg.qr(product(scored, product(scored.T, courses)))[0]
+    for some in (scored[:, ::ROUGH_STEP].copy("K"), scored):
+        courses = np.linalg.qr(product(some, product(some.T, courses)))[0]
     return courses
 
 

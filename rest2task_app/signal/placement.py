@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array
+from rest2task_app.signal.cells import Cells
 from rest2task_app.signal.grid import Grid, VolumeGrid
 from rest2task_app.signal.mirror import counterparts
 from rest2task_app.signal.spots import RADIUS_MM, Spots, unit_columns, without_shared
@@ -27,7 +28,7 @@ def as_landmarks(maps: Array, grid: Grid) -> Array:
     """Smooth a group's maps (maps x locations) as a spot's average does, into locations x maps."""
     maps = np.nan_to_num(maps - np.nanmean(maps, 1, keepdims=True))
     if grid.geometry and grid.is_placed:
-        maps = grid.geometry.smooth(maps, RADIUS_MM / 5**0.5)
+        maps = Cells.chosen_for(grid.geometry).smooth(maps, RADIUS_MM / 5**0.5)
     return np.ascontiguousarray(maps.T, np.float32)
 
 

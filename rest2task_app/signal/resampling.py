@@ -11,8 +11,6 @@ from nibabel.affines import apply_affine
 
 from rest2task_app.arrays import Array
 
-ROWS_AT_ONCE = 16  # which stay in the processor's cache
-
 
 def selection(positions: Array, count: int) -> scipy.sparse.csr_array:
     """Build rows that each pick one of `count` positions, or none where it is -1."""
@@ -86,17 +84,3 @@ def _trilinear(at: Array, shape: tuple[int, ...]) -> scipy.sparse.csr_array:
         weights.append(weight[used])
     entries = (np.concatenate(weights), (np.concatenate(rows), np.concatenate(columns)))
     return scipy.sparse.csr_array(entries, (len(at), int(np.prod(shape))))
-
-
-def each_row(matrix: scipy.sparse.sparray, values: Array, columns: Array | None = None) -> Array:
-    """Apply a sparse matrix to each row of ... x locations, or to some columns of each.
-
-    scipy transposes what it multiplies, so it is given a few rows at a time.
-    """
-    rows = values.reshape(-1, values.shape[-1])
-    result = np.empty((len(rows), matrix.shape[0]), np.float32)
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        some = rows[start : start + ROWS_AT_ONCE]
-        some = some if columns is None else some.take(columns, 1)
-        result[start : start + ROWS_AT_ONCE] = (matrix @ some.T).T
-    return result.reshape(*values.shape[:-1], matrix.shape[0])

@@ -1,7 +1,6 @@
 """A person's denoised rest on a model's grid: the input of every method."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -10,9 +9,10 @@ import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array
+from rest2task_app.signal.layout import blocks_of, column_dots
 
-BLOCK = 512  # locations at a time, which keeps the work in the processor's cache
 SLOW_SECONDS = 1.0  # sigma of the low-pass that favours the haemodynamic band over thermal noise
+ROUNDING = 1e-6  # of the weights of a filter
 LEAST_COVERAGE = 0.5  # of a grid, where a subject must have signal
 
 
@@ -34,7 +34,7 @@ class Rest:
     @cached_property
     def inverse_sd(self) -> Array:
         """What z-scores each location; 0 where it is not valid."""
-        sd = np.sqrt(np.einsum("tv,tv->v", self.series, self.series) / len(self.series))
+        sd = np.sqrt(column_dots(self.series, self.series) / len(self.series))
         return np.asarray(np.divide(1, sd, out=np.zeros_like(sd), where=self.valid & (sd > 0)))
 
     @cached_property
@@ -51,9 +51,30 @@ class Rest:
 
     def log_amplitude(self) -> Array:
         """Of the low-passed series; NaN where they are not valid."""
-        slow = (self.low_pass @ self.series[:, block] for block in self.blocks())
-        power = np.concatenate([np.einsum("tv,tv->v", s, s) for s in slow]) / len(self.series)
+        power = self.filtered_squares(self.low_pass) / len(self.series)
         return np.where(self.valid, np.log(np.maximum(power, 1e-9)) / 2, np.nan)
+
+    def filtered_squares(self, weights: "scipy.sparse.csr_array") -> Array:
+        """Return each location's sum of squares after a filter (some x frames) of short reach.
+
+        The series are not filtered. Where frames follow each other evenly, the sum is one of a few
+        lagged products. Only the frames beside gaps and ends need weights of their own.
+        """
+        pairs = weights.T @ weights  # how much the product of each two frames counts
+        frames, reach = pairs.shape[0], int(np.ptp(pairs.nonzero(), axis=0).max(initial=0))
+        lags = np.arange(-reach, reach + 1)
+        usual = [np.median(pairs.diagonal(lag)) for lag in lags]
+        departures = pairs - scipy.sparse.diags_array(usual, offsets=lags, shape=pairs.shape)
+        uneven = np.flatnonzero(abs(departures).sum(1) > ROUNDING)
+        departures = departures[uneven][:, uneven]
+        squares = np.empty(len(self.valid), np.float32)
+        for columns in blocks_of(self.series):
+            block, some = self.series[:, columns], self.series[uneven, columns]
+            squares[columns] = column_dots(some, departures @ some) + sum(
+                (2 if lag else 1) * weight * column_dots(block[lag:], block[: frames - lag])
+                for lag, weight in enumerate(usual[reach:])
+            )
+        return squares.clip(0)
 
     def runs(self) -> list[tuple[slice, Array]]:
         """The frames and the level of each run that has any frames."""
@@ -68,9 +89,6 @@ class Rest:
     @property
     def longest_run(self) -> int:
         return int(max(frames.stop - frames.start for frames, _ in self.runs()))
-
-    def blocks(self) -> Iterator[slice]:
-        return (slice(start, start + BLOCK) for start in range(0, len(self.valid), BLOCK))
 
     def part(self, frames: slice) -> "Rest":
         """Some frames, without a copy. Denoising left no slow drift, so their mean stays near 0."""

@@ -1,6 +1,7 @@
 """Grow networks from seeds in one person's rest. The networks compete for signal and for locations."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,6 +12,7 @@ from rest2task_app.arrays import Array
 from rest2task_app.runtime.device import product
 from rest2task_app.signal.functions import Function
 from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.layout import is_by_location
 from rest2task_app.signal.places import places_of
 from rest2task_app.signal.regions import on_either_side
 from rest2task_app.signal.rest import Rest
@@ -23,6 +25,7 @@ APART_MM = 30.0
 LEAST_LINK = 1e-3  # so that seeds without a distant partner count alike
 LEAST_SYMMETRIC = 0.4  # of a network's seeds, which must be left on both sides to give way on both
 GROWTH = 0.2  # the share of the locations that may join a network's seeds
+JOINING_LOCATIONS = 20_000  # of a finer grid, about so many are enough to choose from
 RIDGE = 0.5  # on the networks' unit time courses; at 0, each would lose all that it shares
 # Networks fluctuate more slowly than the average location, so whitening overshoots its correlation.
 OVERSHOOT, MOST_WHITENING = 1.4, 0.9
@@ -93,8 +96,7 @@ class WhitenedRest:
         self._filter = later - whitening * earlier
         self._blocks = (np.cumsum(rest.seconds[1:][follows]) // BLOCK_SECONDS).astype(int)
 
-        parts = (self._filter @ rest.series[:, block] for block in rest.blocks())
-        squares = np.concatenate([np.einsum("tv,tv->v", part, part) for part in parts])
+        squares = rest.filtered_squares(self._filter)
         self._shared = _unit(self._filter @ (rest.series @ _inverse_root(squares)))
         own = squares - np.square(self._filter.T @ self._shared @ rest.series)
         self._scale = _inverse_root(own * (own > 1e-4 * squares))
@@ -116,6 +118,15 @@ class WhitenedRest:
         times = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), draws)
         weights = times[:, self._blocks]
         return np.asarray(weights / weights.mean(1, keepdims=True), np.float32)
+
+    def thinned(self, step: int) -> "WhitenedRest":
+        """Keep one location in every `step`."""
+        thinned = copy(self)
+        thinned.valid, thinned._scale = self.valid[::step], self._scale[::step]
+        thinned._series = self._series[:, ::step]
+        if not is_by_location(self._series):  # a product cannot skip within rows
+            thinned._series = np.ascontiguousarray(thinned._series)
+        return thinned
 
     def courses(self, maps: Array) -> Array:
         """Sum the locations with each of some maps (... x locations), into ... x frames."""
@@ -151,10 +162,11 @@ def grow(
     of_seeds = np.split(rest.courses(np.vstack(blobs)), np.cumsum(list(map(len, blobs)))[:-1])
     pairs = zip(seeds, of_seeds, strict=True)
     start = np.stack([network.start(own, frames) @ own for network, own in pairs], 1)
-    maps = rest.products(unshared(start))
-    least = np.quantile(maps[..., valid], 1 - GROWTH, axis=-1, keepdims=True)
-    joining = (maps - least).clip(0) * (maps == maps.max(1, keepdims=True)) * valid
-    maps = rest.products(unshared(start + rest.courses(_sum_to_one(joining)))[:, wanted])
+    some = rest.thinned(max(grid.size // JOINING_LOCATIONS, 1))
+    maps = some.products(unshared(start))
+    least = np.quantile(maps[..., some.valid], 1 - GROWTH, axis=-1, keepdims=True)
+    joining = (maps - least).clip(0) * (maps == maps.max(1, keepdims=True)) * some.valid
+    maps = rest.products(unshared(start + some.courses(_sum_to_one(joining)))[:, wanted])
     if grid.geometry:
         maps = grid.geometry.smooth(maps, SMOOTHING_MM, valid)
     has_seeds = np.array([blobs[at].any() for at in wanted])

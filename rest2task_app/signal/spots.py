@@ -9,7 +9,7 @@ import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.signal.grid import Grid
-from rest2task_app.signal.resampling import each_row
+from rest2task_app.signal.layout import each_row
 from rest2task_app.signal.rest import Rest
 
 SPOTS = 1500
@@ -28,10 +28,10 @@ class Spots:
     removed: Sequence[Array]  # for each run, an orthonormal basis of what denoising took out
 
     @classmethod
-    def of(cls, rest: Rest, grid: Grid, designs: Sequence[Array]) -> "Spots":
+    def of(cls, rest: Rest, grid: Grid, designs: Sequence[Array], count: int = SPOTS) -> "Spots":
         """`designs` holds what was regressed out of each run, as frames x regressors."""
         drawn = np.random.default_rng(0).permutation(np.flatnonzero(rest.valid))
-        columns, averaged = drawn[:SPOTS], np.sort(drawn[:AVERAGED_LOCATIONS])
+        columns, averaged = drawn[:count], np.sort(drawn[:AVERAGED_LOCATIONS])
         if grid.geometry and grid.is_placed:
             near = balls(grid.points[columns], grid.points[averaged])
             series = each_row(near, rest.series, averaged)

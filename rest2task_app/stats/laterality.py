@@ -1,10 +1,14 @@
 """Laterality indices, from -1 (right) to 1 (left): of a map, and of a person's rest."""
 
+from dataclasses import dataclass
+from functools import lru_cache
+
 import numpy as np
 import scipy
 
 from rest2task_app.arrays import Array
 from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.layout import columns_of
 from rest2task_app.signal.mirror import counterparts
 from rest2task_app.signal.regions import LANGUAGE, cerebrum, language_regions, on_either_side
 from rest2task_app.signal.rest import Rest
@@ -32,12 +36,11 @@ def index_curves(values: Array, side: Array, regions: Array) -> Array:
     places = (1 - FRACTIONS) * (len(ordered) - 1)
     below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
     thresholds = below + (above - below) * (places % 1)
-    active = lateral & (values > thresholds.min())
-    excess = (values[active] - thresholds[:, None]).clip(0).T
-    total = regions[:, active] @ excess
-    return np.asarray(
-        -(regions[:, active] * side[active]) @ excess / np.where(total, total, np.nan)
-    )
+    active = np.flatnonzero(lateral & (values > thresholds.min()))
+    excess = np.maximum(values.take(active) - thresholds[:, None], 0).T
+    inside = regions.take(active, 1).astype(float)
+    total = inside @ excess
+    return np.asarray(-(inside * side.take(active)) @ excess / np.where(total, total, np.nan))
 
 
 def balanced_curves(values: Array, grid: Grid, regions: Array) -> Array:
@@ -90,7 +93,22 @@ def shows_language(group: Array, grid: Grid) -> bool:
     return map_index(group, grid, language_regions(grid)[LANGUAGE]) > LATERAL
 
 
-def resting_indices(rest: Rest, group: Array, grid: Grid) -> tuple[Array, Array]:
+@dataclass(frozen=True)
+class PairedRest:
+    """The small part of a rest that its indices come from: places that mirror each other."""
+
+    intact: Array  # for each of the grid's pairs, whether both sides have signal
+    series: Array  # some low-passed frames x the left sides of those, then the right
+
+    @classmethod
+    def of(cls, rest: Rest, grid: Grid) -> "PairedRest":
+        left, right = pairs = _pairs(grid)
+        intact = rest.valid[left] & rest.valid[right]
+        frames = rest.low_pass[:: -(-len(rest.series) // SAMPLED_FRAMES)]
+        return cls(intact, frames @ columns_of(rest.series, pairs[:, intact].ravel()))
+
+
+def resting_indices(rest: PairedRest, group: Array, grid: Grid) -> tuple[Array, Array]:
     """Compute, for each group map, an index from rest alone, and the share of its seed that has no signal.
 
     The seed is the map's active part minus its mirror image, and is projected onto the person's
@@ -98,17 +116,15 @@ def resting_indices(rest: Rest, group: Array, grid: Grid) -> tuple[Array, Array]
     on the side where this person has it. Mirroring the group map changes nothing, and mirroring
     the rest changes only the sign, so the index cannot lean on the group's side.
     """
-    pairs = _pairs(grid)
+    pairs, intact = _pairs(grid), rest.intact
     indices, lost = np.full(len(group), np.nan), np.zeros(len(group))
-    intact = rest.valid[pairs].all(0)
     if intact.sum() < FEWEST_PAIRS:
         return indices, lost
     seeds = np.stack([_seed(values[pairs]) for values in group])
     size = np.abs(seeds).sum((1, 2))
     lost = np.abs(seeds[..., ~intact]).sum((1, 2)) / np.maximum(size, 1e-30)
-    columns, seeds = pairs[:, intact].ravel(), seeds[..., intact].reshape(len(group), -1)
-    series = (rest.low_pass @ rest.series[:, columns])[:: -(-len(rest.series) // SAMPLED_FRAMES)]
-    series -= series.mean(1, keepdims=True)
+    seeds = seeds[..., intact].reshape(len(group), -1)
+    series = rest.series - rest.series.mean(1, keepdims=True)
     gram = (series @ series.T).astype(float)
     gram += HALF_PASS * np.trace(gram) * np.eye(len(gram))
     projected = np.linalg.solve(gram, series @ seeds.T).T.astype(np.float32) @ series
@@ -119,6 +135,7 @@ def resting_indices(rest: Rest, group: Array, grid: Grid) -> tuple[Array, Array]
     return indices, lost
 
 
+@lru_cache(maxsize=1)
 def _pairs(grid: Grid) -> Array:
     """Left and right columns (2 x pairs) that mirror each other, thinned on a fine grid."""
     other = counterparts(grid)

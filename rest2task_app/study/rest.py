@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rest2task_app.arrays import Array
+from rest2task_app.arrays import Array, Arrays
 from rest2task_app.errors import InputError
 from rest2task_app.signal import images, maps
 from rest2task_app.signal.denoise import denoise
 from rest2task_app.signal.grid import Grid
+from rest2task_app.signal.layout import is_by_location
 from rest2task_app.signal.lesion import Masked
 from rest2task_app.signal.rest import LEAST_COVERAGE, Rest, fingerprint
-from rest2task_app.signal.spots import Spots
+from rest2task_app.signal.spots import SPOTS, Spots
 from rest2task_app.study.sessions import CheckedRun, Session
 
 BETWEEN_RUNS = 1e4  # seconds, so that no filter reaches from one run into the next
@@ -28,6 +29,18 @@ class DenoisedRun:
     level: Array  # the means that were taken off
     fingerprint: Array  # by which a model recognises the run
 
+    def to_arrays(self) -> Arrays:
+        """Keep the series' order in memory, on which rounding depends."""
+        arrays = dict(vars(self))
+        if is_by_location(self.series):
+            arrays["transposed"] = arrays.pop("series").T
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "DenoisedRun":
+        series = arrays["transposed"].T if "transposed" in arrays else arrays["series"]
+        return cls(series, *(arrays[name] for name in ("index", "usable", "level", "fingerprint")))
+
 
 @dataclass(frozen=True)
 class PooledRest:
@@ -39,8 +52,8 @@ class PooledRest:
     fingerprints: Array  # of its runs
     lesions: list[Masked]
 
-    def spots(self) -> Spots:
-        return Spots.of(self.rest, self.grid, [run.design() for run in self.session.runs])
+    def spots(self, count: int = SPOTS) -> Spots:
+        return Spots.of(self.rest, self.grid, [run.design() for run in self.session.runs], count)
 
 
 def denoise_run(run: CheckedRun) -> DenoisedRun:
@@ -77,7 +90,6 @@ def pool_runs(
     runs, masked = session.runs, [lesion.on(grid) for lesion in session.lesions]
     frames = [np.flatnonzero(run.kept) for run in runs]
     counts = np.array([len(kept) for kept in frames])
-    series = np.empty((counts.sum() if len(runs) > 1 else 0, grid.size), np.float32)
     levels, fingerprints = np.empty((len(runs), grid.size), np.float32), []
     valid = np.ones(grid.size, bool)
     for run, end, level in zip(runs, counts.cumsum(), levels, strict=True):
@@ -89,8 +101,10 @@ def pool_runs(
         del clean  # before the next run is read
         if len(runs) == 1:
             series = placed
-        else:
-            series[end - len(placed) : end] = placed
+            continue
+        if run is runs[0]:
+            series = np.empty_like(placed, shape=(counts.sum(), grid.size))
+        series[end - len(placed) : end] = placed
     if valid.mean() < LEAST_COVERAGE:
         raise InputError(
             f"{runs[0].files.bold.path} has signal in only {valid.mean():.0%} of the brain, "

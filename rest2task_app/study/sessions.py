@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -50,10 +51,14 @@ class CheckedRun:
     def minutes(self) -> float:
         return float(self.kept.sum() * self.tr / 60)
 
+    @property
+    def is_quick_to_read(self) -> bool:
+        """Whether it is an uncompressed CIFTI file, which holds little else than the brain."""
+        return self.files.bold.path.name.endswith("tseries.nii")
+
     def design(self) -> Array:
-        """Build what is regressed out, as kept frames x regressors."""
-        cleaning = _cleaning(self.files, len(self.kept), self.tr, self.denoising)
-        return np.asarray(cleaning.design[cleaning.kept])
+        """Return what is regressed out, as kept frames x regressors."""
+        return _design(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +170,12 @@ def check_subject(
         except InputError as error:
             results.append(Exclusion(files.subject, label, str(error)))
     return results
+
+
+@lru_cache(maxsize=64)  # a run is read several times, and its confounds are slow to parse
+def _design(run: CheckedRun) -> Array:
+    cleaning = _cleaning(run.files, len(run.kept), run.tr, run.denoising)
+    return np.asarray(cleaning.design[cleaning.kept])
 
 
 def _cleaning(run: Run, frames: int, tr: float, denoising: Denoising) -> Cleaning:

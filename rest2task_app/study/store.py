@@ -20,6 +20,7 @@ from rest2task_app.models.following import Turn
 from rest2task_app.models.options import Options
 from rest2task_app.models.quality import Measures
 from rest2task_app.models.registry import METHODS
+from rest2task_app.models.sample import reduce_rest
 from rest2task_app.models.seeded import LanguageSide
 from rest2task_app.models.typicality import profile
 from rest2task_app.models.uncertainty import widened
@@ -30,7 +31,9 @@ from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.signal.grid import Grid, grid_from_arrays
 from rest2task_app.signal.inspection import Inspection
 from rest2task_app.signal.placement import as_landmarks
+from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.features import Features
+from rest2task_app.stats.laterality import PairedRest, resting_indices
 from rest2task_app.stats.verdict import Verdict
 from rest2task_app.study.rest import (
     DenoisedRun,
@@ -55,7 +58,7 @@ class FeatureStore(Cache):
         """Denoise a session's runs into the store, and say whether there was room for all."""
         return all(
             self.has_spare(key := PREPARED + run.digest)
-            or self.offer(key, vars(self.denoised(run)))
+            or self.offer(key, self.denoised(run).to_arrays())
             for run in session.runs
         )
 
@@ -64,12 +67,16 @@ class FeatureStore(Cache):
         self.discard(lambda key: not key.startswith(PREPARED), lambda key: key.startswith(SERIES))
 
     def denoised(self, run: CheckedRun, keep: bool = False) -> DenoisedRun:
-        """Return a run, denoised now or earlier. `keep` stores it, for a step that reads it again."""
+        """Return a run, denoised now or earlier.
+
+        `keep` says that it will be needed again. It is then stored, unless its file is as quick to
+        read as a stored copy would be.
+        """
         if arrays := self._stored(run):
-            return DenoisedRun(**arrays)
+            return DenoisedRun.from_arrays(arrays)
         clean = denoise_run(run)
-        if keep:
-            self.offer(run.digest, vars(clean))
+        if keep and not run.is_quick_to_read:
+            self.offer(run.digest, clean.to_arrays())
         return clean
 
     def rest(self, session: Session, grid: Grid, keep: bool = False) -> PooledRest:
@@ -121,6 +128,13 @@ class GridHandle:
         key = digest("mask", self.key, fixed, [session.digest for session in sample])
         arrays = self.store.get(key, lambda: dict(zip(("mask", "usable"), compute(), strict=True)))
         return arrays["mask"], arrays["usable"]
+
+    def reduced(self, session: Session, rest: Callable[[], Rest]) -> Arrays:
+        """Return a session's part in a `ReducedSample`, which is kept where there is room."""
+        key = digest("reduced", self.key, session.digest)
+        if (arrays := self.store.find_spare(key)) is None:
+            self.store.offer(key, arrays := reduce_rest(self.open(), rest()))
+        return arrays
 
     def basis(
         self,
@@ -216,6 +230,7 @@ class SessionFeatures:
                 store.write(key, method.open().features(used))
             summary = {"valid": rest.valid, "profile": profile(rest, regions)}
             store.write(rest_key, summary | {"fingerprints": pooled.fingerprints})
+            store.offer(rest_key, vars(PairedRest.of(rest, grid.open())))
             measured = astuple(Measures.of(scan, _landmarks(guide) if guide else None))
             store.write(measures_key, {"measures": np.array(measured)})
         summary, measures = store.read(rest_key), store.read(measures_key)["measures"].tolist()
@@ -248,10 +263,22 @@ class SessionFeatures:
         features, part = partial(store.read, key), partial(store.read_row, key)
         return Example(self.group, features, self.measured, self.subject, part)
 
-    def resting_index(self, group: Array, compute: Callable[[], Array]) -> Array:
+    def resting_index(self, group: Array, grid: Grid) -> Array:
         """Return the laterality of the rest under each group map (contrasts x locations)."""
         key = digest("resting index", self.rest_key, group)
-        return self.store.get(key, lambda: {"index": compute()})["index"]
+
+        def compute() -> Arrays:
+            return {"index": resting_indices(self._paired_rest(grid), group, grid)[0]}
+
+        return self.store.get(key, compute)["index"]
+
+    def _paired_rest(self, grid: Grid) -> PairedRest:
+        """It holds frames, so it is a spare entry, and may have to be made again."""
+        if arrays := self.store.find_spare(self.rest_key):
+            return PairedRest(**arrays)
+        pooled = self.store.rest(self.session, grid)
+        rest = Inspection.of(pooled.spots()).rest if self.measures.silent else pooled.rest
+        return PairedRest.of(rest, grid)
 
 
 @dataclass(frozen=True)

@@ -26,12 +26,11 @@ from rest2task_app.reports.content import ExampleMaps
 from rest2task_app.runtime.digest import digest
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import BASELINE
-from rest2task_app.signal.inspection import Inspection
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.regions import LANGUAGE, cerebrum, language_regions
 from rest2task_app.stats.dominance import FEWEST_SUBJECTS, calibrate
 from rest2task_app.stats.labels import is_variant
-from rest2task_app.stats.laterality import map_index, resting_indices, shows_language
+from rest2task_app.stats.laterality import map_index, shows_language
 from rest2task_app.stats.scores import Pair, score_fold
 from rest2task_app.stats.summary import RETEST, Summary, overall_scores
 from rest2task_app.study.folds import Cohort
@@ -41,7 +40,7 @@ from rest2task_app.study.task_motion import mean_displacement
 from rest2task_app.workflows.train import Candidate, Plan, fit_all, of_method
 
 SHOWN_SUBJECTS = 40  # in the picture of a correlation matrix
-CALIBRATING_SUBJECTS = 100  # of the laterality index; each one's rest is read once more
+CALIBRATING_SUBJECTS = 100  # of the laterality index; each one's rest may be read once more
 SHORTEST_MINUTES = 2  # on the curve of rest length
 SMALLEST_SAMPLE = 10  # on the curve of training size
 log = logging.getLogger(__name__)
@@ -275,19 +274,14 @@ def _calibrate(pool: Pool, cohort: Cohort, candidates: Sequence[Candidate]) -> d
 
 def _laterality_indices(candidates: Sequence[Candidate], features: SessionFeatures) -> Array:
     """Return candidates x contrasts x (measured, resting, predicted)."""
-    fits, session = [candidate.fits[features.fold] for candidate in candidates], features.session
+    fits = [candidate.fits[features.fold] for candidate in candidates]
     grid, group = fits[0].method.grid.open(), fits[0].open().mean
-
-    def of_rest() -> Array:
-        pooled = features.store.rest(session, grid)
-        rest = Inspection.of(pooled.spots()).rest if features.measures.silent else pooled.rest
-        return resting_indices(rest, group, grid)[0]
 
     def of_map(values: Array, region: Array) -> float:
         return map_index(values, grid, region) if np.isfinite(values).any() else np.nan
 
-    resting = features.resting_index(group, of_rest)
-    stored = [fit.maps_of(session) for fit in fits]
+    resting = features.resting_index(group, grid)
+    stored = [fit.maps_of(features.session) for fit in fits]
     indices = np.empty((len(fits), len(group), 3))
     for at, measured in enumerate(features.measured(0)):
         if shows_language(group[at], grid):  # its index is the network's, whatever the method

@@ -18,7 +18,7 @@ from rest2task_app.runtime.files import check_free, same_disk
 from rest2task_app.runtime.pool import Pool
 from rest2task_app.runtime.workspace import Workspace
 from rest2task_app.settings import BASELINE, Denoising, FeatureSettings
-from rest2task_app.signal.evidence import network_evidence
+from rest2task_app.signal.evidence import COMPARED_SPOTS, network_evidence
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_atlas, read_map
 from rest2task_app.signal.networks import OWN_COMPONENTS
@@ -35,6 +35,7 @@ from rest2task_app.study.store import FeatureStore, GridHandle, MethodHandle, Se
 from rest2task_app.study.survey import Study, on_lattice, survey
 
 BRAIN_SHARE = 0.2  # of a volume's box, at the least
+NEARLY_ALL = 0.99  # of the locations; runs on a surface have signal in so many
 log = logging.getLogger(__name__)
 
 
@@ -95,11 +96,15 @@ def fit_bases(
         if np.unique(atlas[atlas > 0]).size == np.count_nonzero(atlas):
             atlas = None  # it is the data's own parcellation, and groups nothing
 
-    def each(function: Callable[[Rest], Any]) -> Iterator[Any]:
-        task, largest = partial(_apply, grid, function), 4 * OWN_COMPONENTS * grid.open().size
+    def each_session(task: Callable[[Session], Any]) -> Iterator[Any]:
+        largest = 4 * OWN_COMPONENTS * grid.open().size
         return pool.map(task, sessions, "Learning networks", study.task_bytes, largest)
 
-    sample = RestSample(grid.open(), each, Workspace(seed), atlas)
+    def each(function: Callable[[Rest], Any]) -> Iterator[Any]:
+        return each_session(partial(_apply, grid, function))
+
+    reductions = partial(each_session, partial(_reduced, grid))
+    sample = RestSample(grid.open(), each, Workspace(seed), atlas, reductions)
 
     def basis(name: str, fit: Callable[[RestSample], Arrays]) -> str:
         def within(workspace: Workspace) -> Arrays:
@@ -183,18 +188,32 @@ def _find_mask(
 
 def _with_signal(lattice: GridHandle, session: Session) -> tuple[Array, Check]:
     """Return where all of a session's runs have signal, and whether that shows networks."""
-    usable = np.ones(lattice.open().size, bool)
+    grid = lattice.open()
+    usable = np.ones(grid.size, bool)
     runs = {run: lattice.store.denoised(run, keep=True) for run in session.runs}
     for run, clean in runs.items():
-        usable &= onto(lattice.open(), run, clean, clean.series[:1])[1]
+        usable &= onto(grid, run, clean, clean.series[:1])[1]
     if not usable.any():
         return usable, judge("networks", 0)
-    spots = pool_runs(session, lattice.open().subset(usable), runs.pop).spots()
-    return usable, judge("networks", network_evidence(spots).beyond_noise)
+    fills_lattice = usable.mean() > NEARLY_ALL
+    pooled = pool_runs(session, grid if fills_lattice else grid.subset(usable), runs.pop)
+    if fills_lattice and grid.geometry:
+        # The mask is then likely to be the whole lattice, and this spares the next step a reading.
+        lattice.reduced(session, lambda: pooled.rest)
+    evidence = network_evidence(pooled.spots(COMPARED_SPOTS))
+    return usable, judge("networks", evidence.beyond_noise)
+
+
+def _rest(grid: GridHandle, session: Session) -> Rest:
+    return grid.store.rest(session, grid.open(), keep=True).rest
 
 
 def _apply(grid: GridHandle, function: Callable[[Rest], Any], session: Session) -> Any:
-    return function(grid.store.rest(session, grid.open(), keep=True).rest)
+    return function(_rest(grid, session))
+
+
+def _reduced(grid: GridHandle, session: Session) -> Arrays:
+    return grid.reduced(session, partial(_rest, grid, session))
 
 
 def _features(methods: Sequence[MethodHandle], regions: Array, session: Session) -> SessionFeatures:

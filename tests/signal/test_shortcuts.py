@@ -5,8 +5,11 @@ import pytest
 from nibabel import cifti2
 from scipy import ndimage
 
+from rest2task_app.models.seeded import networks_of
 from rest2task_app.signal import geometry as geometries
 from rest2task_app.signal.cifti import Cifti2Parser
+from rest2task_app.signal.denoise import denoise
+from rest2task_app.signal.functions import LANGUAGE
 from rest2task_app.signal.geometry import Geometry, PatchGeometry, VoxelGeometry
 from rest2task_app.signal.grid import VolumeGrid
 from rest2task_app.signal.images import open_image
@@ -104,3 +107,18 @@ def test_the_search_for_silent_tissue_bears_spots_that_all_share_one_course():
     series = (series - series.mean(0)).astype(np.float32)
     rest = Rest(series, np.ones(1000, bool), 2.0 * np.arange(60), np.full(60, 2.0))
     assert not silent_tissue(Spots.of(rest, grid, [np.empty((60, 0))])).any()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_network_grows_alike_from_a_sample_of_the_locations(order, newcomers, monkeypatch):
+    bold = next(newcomers.glob("fmriprep/sub-a/func/*_bold.nii.gz"))
+    image = open_image(bold)
+    grid = image.grid.subset(image.read_first()[0] != 0)
+    series = np.asarray(image.read(grid.index), order=order)
+    valid = denoise(series, np.empty((len(series), 0)))
+    rest = Rest(series, valid, 2.0 * np.arange(len(series)), np.full(len(series), 2.0))
+    whole = networks_of(rest, grid, [LANGUAGE])[LANGUAGE]
+    monkeypatch.setattr("rest2task_app.signal.seeding.JOINING_LOCATIONS", grid.size // 2)
+    sampled = networks_of(rest, grid, [LANGUAGE])[LANGUAGE]
+    assert 0.98 < np.corrcoef(whole.values, sampled.values)[0, 1] < 1 - 1e-7
+    np.testing.assert_allclose(sampled.sd.mean(), whole.sd.mean(), rtol=0.1)

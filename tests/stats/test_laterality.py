@@ -9,7 +9,12 @@ from rest2task_app.signal.grid import VolumeGrid, cifti_grid
 from rest2task_app.signal.mirror import counterparts
 from rest2task_app.signal.rest import Rest
 from rest2task_app.stats.dominance import Calibration, calibrate, estimate_from_rest
-from rest2task_app.stats.laterality import balanced_curves, index_curves, resting_indices
+from rest2task_app.stats.laterality import (
+    PairedRest,
+    balanced_curves,
+    index_curves,
+    resting_indices,
+)
 from rest2task_app.stats.sides import IndexEstimate
 
 HALF = 300
@@ -99,17 +104,21 @@ def test_counterparts_are_mutual_where_two_voxels_are_equally_near():
     assert (other[other[paired]] == paired).all()
 
 
+def resting(rest, group, grid):
+    return resting_indices(PairedRest.of(rest, grid), group, grid)[0]
+
+
 def test_the_resting_index_follows_the_person(grid):
-    assert resting_indices(*planted(grid), grid)[0] > 0.6
-    assert resting_indices(*planted(grid, mirrored=True), grid)[0] < -0.6
+    assert resting(*planted(grid), grid) > 0.6
+    assert resting(*planted(grid, mirrored=True), grid) < -0.6
 
 
 def test_the_resting_index_knows_no_side(grid):
     (rest, group), other = planted(grid), counterparts(grid)
-    index = resting_indices(rest, group, grid)[0]
+    index = resting(rest, group, grid)
     flipped = replace(rest, series=rest.series[:, other])
-    assert resting_indices(rest, group[:, other], grid)[0] == pytest.approx(index, abs=1e-4)
-    assert resting_indices(flipped, group, grid)[0] == pytest.approx(-index, abs=1e-4)
+    assert resting(rest, group[:, other], grid) == pytest.approx(index, abs=1e-4)
+    assert resting(flipped, group, grid) == pytest.approx(-index, abs=1e-4)
 
 
 def test_a_gap_does_not_tip_the_index_of_a_symmetric_map(grid):

@@ -40,6 +40,7 @@ class Alignment:
     geometry: Geometry
     equations: Array  # as `pooled_field` takes them
     field: Array  # 4 x locations: the shift and gain at which they were formed
+    shifted: Array  # locations x networks: the template, moved by that shift
     probes: Array  # frames x uncorrelated time courses of unit length
     loadings: Array  # of the networks' time courses on those: those x networks
     own: Array  # those x locations: their covariance with the person's rest
@@ -57,7 +58,7 @@ class Alignment:
         """
         frames, own = len(self.own), self.own
         if len(rest.valid) > own.shape[1]:
-            own = product(self.probes.T * np.float32(len(rest.series) ** -0.5), rest.series)
+            own = _covariance(self.probes, rest)
         return replace(rest.part(slice(frames)), series=own * np.float32(frames**0.5))
 
     def fields(self, sigmas: Sequence[float], ridge: float) -> list[Array]:
@@ -89,7 +90,7 @@ def _linearise(
     gain, scale = 1 + field[3][:, None], np.float32(len(rest.series) ** -0.5)
     probes, loadings = np.linalg.qr(time_courses(rest, shifted, weights, gain) * scale)
     maps = product(shifted, loadings.T)
-    own = product(probes.T * scale, rest.series)
+    own = _covariance(probes, rest)
     matrix, right = np.empty((4, 4, len(gain)), np.float32), np.empty_like(field)
     unexplained = np.empty_like(maps)
     for block, slopes in geometry.gradient_in_blocks(maps):
@@ -103,7 +104,14 @@ def _linearise(
         shifts *= gain[:, 0]
     equations = np.vstack([matrix[UPPER], right + np.einsum("abv,bv->av", matrix, field)])
     unexplained[~rest.valid] = 0
-    return Alignment(geometry, equations * weights, field, probes, loadings, own, unexplained)
+    return Alignment(
+        geometry, equations * weights, field, shifted, probes, loadings, own, unexplained
+    )
+
+
+def _covariance(probes: Array, rest: Rest) -> Array:
+    """Return probes x locations. They lie by location, like the maps that they are compared with."""
+    return product(rest.series.T, probes * np.float32(len(rest.series) ** -0.5)).T
 
 
 def _dots(first: Array, second: Array) -> Array:

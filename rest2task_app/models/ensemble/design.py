@@ -11,7 +11,7 @@ import numpy as np
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.ensemble.regional import RegionalFit
 from rest2task_app.models.ensemble.views import Views
-from rest2task_app.models.examples import INNER_FOLDS, Example, GroupMaps, TrainingSet
+from rest2task_app.models.examples import INNER_FOLDS, Example, GroupMaps, Target, TrainingSet
 from rest2task_app.models.sums import added
 
 REGRESSED_LOCATIONS = 10_000  # of a larger grid; they settle a few coefficients as well as all do
@@ -30,8 +30,8 @@ class Differences:
     mean: Array
     unit: Array
 
-    def __call__(self, example: Example) -> Array:
-        maps = (example.target().mean - self.mean) / self.unit
+    def __call__(self, example: Example, at: slice = slice(None)) -> Array:
+        maps = (Target(example.runs()[..., at]).mean - self.mean[:, at]) / self.unit
         known = np.isfinite(maps)
         # A map's overall level moves no correlation, and rest does not show it.
         maps -= np.where(known, maps, 0).sum(1, keepdims=True) / known.sum(1, keepdims=True).clip(1)
@@ -100,7 +100,7 @@ class Design:
 
     def _products(self, method: Any, example: Example, fold: int) -> Arrays:
         at = evenly(self.emphasis.shape[1])
-        maps = self.differences(example)[:, at]
+        maps = self.differences(example, at)
         known = np.isfinite(maps)
         maps = np.where(known, maps, 0).astype(float)
         weights = (self.emphasis[:, at] * known).astype(float)

@@ -15,11 +15,13 @@ from rest2task_app.models.ensemble.views import REGIONAL, Views
 from rest2task_app.models.examples import INNER_FOLDS, Example, TrainingSet, overall_variance
 from rest2task_app.models.options import Options
 from rest2task_app.models.sample import RestSample
+from rest2task_app.signal.cells import FEWEST_LOCATIONS
 from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.networks import network_loadings
 from rest2task_app.signal.rest import Rest
 
 FILL_MM = 6.0
+FINE_MILLILITRES = 0.011  # smaller voxels are joined into cells
 EMPHASIS = 0.2  # the power of a location's variance between people by which its views count
 
 
@@ -38,7 +40,10 @@ class Ensemble(Method):
 
     @classmethod
     def feature_bytes(cls, grid: Grid, options: Options, frames: int) -> float:
-        return 12 * grid.size + 600 if grid.kind == "parcels" else 300  # half of it with cells
+        if grid.kind == "parcels":
+            return 12 * grid.size + 600
+        has_cells = grid.size >= FEWEST_LOCATIONS and not grid.millilitres > FINE_MILLILITRES
+        return 180 if has_cells else 420
 
     @cached_property
     def views(self) -> Views:

@@ -10,8 +10,8 @@ from rest2task_app.arrays import Array
 from rest2task_app.models.ensemble.alignment import Alignment
 from rest2task_app.models.ensemble.regional import Regions
 from rest2task_app.runtime.device import one_thread, product
+from rest2task_app.signal.layout import each_row
 from rest2task_app.signal.networks import top_eigenvectors
-from rest2task_app.signal.resampling import each_row
 
 LEADING = 10  # of the group's modes; later ones hold more and more of single people
 PROJECTED = 30  # of a person's modes

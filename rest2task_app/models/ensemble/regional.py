@@ -16,7 +16,7 @@ from rest2task_app.arrays import Array, Arrays, section
 from rest2task_app.models.examples import INNER_FOLDS, Example
 from rest2task_app.models.sums import added
 from rest2task_app.signal.cells import Cells
-from rest2task_app.signal.resampling import each_row
+from rest2task_app.signal.layout import each_row
 
 FADE_MM = 5.0
 LEAST_SHARE = 0.1  # of a location; a region with less does not reach it

@@ -16,8 +16,8 @@ from rest2task_app.models.sample import RestSample
 from rest2task_app.runtime.device import product
 from rest2task_app.signal.cells import Cells
 from rest2task_app.signal.geometry import Geometry
+from rest2task_app.signal.layout import each_row
 from rest2task_app.signal.networks import network_loadings
-from rest2task_app.signal.resampling import each_row
 from rest2task_app.signal.rest import Rest
 
 FAMILIES = (
@@ -77,6 +77,7 @@ class SpatialViews(Views):
         covariances = (aligned.covariance.astype(float), self.basis["covariance"].astype(float))
         features = {
             "fields": np.stack([aligned.field, *aligned.fields(SCALES_MM, SCALE_RIDGE)]),
+            "moved networks": (aligned.shifted.T * (1 + aligned.field[3])).astype(np.float16),
             "mixing": _mixing(*covariances),
             "amplitude": np.stack([amplitude, smoothed]),
         }
@@ -123,10 +124,9 @@ class SpatialViews(Views):
 
     def _aligned(self, prepared: Arrays, features: Arrays) -> Families:
         group, final = prepared["on cells"], features["fields"][0]
-        remixed = (prepared["loadings"] @ features["mixing"]).reshape(2 * len(group), -1)
-        columns = np.hstack([group.T, self._networks.T @ remixed.T])
-        moved = self.cells.geometry.displace(columns, final[:3])
-        moved, *amplitudes = np.split(np.multiply(moved.T, 1 + final[3], order="C"), 3)
+        moved = self.cells.geometry.displace(group.T, final[:3]).T * (1 + final[3])
+        remixed = prepared["loadings"] @ features["mixing"]
+        amplitudes = remixed @ features["moved networks"].astype(np.float32)
         return {
             "shift and gain": _shifts_and_gains(self.cells.interpolate(features["fields"][1:])),
             "iterated shift": [(Kind.CELL_MAPS, moved - group)],

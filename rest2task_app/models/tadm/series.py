@@ -11,6 +11,7 @@ from rest2task_app.arrays import Array, Arrays
 from rest2task_app.models.examples import Moments
 from rest2task_app.models.sample import RestSample
 from rest2task_app.models.tadm.options import EncoderOptions
+from rest2task_app.signal.layout import blocks_of
 from rest2task_app.signal.rest import Rest
 
 WIDTH = 0.6  # sigma of the Gaussian that weighs frames, in points
@@ -62,7 +63,9 @@ class Points:
     @classmethod
     def of(cls, rest: Rest, seconds: float) -> "Points":
         weights = projection(rest, seconds)
-        sd = np.concatenate([(weights @ rest.series[:, block]).std(0) for block in rest.blocks()])
+        sd = np.concatenate(
+            [(weights @ rest.series[:, block]).std(0) for block in blocks_of(rest.series)]
+        )
         return cls(rest, weights, np.where(rest.valid & (sd > 0), sd, np.nan))
 
     def standard(self, locations: Array) -> Array:

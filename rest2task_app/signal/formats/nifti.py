@@ -48,23 +48,26 @@ class NiftiImage(Image):
         return STATISTICS.get(self.header.get_intent()[0], of_spm)
 
     def _read(self, positions: Array, frames: Array) -> Array:
-        matrix = np.empty((len(frames), len(positions)), np.float32)
+        """The matrix keeps the file's order: CIFTI has each location's frames together."""
+        by_location = isinstance(self.grid, CiftiGrid)
+        rows, columns = (positions, frames) if by_location else (frames, positions)
+        shape = (self.frames, self.grid.positions)[:: -1 if by_location else 1]
+        matrix = np.empty((len(rows), len(columns)), np.float32)
         with opened(self.path) as stream:
             stream.seek(self.header.get_data_offset())
-            if isinstance(self.grid, CiftiGrid):  # stored location by location
-                for start, block in self._blocks(stream, self.grid.positions, self.frames):
-                    low, high = np.searchsorted(positions, [start, start + len(block)])
-                    matrix[:, low:high] = block[positions[low:high] - start].T[frames]
-            else:
-                for start, block in self._blocks(stream, self.frames, self.grid.positions):
-                    for row in range(*np.searchsorted(frames, [start, start + len(block)])):
-                        matrix[row] = block[frames[row] - start].take(positions)
+            for start, block in self._blocks(stream, *shape):
+                low, high = np.searchsorted(rows, [start, start + len(block)])
+                wanted = block if high - low == len(block) else block[rows[low:high] - start]
+                if wanted.dtype == matrix.dtype:  # "clip" spares a buffer, and nothing is clipped
+                    wanted.take(columns, 1, matrix[low:high], "clip")
+                else:
+                    matrix[low:high] = wanted.take(columns, 1)
             stream.read(1)  # gzip checks its sum at the end
             slope, intercept = self.header.get_slope_inter()
         if slope is not None and (slope, intercept) != (1, 0):
             matrix *= slope
             matrix += intercept
-        return matrix
+        return matrix.T if by_location else matrix
 
     def read_first(self, count: int = 1) -> Array:
         """Read the first frames (count x positions), and of a volume no more than those."""

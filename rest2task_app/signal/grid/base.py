@@ -14,6 +14,7 @@ import scipy
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.signal import resampling
 from rest2task_app.signal.geometry import Geometry
+from rest2task_app.signal.layout import columns_of, each_row
 
 
 class GridMismatchError(Exception):
@@ -70,7 +71,7 @@ class Grid(ABC):
         """The volume of one location. Only a voxel has one."""
         return np.nan
 
-    @property
+    @cached_property
     def is_placed(self) -> bool:
         """Whether the places of nearly all locations are known."""
         return bool(self.points.any(1).mean() > 0.9)
@@ -131,13 +132,13 @@ class Grid(ABC):
         if weights.nnz and np.diff(weights.indptr).max() == 1:
             columns = np.zeros(self.size, int)
             columns[share > 0] = weights.indices
-            taken = values.take(columns, axis=1)
+            taken = columns_of(values, columns)
             taken[:, ~present] = 0
             return taken, present
         weights = (scipy.sparse.diags_array(present / np.maximum(share, 0.5)) @ weights).astype(
             np.float32
         )
-        return resampling.each_row(weights, values), present
+        return each_row(weights, values), present
 
     def take_labels(self, labels: Array, source: Grid) -> Array:
         """Bring a whole number for each source column here, without mixing them."""
