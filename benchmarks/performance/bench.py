@@ -45,6 +45,14 @@ def group_arguments(
     return study / rest, output, "group", "-d", f"statmaps={study / maps}"
 
 
+def preload(*folders: Path) -> None:
+    """Read the input once, so that neither side of a ratio pays for fetching it for the other."""
+    for path in (path for folder in folders for path in folder.rglob("*") if path.is_file()):
+        with path.open("rb") as file:
+            while file.read(2**20):
+                pass
+
+
 def ratio(first: Usage, second: Usage) -> float:
     return first.cpu_seconds / second.cpu_seconds
 

@@ -12,8 +12,17 @@ from safetensors import safe_open
 
 from benchmarks.meter import Usage, measure
 from benchmarks.performance import data
-from benchmarks.performance.bench import Bench, Figures, group_arguments, ratio, rest2task, shown
+from benchmarks.performance.bench import (
+    Bench,
+    Figures,
+    group_arguments,
+    preload,
+    ratio,
+    rest2task,
+    shown,
+)
 from rest2task_app.models.bundle import load_bundle
+from rest2task_app.runtime.allocator import keep_freed_memory, release_freed_memory
 from rest2task_app.signal.images import open_image
 
 RIVALS = "benchmarks.performance.rivals"
@@ -63,14 +72,17 @@ def decompressing(bench: Bench) -> Figures:
         work()
         return time.process_time() - start
 
-    turns = [
-        (seconds(lambda: open_image(bold).read(brain)), seconds(decompress))
-        for _ in range(2 * bench.repeats - 1)
-    ]
-    read, decompressed = np.median(turns, 0)
-    yield "reading, seconds", read
-    yield "decompressing, seconds", decompressed
-    yield "reading over decompressing", read / decompressed
+    for memory, prepare in (("fresh", release_freed_memory), ("freed", keep_freed_memory)):
+        prepare()  # the first is a process's first run, and the second its later ones
+        turns = [
+            (seconds(lambda: open_image(bold).read(brain)), seconds(decompress))
+            for _ in range(2 * bench.repeats - 1)
+        ]
+        read, decompressed = np.median(turns, 0)
+        yield f"reading into {memory} memory, seconds", read
+        yield "decompressing, seconds", decompressed
+        yield "reading over decompressing", read / decompressed
+    release_freed_memory()
 
 
 def full_2mm(bench: Bench) -> Figures:
@@ -98,23 +110,29 @@ def predicting(bench: Bench) -> Figures:
 def conntask(bench: Bench) -> Figures:
     study, package = data.denoised_91k(bench.work), data.conntask_ni(bench.work)
     arguments = group_arguments(study, output := bench.fresh("conntask"))
-    whole = shown("ConnTask with its group ICA", rest2task(*arguments, "--method", "conntask"))
+
+    def run(label: str, *options: str) -> Usage:
+        preload(study)
+        return shown(label, rest2task(*arguments, *options))
+
+    whole = run("ConnTask with its group ICA", "--method", "conntask")
     _keep_only_the_basis(output)
-    ours = shown("ConnTask", rest2task(*arguments, "--method", "conntask"))
+    ours = run("ConnTask", "--method", "conntask")
     bundle = load_bundle(output / "models" / "conntask")
     tasks = sorted({name.split("_")[1][5:] for name in _predictions(output)})
     folds = pd.read_csv(output / "group" / "folds.tsv", sep="\t").sort_values("participant_id")
     basis, result = (folder := bench.fresh("conntask-ni")) / "basis.npz", folder / "maps.npy"
     np.savez(basis, **bundle.basis, folds=folds["fold"].to_numpy(), tasks=tasks)
+    preload(study)
     theirs = shown("conntask-ni", measure(RIVALS, "conntask", package, study, basis, result))
     yield "ConnTask, times faster", ratio(theirs, ours)
     yield "the same, counting our group ICA", ratio(theirs, whole)
     yield from _agreement(np.load(result), output)
 
     bench.fresh("conntask")
-    whole = shown("the ensemble with its group ICA", rest2task(*arguments))
+    whole = run("the ensemble with its group ICA")
     _keep_only_the_basis(output)
-    yield "the ensemble, times faster", ratio(theirs, shown("the ensemble", rest2task(*arguments)))
+    yield "the ensemble, times faster", ratio(theirs, run("the ensemble"))
     yield "the same, counting our group ICA", ratio(theirs, whole)
 
 

@@ -8,13 +8,22 @@ import pandas as pd
 
 from benchmarks.meter import Usage
 from benchmarks.performance import data
-from benchmarks.performance.bench import Bench, Figures, group_arguments, ratio, rest2task, shown
+from benchmarks.performance.bench import (
+    Bench,
+    Figures,
+    group_arguments,
+    preload,
+    ratio,
+    rest2task,
+    shown,
+)
 
 
 def study(bench: Bench) -> Figures:
     usages, people = [], data.hcp_shaped(bench.work)
     for name, source in _versions(bench).items():
         output = bench.fresh(f"study-{name}")
+        preload(people)
         usages.append(shown(name, rest2task(*group_arguments(people, output), source=source)))
         scores = pd.read_csv(output / "group" / "overall.tsv", sep="\t", index_col="method")
         for score in ("r", "individual_r", "coverage_90"):
@@ -35,6 +44,7 @@ def patient(bench: Bench) -> Figures:
         model = bench.work / "runs" / f"study-{name}" / "models" / "ensemble"
         places = data.hcp_shaped(bench.work) / "fmriprep", bench.fresh(f"patient-{name}")
         options = "--participant-label", "001", "--model", model
+        preload(places[0] / "sub-001", model)
         return rest2task(*places, "participant", *options, reports=True, source=source)
 
     usages = [bench.repeated(v[0], partial(predict, *v)) for v in _versions(bench).items()]
