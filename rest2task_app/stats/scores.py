@@ -19,6 +19,7 @@ THRESHOLDED = [f"{score}_{percent}" for score in ("dice", "roc_auc") for percent
 Z_90 = NormalDist().inv_cdf(0.95)
 BLOCK_VALUES = 2**24  # of the maps that are in memory together
 SPARE_BITS = 29  # the last of a float32 that is widened to float64, which are all 0
+SCRAMBLERS = (331_804_471, 222_379_213)  # odd, so a product with one can be undone in those bits
 RANK_CELLS = 100  # off-diagonal correlations kept for each person, as quantiles
 
 
@@ -83,7 +84,7 @@ def overlap(measured: Array, predicted: Array) -> dict[str, float]:
     """Dice of the most active locations at each fraction, its area, and the ROC areas."""
     both = np.isfinite(measured) & np.isfinite(predicted)
     size = int(both.sum())
-    by_measured, by_predicted = _order(-measured[both]), _order(-predicted[both])
+    by_measured, by_predicted = map(_order, (-measured[both], -predicted[both]), SCRAMBLERS)
     ranks, places = np.empty(size, int), np.arange(size)  # 0 is the most active
     ranks[by_predicted] = places
     ranks = ranks.take(by_measured)  # the predicted ones, in the measured order
@@ -108,13 +109,16 @@ def overlap(measured: Array, predicted: Array) -> dict[str, float]:
     }
 
 
-def _order(values: Array) -> Array:
-    """Sort indices in a third of argsort's time: each rides in the spare bits of its value."""
+def _order(values: Array, scrambler: int) -> Array:
+    """Sort indices in a third of argsort's time: each rides in the spare bits of its value.
+
+    The indices also settle ties. They are scrambled, so that two maps' ties do not agree.
+    """
     keys = values.astype(np.float32, copy=False).astype(np.float64)
-    bits = keys.view(np.int64)
-    bits |= np.arange(len(keys))
+    bits, spare = keys.view(np.int64), 2**SPARE_BITS - 1
+    bits |= np.arange(len(keys)) * scrambler & spare
     keys.sort()
-    return np.asarray(bits & (2**SPARE_BITS - 1))
+    return np.asarray((bits & spare) * pow(scrambler, -1, 2**SPARE_BITS) & spare)
 
 
 def score_fold(pairs: Sequence[Pair]) -> FoldScores:

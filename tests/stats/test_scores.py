@@ -86,3 +86,12 @@ def test_a_persons_other_visit_is_no_rival(maps):
     predicted = measured[[1, 0, 2, 3, 4, 5, 6]] + 0.8 * measured
     assert fold(measured, predicted).rows[0]["identification"] == 0
     assert fold(measured, predicted, list("aabcdef")).rows[0]["identification"] == 1
+
+
+@pytest.mark.parametrize("level", [-1, 0, 1])
+def test_ties_earn_nothing(level):
+    flat = np.full(20_000, level, np.float32)
+    for measured in (flat, np.arange(len(flat), dtype=np.float32)):
+        found = scores.overlap(measured, flat)
+        expected = pytest.approx([0.5, 0.05, 0.5], abs=0.01)
+        assert [found["roc_auc"], found["dice_05"], found["dice_50"]] == expected
