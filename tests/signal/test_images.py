@@ -164,3 +164,9 @@ def test_a_cut_or_altered_file_is_read_or_refused_by_name(name, tmp_path):
             assert image.read().shape == (image.frames, image.grid.size)
         except InputError as error:
             assert str(path) in str(error)
+
+
+def test_a_frame_beyond_the_last_is_refused(small):
+    image = open_image(small)
+    with pytest.raises(InputError, match="smaller than"):
+        image.read(frames=np.array([image.frames]))

@@ -54,6 +54,8 @@ class NiftiImage(Image):
         shape = (self.frames, self.grid.positions)[:: -1 if by_location else 1]
         matrix = np.empty((len(rows), len(columns)), np.float32)
         with opened(self.path) as stream:
+            if (frames >= self.frames).any() or (positions >= self.grid.positions).any():
+                raise IndexError("it is smaller than when it was first opened")
             stream.seek(self.header.get_data_offset())
             for start, block in self._blocks(stream, *shape):
                 low, high = np.searchsorted(rows, [start, start + len(block)])
