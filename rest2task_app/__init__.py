@@ -3,7 +3,7 @@
 import getpass
 import os
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 try:
     getpass.getuser()

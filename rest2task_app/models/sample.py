@@ -183,4 +183,4 @@ def _networks(components: Array, count: int, seed: int) -> Array:
 
 
 def _compact(person: Arrays) -> Arrays:
-    return {"components": person["components"].astype(np.float16), "sd": person["sd"]}
+    return {"components": person["components"].astype(np.float16), "sd": person["sd"].copy()}

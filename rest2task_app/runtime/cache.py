@@ -61,6 +61,8 @@ class Cache:
         return self._find(NEEDED, key)
 
     def write(self, key: str, arrays: Arrays) -> None:
+        """Store a needed entry. On a disk that is nearly full, spare ones give way to it."""
+        self._evict(SPARE, 2 * _bytes(arrays) - self._free(), math.inf)
         self._write(NEEDED, key, arrays)
 
     def get(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
@@ -84,7 +86,7 @@ class Cache:
 
     def offer(self, key: str, arrays: Arrays) -> bool:
         """Store a spare entry if the limit and the disk leave room, and say whether they did."""
-        size = sum(values.nbytes for values in arrays.values())
+        size = _bytes(arrays)
         if 2 * size > self._free() or not self._has_room(size):
             return False
         self._write(SPARE, key, arrays)
@@ -210,6 +212,10 @@ class Cache:
 
 
 _allowances: dict[Cache, float] = {}  # bytes that this process may add before it lists again
+
+
+def _bytes(arrays: Arrays) -> int:
+    return sum(values.nbytes for values in arrays.values())
 
 
 def _checksum(arrays: Arrays) -> int:

@@ -82,7 +82,7 @@ def clear_of_gaps(valid: Array, grid: Grid) -> Array:
 class WhitenedRest:
     """A session's rest without its autocorrelation and its global signal, at unit length.
 
-    The series are never copied. Each product applies the filter to its smaller side.
+    The series are not filtered themselves: each product applies the filter to its smaller side.
     """
 
     def __init__(self, rest: Rest) -> None:

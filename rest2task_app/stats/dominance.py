@@ -16,6 +16,7 @@ from rest2task_app.stats.sides import INDICES, IndexEstimate
 
 MEASURED, RESTING, PREDICTED = range(3)  # the order of a person's indices
 FEWEST_SUBJECTS = 10
+CALIBRATING_SUBJECTS = 100  # at the most; each one's rest may have to be read once more
 NOISE = 0.05  # no index is taken to be more exact, however uniform the training people are
 PRIOR_PEOPLE = 6  # the weight of what is known of real people, beside a model's own
 OWN_EVIDENCE = 0.1  # the least resting index on the side that is called

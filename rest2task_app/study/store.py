@@ -209,10 +209,12 @@ class SessionFeatures:
         methods: Sequence[MethodHandle],
         regions: Array,
         read_maps: Callable[[Array], Array],
+        keep_paired: bool,
     ) -> "SessionFeatures":
         """Store what is missing, reading the rest at most once.
 
         `read_maps` takes the locations with signal, and gives runs x contrasts x locations.
+        `keep_paired` also keeps what `resting_index` needs.
         """
         grid, store = methods[0].grid, methods[0].grid.store
         rest_key = digest("rest", grid.key, regions, session.digest)
@@ -230,7 +232,8 @@ class SessionFeatures:
                 store.write(key, method.open().features(used))
             summary = {"valid": rest.valid, "profile": profile(rest, regions)}
             store.write(rest_key, summary | {"fingerprints": pooled.fingerprints})
-            store.offer(rest_key, vars(PairedRest.of(rest, grid.open())))
+            if keep_paired:
+                store.offer(rest_key, vars(PairedRest.of(rest, grid.open())))
             measured = astuple(Measures.of(scan, _landmarks(guide) if guide else None))
             store.write(measures_key, {"measures": np.array(measured)})
         summary, measures = store.read(rest_key), store.read(measures_key)["measures"].tolist()

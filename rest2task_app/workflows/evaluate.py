@@ -28,7 +28,7 @@ from rest2task_app.runtime.pool import Pool
 from rest2task_app.settings import BASELINE
 from rest2task_app.signal.maps import Contrast
 from rest2task_app.signal.regions import LANGUAGE, cerebrum, language_regions
-from rest2task_app.stats.dominance import FEWEST_SUBJECTS, calibrate
+from rest2task_app.stats.dominance import CALIBRATING_SUBJECTS, FEWEST_SUBJECTS, calibrate
 from rest2task_app.stats.labels import is_variant
 from rest2task_app.stats.laterality import map_index, shows_language
 from rest2task_app.stats.scores import Pair, score_fold
@@ -40,7 +40,6 @@ from rest2task_app.study.task_motion import mean_displacement
 from rest2task_app.workflows.train import Candidate, Plan, fit_all, of_method
 
 SHOWN_SUBJECTS = 40  # in the picture of a correlation matrix
-CALIBRATING_SUBJECTS = 100  # of the laterality index; each one's rest may be read once more
 SHORTEST_MINUTES = 2  # on the curve of rest length
 SMALLEST_SAMPLE = 10  # on the curve of training size
 log = logging.getLogger(__name__)

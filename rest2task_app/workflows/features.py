@@ -23,6 +23,7 @@ from rest2task_app.signal.grid import Grid
 from rest2task_app.signal.maps import read_atlas, read_map
 from rest2task_app.signal.networks import OWN_COMPONENTS
 from rest2task_app.signal.rest import LEAST_COVERAGE, Rest
+from rest2task_app.stats.dominance import CALIBRATING_SUBJECTS
 from rest2task_app.stats.labels import is_variant, method_of
 from rest2task_app.stats.verdict import Check, judge
 from rest2task_app.study.folds import Cohort
@@ -35,7 +36,7 @@ from rest2task_app.study.store import FeatureStore, GridHandle, MethodHandle, Se
 from rest2task_app.study.survey import Study, on_lattice, survey
 
 BRAIN_SHARE = 0.2  # of a volume's box, at the least
-NEARLY_ALL = 0.99  # of the locations; runs on a surface have signal in so many
+NEARLY_ALL = 0.99  # of a file's locations, as usually have signal in a CIFTI or GIFTI run
 log = logging.getLogger(__name__)
 
 
@@ -123,7 +124,11 @@ def fit_bases(
 
 
 def compute_features(
-    pool: Pool, study: Study, methods: Sequence[MethodHandle], regions: Array
+    pool: Pool,
+    study: Study,
+    methods: Sequence[MethodHandle],
+    regions: Array,
+    evaluating: bool = False,
 ) -> Cohort:
     """Store each session's features and measured maps. Leave out those whose data are unusable."""
     grid, needed = methods[0].grid, 0.0
@@ -133,7 +138,9 @@ def compute_features(
         lacking = [session for session in study.sessions if not method.has_features(session)]
         needed += sum(bytes_needed(lacking, grid.open(), [(method.name, method.options)]))
     grid.store.reserve(needed)
-    task = partial(_features, methods, regions)
+    # An evaluation needs a little of some people's rest again. In a small study, that is everybody.
+    keep_paired = evaluating and len(study.sessions) <= CALIBRATING_SUBJECTS
+    task = partial(_features, methods, regions, keep_paired)
     results = pool.attempt(task, study.sessions, "Computing features", study.task_bytes)
     sessions = [result for result in results if isinstance(result, SessionFeatures)]
     return Cohort(study.without_refused(results), sessions, regions)
@@ -198,7 +205,8 @@ def _with_signal(lattice: GridHandle, session: Session) -> tuple[Array, Check]:
     fills_lattice = usable.mean() > NEARLY_ALL
     pooled = pool_runs(session, grid if fills_lattice else grid.subset(usable), runs.pop)
     if fills_lattice and grid.geometry:
-        # The mask is then likely to be the whole lattice, and this spares the next step a reading.
+        # If the mask turns out to be the whole lattice, this spares the next step a reading of the
+        # runs. If it lacks even one location, this result goes unused.
         lattice.reduced(session, lambda: pooled.rest)
     evidence = network_evidence(pooled.spots(COMPARED_SPOTS))
     return usable, judge("networks", evidence.beyond_noise)
@@ -216,11 +224,13 @@ def _reduced(grid: GridHandle, session: Session) -> Arrays:
     return grid.reduced(session, partial(_rest, grid, session))
 
 
-def _features(methods: Sequence[MethodHandle], regions: Array, session: Session) -> SessionFeatures:
+def _features(
+    methods: Sequence[MethodHandle], regions: Array, keep_paired: bool, session: Session
+) -> SessionFeatures:
     for method in methods:
         session.check_length(method.open())
     read_maps = partial(_measured, session, methods[0].grid.open())
-    return SessionFeatures.compute(session, methods, regions, read_maps)
+    return SessionFeatures.compute(session, methods, regions, read_maps, keep_paired)
 
 
 def _measured(session: Session, grid: Grid, valid: Array) -> Array:

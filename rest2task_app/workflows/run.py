@@ -138,7 +138,9 @@ class GroupLevel(Call):
         else:
             methods, regions = features.fit_bases(store, pool, study, options, settings.features)
             shorter = evaluate.shortened(study, methods[0]) if scheme.curves else []
-            cohort = features.compute_features(pool, study, [*methods, *shorter], regions)
+            cohort = features.compute_features(
+                pool, study, [*methods, *shorter], regions, "evaluate" in steps
+            )
         cohort = screened(cohort, methods[0].grid.open())
         train.check_size(outputs, cohort.study, needs, scheme)
         for exclusion in cohort.study.excluded:

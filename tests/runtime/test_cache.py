@@ -150,3 +150,16 @@ def test_a_small_array_of_a_spare_entry_does_not_keep_its_file_mapped(tmp_path):
     assert found["fingerprint"].flags.owndata and not found["series"].flags.owndata
     found["series"][:] = 0
     np.testing.assert_equal(cache.find_spare("run"), arrays)
+
+
+def test_spare_entries_give_way_to_a_needed_one_on_a_full_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(Cache, "_free", lambda self: 170_000 - self.size)
+    cache = Cache(tmp_path, 1e9)
+    assert all(cache.offer(name, ENTRY) for name in "abc")
+    age(next(tmp_path.glob("*/a.safetensors")), 60)
+    cache.write("needed", ENTRY)
+    assert names(cache) == {"b", "c", "needed"}
+
+
+def test_an_entry_without_values_can_be_offered(tmp_path):
+    assert Cache(tmp_path, 1e9).offer("empty", {"values": np.empty(0)})

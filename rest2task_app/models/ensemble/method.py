@@ -42,8 +42,8 @@ class Ensemble(Method):
     def feature_bytes(cls, grid: Grid, options: Options, frames: int) -> float:
         if grid.kind == "parcels":
             return 12 * grid.size + 600
-        has_cells = grid.size >= FEWEST_LOCATIONS and not grid.millilitres > FINE_MILLILITRES
-        return 180 if has_cells else 420
+        has_large_voxels = grid.millilitres > FINE_MILLILITRES
+        return 420 if has_large_voxels or grid.size < FEWEST_LOCATIONS else 180  # less with cells
 
     @cached_property
     def views(self) -> Views:
