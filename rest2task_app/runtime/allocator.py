@@ -22,6 +22,6 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Give it back, before other processes may need it."""
+    """Give it back, where other processes may need it, or the next arrays will not fit its gaps."""
     if _glibc:
         _glibc.malloc_trim(0)

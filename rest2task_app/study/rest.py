@@ -7,6 +7,7 @@ import numpy as np
 
 from rest2task_app.arrays import Array, Arrays
 from rest2task_app.errors import InputError
+from rest2task_app.runtime.allocator import release_freed_memory
 from rest2task_app.signal import images, maps
 from rest2task_app.signal.denoise import denoise
 from rest2task_app.signal.grid import Grid
@@ -105,6 +106,8 @@ def pool_runs(
         if run is runs[0]:
             series = np.empty_like(placed, shape=(counts.sum(), grid.size))
         series[end - len(placed) : end] = placed
+        del placed
+        release_freed_memory()  # the next run is seldom the size of the gaps that this one leaves
     if valid.mean() < LEAST_COVERAGE:
         raise InputError(
             f"{runs[0].files.bold.path} has signal in only {valid.mean():.0%} of the brain, "
