@@ -20,11 +20,18 @@ from benchmarks.performance.bench import (
 
 
 def study(bench: Bench) -> Figures:
-    usages, people = [], data.hcp_shaped(bench.work)
-    for name, source in _versions(bench).items():
-        output = bench.fresh(f"study-{name}")
+    """This checkout runs before and after the release, as a machine's speed drifts."""
+    people, versions = data.hcp_shaped(bench.work), _versions(bench)
+
+    def run(name: str) -> Usage:
+        arguments = group_arguments(people, bench.fresh(f"study-{name}"))
         preload(people)
-        usages.append(shown(name, rest2task(*group_arguments(people, output), source=source)))
+        return shown(name, rest2task(*arguments, source=versions[name]))
+
+    before, released, after = map(run, ("now", "0.2.0", "now"))
+    yield "times faster", 2 * released.cpu_seconds / (before.cpu_seconds + after.cpu_seconds)
+    for name in versions:
+        output = bench.work / "runs" / f"study-{name}"
         scores = pd.read_csv(output / "group" / "overall.tsv", sep="\t", index_col="method")
         for score in ("r", "individual_r", "coverage_90"):
             yield f"{name}: {score}", scores.loc["ensemble", score]
@@ -32,7 +39,6 @@ def study(bench: Bench) -> Figures:
             size = sum(path.stat().st_size for path in output.glob(pattern))
             yield f"{name}: {kind}, MB a person", size / data.HCP_PEOPLE / 1e6
         shutil.rmtree(output / ".cache")
-    yield "times faster", ratio(*usages)
 
 
 def patient(bench: Bench) -> Figures:
