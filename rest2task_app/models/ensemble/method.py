@@ -43,7 +43,7 @@ class Ensemble(Method):
         if grid.kind == "parcels":
             return 12 * grid.size + 600
         has_large_voxels = grid.millilitres > FINE_MILLILITRES
-        return 420 if has_large_voxels or grid.size < FEWEST_LOCATIONS else 180  # less with cells
+        return 440 if has_large_voxels or grid.size < FEWEST_LOCATIONS else 180  # less with cells
 
     @cached_property
     def views(self) -> Views:

@@ -50,15 +50,13 @@ class Regions:
 
     def weigh(self, weights: Array, profile: Array, at: slice = slice(None)) -> Array:
         """Apply regions x contrasts x modes to the profile of some locations: contrasts x those."""
-        spreading = self.spreading if at == slice(None) else self.spreading[at]
-        own = np.repeat(profile.astype(np.float32, copy=False), np.diff(spreading.indptr), 0)
-        own *= spreading.data[:, None]
-        modes = np.arange(profile.shape[1], dtype=np.int32)
-        columns = (spreading.indices[:, None] * len(modes) + modes).ravel()
-        stacked = weights.swapaxes(1, 2).reshape(-1, weights.shape[1])
-        entries = own.ravel(), columns, spreading.indptr * len(modes)
-        design = scipy.sparse.csr_array(entries, (len(profile), len(stacked)))
-        return np.ascontiguousarray((design @ stacked).T)
+        shares = self.spreading[at].tocsc()
+        members = np.split(profile.take(shares.indices, 0), shares.indptr[1:-1])
+        parts = np.vstack([own @ region.T for own, region in zip(members, weights, strict=True)])
+        # A column for each member of each region, which adds its share of that part to its location.
+        entries = shares.data, shares.indices, np.arange(shares.nnz + 1, dtype=np.int32)
+        mixing = scipy.sparse.csc_array(entries, (len(profile), shares.nnz))
+        return np.ascontiguousarray((mixing @ parts).T)
 
     @cached_property
     def _members(self) -> list[tuple[Array, Array]]:
@@ -89,7 +87,7 @@ def faded(labels: Array, cells: Cells) -> Arrays:
 def profile_features(profile: Array, regions: Regions) -> Arrays:
     """Keep a profile with its own products, which all folds and contrasts share."""
     products = regions.products(np.ascontiguousarray(profile.T), profile)
-    return {"profile": profile.astype(np.float16), "profile products": products}
+    return {"profile": profile.astype(np.float32), "profile products": products}
 
 
 @dataclass(frozen=True)
@@ -112,7 +110,7 @@ class RegionalFit:
 
 def regional_terms(regions: Regions, example: Example, maps: Array) -> Arrays:
     """Return one session's part in the sums, from its maps less the group's (NaN where unknown)."""
-    profile, known = example.feature("profile").astype(np.float32), np.isfinite(maps)
+    profile, known = example.feature("profile"), np.isfinite(maps)
     maps, measured = np.where(known, maps, 0), np.asarray(known.any(1))
     # Profiles are summed apart for the sessions that measure different contrasts.
     contrasts = "".join("1" if has else "0" for has in measured)

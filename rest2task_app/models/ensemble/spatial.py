@@ -10,6 +10,7 @@ from rest2task_app.models.ensemble.alignment import Alignment, align
 from rest2task_app.models.ensemble.basis import cell_weights, spatial_basis
 from rest2task_app.models.ensemble.factors import FactoredViews, Kind
 from rest2task_app.models.ensemble.modes import detail, own_versions, projector
+from rest2task_app.models.ensemble.packing import packed, unpacked
 from rest2task_app.models.ensemble.regional import Regions, profile_features
 from rest2task_app.models.ensemble.views import REGIONAL, Views, listing
 from rest2task_app.models.sample import RestSample
@@ -77,9 +78,9 @@ class SpatialViews(Views):
         covariances = (aligned.covariance.astype(float), self.basis["covariance"].astype(float))
         features = {
             "fields": np.stack([aligned.field, *aligned.fields(SCALES_MM, SCALE_RIDGE)]),
-            "moved networks": (aligned.shifted.T * (1 + aligned.field[3])).astype(np.float16),
             "mixing": _mixing(*covariances),
             "amplitude": np.stack([amplitude, smoothed]),
+            **packed("moved networks", aligned.shifted.T * (1 + aligned.field[3])),
         }
         if self.uses("dual regression", "islands"):
             features |= _residual(aligned, cells.geometry, coarse.valid)
@@ -93,8 +94,8 @@ class SpatialViews(Views):
         aligned = align(condensed, self.geometry, leading, weights, rounds=0)
         profile = (own_versions(aligned) - leading) * condensed.valid[:, None]
         return {
-            "projector": projector(own, self.regions, weights).astype(np.float16),
             "leading field": aligned.fields([LEADING_MM], LEADING_RIDGE)[0],
+            **packed("projector", projector(own, self.regions, weights)),
             **profile_features(profile, self.regions),
         }
 
@@ -117,7 +118,7 @@ class SpatialViews(Views):
         if self.uses("leading modes"):
             views["leading modes"] = _shifts_and_gains(features["leading field"][None])
         if self.uses("projection"):
-            modes = features["projector"].astype(np.float32)
+            modes = unpacked("projector", features)
             views["projection"] = [(Kind.MAPS, prepared["detail"] @ modes.T @ modes)]
         factors = self.in_order(views)
         return FactoredViews(factors, self.cells, prepared["group"], prepared["slopes"])
@@ -126,7 +127,7 @@ class SpatialViews(Views):
         group, final = prepared["on cells"], features["fields"][0]
         moved = self.cells.geometry.displace(group.T, final[:3]).T * (1 + final[3])
         remixed = prepared["loadings"] @ features["mixing"]
-        amplitudes = remixed @ features["moved networks"].astype(np.float32)
+        amplitudes = remixed @ unpacked("moved networks", features)
         return {
             "shift and gain": _shifts_and_gains(self.cells.interpolate(features["fields"][1:])),
             "iterated shift": [(Kind.CELL_MAPS, moved - group)],
@@ -135,7 +136,7 @@ class SpatialViews(Views):
         }
 
     def _unexplained(self, prepared: Arrays, features: Arrays) -> Families:
-        residual = features["residual"].astype(np.float32)
+        residual = unpacked("residual", features)
         scaled, surprise = prepared["loadings"] * features["spread"], features["surprise"]
         left = scaled @ residual
         standing_out = left - scaled @ residual.clip(-STANDS_OUT, STANDS_OUT)
@@ -169,7 +170,7 @@ def _residual(aligned: Alignment, geometry: Geometry, valid: Array) -> Arrays:
     residual /= np.maximum(spread, 1e-9)[:, None]
     energy = np.einsum("kv,kv->v", residual, residual) / len(spread)
     return {
-        "residual": residual.astype(np.float16),
+        **packed("residual", residual),
         "spread": spread.astype(np.float32),
         "surprise": np.log(np.where(valid, np.maximum(energy, 0.01), 1)).astype(np.float32),
     }

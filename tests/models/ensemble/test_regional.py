@@ -32,7 +32,7 @@ def people():
     """Profiles and maps (people x locations), each with a part that all people share."""
     rng = np.random.default_rng(0)
     profiles = rng.standard_normal((PEOPLE, SIZE, MODES)) + rng.standard_normal((SIZE, MODES))
-    profiles = profiles.astype(np.float16).astype(np.float32)
+    profiles = profiles.astype(np.float32)
     maps = (profiles * PLANTED[LABELS]).sum(2) + rng.standard_normal((PEOPLE, SIZE))
     return profiles, maps + 5 * rng.standard_normal(SIZE)
 
