@@ -111,13 +111,16 @@ def conntask(bench: Bench) -> Figures:
     study, package = data.denoised_91k(bench.work), data.conntask_ni(bench.work)
     arguments = group_arguments(study, output := bench.fresh("conntask"))
 
-    def run(label: str, *options: str) -> Usage:
+    def run(method: str, given_networks: bool) -> Usage:
+        if given_networks:
+            _keep_only_the_basis(output)
+        else:
+            bench.fresh("conntask")
         preload(study)
-        return shown(label, rest2task(*arguments, *options))
+        return rest2task(*arguments, "--method", method)
 
-    whole = run("ConnTask with its group ICA", "--method", "conntask")
-    _keep_only_the_basis(output)
-    ours = run("ConnTask", "--method", "conntask")
+    whole = shown("ConnTask with its group ICA", run("conntask", given_networks=False))
+    ours = shown("ConnTask", run("conntask", given_networks=True))
     bundle = load_bundle(output / "models" / "conntask")
     tasks = sorted({name.split("_")[1][5:] for name in _predictions(output)})
     folds = pd.read_csv(output / "group" / "folds.tsv", sep="\t").sort_values("participant_id")
@@ -129,10 +132,9 @@ def conntask(bench: Bench) -> Figures:
     yield "the same, counting our group ICA", ratio(theirs, whole)
     yield from _agreement(np.load(result), output)
 
-    bench.fresh("conntask")
-    whole = run("the ensemble with its group ICA")
-    _keep_only_the_basis(output)
-    yield "the ensemble, times faster", ratio(theirs, run("the ensemble"))
+    whole = bench.repeated("the ensemble with its group ICA", lambda: run("ensemble", False))
+    ours = bench.repeated("the ensemble", lambda: run("ensemble", given_networks=True))
+    yield "the ensemble, times faster", ratio(theirs, ours)
     yield "the same, counting our group ICA", ratio(theirs, whole)
 
 
