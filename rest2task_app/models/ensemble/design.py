@@ -15,12 +15,14 @@ from rest2task_app.models.examples import INNER_FOLDS, Example, GroupMaps, Targe
 from rest2task_app.models.sums import added
 
 REGRESSED_LOCATIONS = 10_000  # of a larger grid; they settle a few coefficients as well as all do
+MANY_CONTRASTS = 16  # share their coefficients, and so need only half of those locations
 ROUNDING = 1e-10  # of a view's sum of squares; no more than this is left of one that never varies
 
 
-def evenly(locations: int) -> slice:
+def evenly(contrasts: int, locations: int) -> slice:
     """Choose the locations that stand for all."""
-    return slice(None, None, math.ceil(locations / REGRESSED_LOCATIONS))
+    most = REGRESSED_LOCATIONS if contrasts < MANY_CONTRASTS else REGRESSED_LOCATIONS // 2
+    return slice(None, None, math.ceil(locations / most))
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Design:
         return np.asarray(scale * usual, np.float32), added(squares)
 
     def _products(self, method: Any, example: Example, fold: int) -> Arrays:
-        at = evenly(self.emphasis.shape[1])
+        at = evenly(*self.emphasis.shape)
         maps = self.differences(example, at)
         known = np.isfinite(maps)
         maps = np.where(known, maps, 0).astype(float)

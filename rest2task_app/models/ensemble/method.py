@@ -82,7 +82,7 @@ class Ensemble(Method):
 
         Regional weights do not use the group map, so their part is no network's share.
         """
-        networks, weights, at = self.basis["networks"], fit.weights, evenly(self.grid.size)
+        networks, weights, at = self.basis["networks"], fit.weights, evenly(*fit.mean.shape)
         views = self.views.of(self.views.prepare(networks), features).at(at)
         difference = np.nan_to_num(self.predict(fit, features) - fit.mean)[:, at]
         along = views @ (fit.gain * weights["emphasis"][:, at] * difference).T

@@ -147,3 +147,9 @@ def test_a_sample_of_the_locations_gives_nearly_the_same_fit(trial, monkeypatch)
     fits.append(method.fit(examples))
     whole, sampled = (method.predict(fit, examples[0].features()) - fit.mean for fit in fits)
     assert 0.98 < np.corrcoef(whole, sampled)[0, 1] < 1 - 1e-6
+
+
+@pytest.mark.parametrize(("contrasts", "most"), [(15, 10_000), (16, 5_000)])
+def test_many_contrasts_need_fewer_locations(contrasts, most):
+    assert 0.9 * most < len(range(91_282)[design.evenly(contrasts, 91_282)]) <= most
+    assert len(range(most)[design.evenly(contrasts, most)]) == most
