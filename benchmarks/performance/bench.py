@@ -16,8 +16,11 @@ class Bench:
     work: Path
     repeats: int  # of the commands that take seconds
 
+    def output(self, name: str) -> Path:
+        return self.work / "runs" / name
+
     def fresh(self, name: str) -> Path:
-        shutil.rmtree(folder := self.work / "runs" / name, ignore_errors=True)
+        shutil.rmtree(folder := self.output(name), ignore_errors=True)
         folder.mkdir(parents=True)
         return folder
 

@@ -94,7 +94,7 @@ def full_2mm(bench: Bench) -> Figures:
 
 
 def predicting(bench: Bench) -> Figures:
-    if not (model := bench.work / "runs" / "full_2mm" / "models" / "ensemble").exists():
+    if not (model := bench.output("full_2mm") / "models" / "ensemble").exists():
         list(full_2mm(bench))
     study = data.one_2mm(bench.work)
     ours = bench.repeated(
@@ -132,7 +132,9 @@ def conntask(bench: Bench) -> Figures:
     yield "the same, counting our group ICA", ratio(theirs, whole)
     yield from _agreement(np.load(result), output)
 
-    whole = bench.repeated("the ensemble with its group ICA", lambda: run("ensemble", False))
+    whole = bench.repeated(
+        "the ensemble with its group ICA", lambda: run("ensemble", given_networks=False)
+    )
     ours = bench.repeated("the ensemble", lambda: run("ensemble", given_networks=True))
     yield "the ensemble, times faster", ratio(theirs, ours)
     yield "the same, counting our group ICA", ratio(theirs, whole)

@@ -31,7 +31,7 @@ def study(bench: Bench) -> Figures:
     before, released, after = map(run, ("now", "0.2.0", "now"))
     yield "times faster", 2 * released.cpu_seconds / (before.cpu_seconds + after.cpu_seconds)
     for name in versions:
-        output = bench.work / "runs" / f"study-{name}"
+        output = bench.output(f"study-{name}")
         scores = pd.read_csv(output / "group" / "overall.tsv", sep="\t", index_col="method")
         for score in ("r", "individual_r", "coverage_90"):
             yield f"{name}: {score}", scores.loc["ensemble", score]
@@ -43,11 +43,11 @@ def study(bench: Bench) -> Figures:
 
 def patient(bench: Bench) -> Figures:
     """Each version predicts with the model that it trained in `study`, and writes its report."""
-    if not (bench.work / "runs" / "study-now" / "models").exists():
+    if not (bench.output("study-now") / "models").exists():
         list(study(bench))
 
     def predict(name: str, source: Path | None) -> Usage:
-        model = bench.work / "runs" / f"study-{name}" / "models" / "ensemble"
+        model = bench.output(f"study-{name}") / "models" / "ensemble"
         places = data.hcp_shaped(bench.work) / "fmriprep", bench.fresh(f"patient-{name}")
         options = "--participant-label", "001", "--model", model
         preload(places[0] / "sub-001", model)
